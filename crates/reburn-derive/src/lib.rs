@@ -1,0 +1,1 @@
+//! The Tree derive macro of reburn.

@@ -1,0 +1,1 @@
+//! Derivatives of any order for ordinary burn code.

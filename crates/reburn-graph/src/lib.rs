@@ -1,0 +1,1 @@
+//! The graph, derivative rules and passes behind reburn.

@@ -1,0 +1,1 @@
+//! Measures memory growth, to prove that a loop stays flat.

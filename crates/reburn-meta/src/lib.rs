@@ -1,0 +1,1 @@
+//! Meta-learning for burn on reusable inner learners.

@@ -1,0 +1,1 @@
+//! Streaming metrics for burn that never hold a graph.

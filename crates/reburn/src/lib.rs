@@ -1,0 +1,1 @@
+//! Derivatives of any order, streaming metrics and meta-learning for burn.

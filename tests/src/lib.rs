@@ -1,0 +1,1 @@
+//! Tests across reburn's crates and burn's backends.

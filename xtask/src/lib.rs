@@ -1,0 +1,1 @@
+//! The project's tasks: ci, leakcheck, bench and package.
