@@ -1,1 +1,38 @@
-//! The graph, derivative rules and passes behind reburn.
+//! The graph, derivative rules and passes behind [reburn](https://docs.rs/reburn).
+//!
+//! A [`Graph`] is an append-only arena in which a node refers to earlier values by index. Tangents
+//! and cotangents live in side tables that die with their transform, so no order of derivative can
+//! form a reference cycle.
+//!
+//! This crate is an implementation detail of `reburn-diff`, which pins its exact version.
+//!
+//! ```
+//! use reburn_graph::{Array, DType, Graph, Type, interpret};
+//!
+//! let mut graph = Graph::new();
+//! let x = graph.input(Type::new(DType::F64, [2]));
+//! let square = graph.mul(x, x);
+//! let graph = graph.finish([square]);
+//!
+//! let x = Array::from_floats(Type::new(DType::F64, [2]), [3.0, 4.0]);
+//! assert_eq!(interpret(&graph, &[x])?[0].to_floats(), [9.0, 16.0]);
+//! # Ok::<(), reburn_graph::RunError>(())
+//! ```
+
+mod array;
+mod build;
+mod control;
+mod graph;
+mod interpret;
+mod op;
+mod print;
+pub mod scalar;
+mod types;
+mod verify;
+
+pub use array::{Array, Data};
+pub use control::{Control, CustomRule, LinearSolve, Scan, While};
+pub use graph::{Graph, Node, Value};
+pub use interpret::{Host, NoHost, RunError, evaluate, interpret, interpret_with};
+pub use op::{Binary, Compare, Contraction, Extreme, Op, Reduction, Span, Unary, Window};
+pub use types::{Axes, DType, Scalar, Shape, Type};

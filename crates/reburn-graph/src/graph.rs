@@ -1,0 +1,216 @@
+//! The arena.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use crate::{Control, DType, Op, Scalar, Type};
+
+/// A value of one graph. It prints as `%7`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Value(u32);
+
+impl Value {
+    /// The value's place in a side table of [`Graph::value_count`] entries.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// One operation on earlier values.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    /// What it computes.
+    pub op: Op,
+    /// Its operands.
+    pub args: SmallVec<[Value; 3]>,
+    results: Range<u32>,
+}
+
+impl Node {
+    /// Its result. Only [`Op::Control`] can have another number of them than one.
+    pub fn result(&self) -> Value {
+        debug_assert_eq!(self.results.len(), 1);
+        Value(self.results.start)
+    }
+
+    /// All its results.
+    pub fn results(&self) -> impl ExactSizeIterator<Item = Value> + Clone + use<> {
+        self.results.clone().map(Value)
+    }
+}
+
+/// A function from arrays to arrays, as nodes in dependency order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Graph {
+    nodes: Vec<Node>,
+    /// For each value, its type and the index of the node that makes it.
+    values: Vec<(Type, u32)>,
+    inputs: Vec<Value>,
+    outputs: Vec<Value>,
+}
+
+impl Graph {
+    /// A graph with no nodes.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The nodes, each after those it depends on.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The arguments, in order.
+    pub fn inputs(&self) -> &[Value] {
+        &self.inputs
+    }
+
+    /// The results, in order. One may repeat, or be an input.
+    pub fn outputs(&self) -> &[Value] {
+        &self.outputs
+    }
+
+    /// The number of values.
+    pub fn value_count(&self) -> usize {
+        self.values.len()
+    }
+
+    /// The number of nodes, those of bodies included.
+    pub fn size(&self) -> usize {
+        let mut size = 0;
+        self.walk(&mut |_, _| size += 1);
+        size
+    }
+
+    /// Visits each node with the graph that holds it, those of bodies included.
+    pub fn walk(&self, visit: &mut dyn FnMut(&Graph, &Node)) {
+        for node in &self.nodes {
+            visit(self, node);
+            if let Op::Control(control) = &node.op {
+                control.bodies().into_iter().for_each(|body| body.walk(visit));
+            }
+        }
+    }
+
+    /// A value's type.
+    pub fn ty(&self, value: Value) -> &Type {
+        &self.values[value.index()].0
+    }
+
+    /// The types of several values.
+    pub fn types(&self, values: &[Value]) -> Vec<Type> {
+        values.iter().map(|&value| self.ty(value).clone()).collect()
+    }
+
+    /// A value's shape.
+    pub fn shape(&self, value: Value) -> &[usize] {
+        &self.ty(value).shape
+    }
+
+    /// A value's element type.
+    pub fn dtype(&self, value: Value) -> DType {
+        self.ty(value).dtype
+    }
+
+    /// The node that makes a value.
+    pub fn producer(&self, value: Value) -> &Node {
+        &self.nodes[self.values[value.index()].1 as usize]
+    }
+
+    /// The element that a value holds everywhere, if it is an [`Op::Fill`].
+    pub fn as_fill(&self, value: Value) -> Option<Scalar> {
+        if let Op::Fill(scalar) = self.producer(value).op { Some(scalar) } else { None }
+    }
+
+    /// Appends an argument.
+    pub fn input(&mut self, ty: Type) -> Value {
+        let value = self.push(Op::Input, &[], ty);
+        self.inputs.push(value);
+        value
+    }
+
+    /// Appends an argument of each type.
+    pub fn inputs_of(&mut self, types: &[Type]) -> Vec<Value> {
+        types.iter().map(|ty| self.input(ty.clone())).collect()
+    }
+
+    /// Appends a node with one result. The builder methods work out the type for you.
+    pub fn push(&mut self, op: Op, args: &[Value], ty: Type) -> Value {
+        self.push_node(op, args, [ty]).result()
+    }
+
+    /// Appends a control operation with results of these types.
+    pub fn control(&mut self, control: Control, args: &[Value], types: Vec<Type>) -> Vec<Value> {
+        self.push_node(Op::Control(control), args, types).results().collect()
+    }
+
+    /// Appends a node of `source`, on other operands of the same types.
+    pub fn copy_node(&mut self, source: &Graph, node: &Node, args: &[Value]) -> &Node {
+        self.push_node(node.op.clone(), args, node.results().map(|v| source.ty(v).clone()))
+    }
+
+    /// Appends the nodes of `body` on these operands, and returns its results.
+    pub fn inline(&mut self, body: &Graph, args: &[Value]) -> Vec<Value> {
+        let mut copies = Table::with_inputs(body, args.iter().copied());
+        for node in body.operations() {
+            let args = copies.all(&node.args);
+            copies.set_results(node, self.copy_node(body, node, &args).results());
+        }
+        copies.all(body.outputs())
+    }
+
+    /// Names the results.
+    pub fn finish(mut self, outputs: impl IntoIterator<Item = Value>) -> Self {
+        self.outputs = outputs.into_iter().collect();
+        self
+    }
+
+    /// The nodes that are not inputs.
+    pub fn operations(&self) -> impl DoubleEndedIterator<Item = &Node> {
+        self.nodes.iter().filter(|node| !matches!(node.op, Op::Input))
+    }
+
+    fn push_node(&mut self, op: Op, args: &[Value], types: impl IntoIterator<Item = Type>) -> &Node {
+        let narrow = |n| u32::try_from(n).expect("a graph holds fewer than 2³² values");
+        let (index, start) = (narrow(self.nodes.len()), narrow(self.values.len()));
+        self.values.extend(types.into_iter().map(|ty| (ty, index)));
+        let node = Node { op, args: args.into(), results: start..narrow(self.values.len()) };
+        if cfg!(debug_assertions)
+            && let Err(reason) = self.verify_node(&node)
+        {
+            panic!("{reason}");
+        }
+        self.nodes.push(node);
+        &self.nodes[index as usize]
+    }
+}
+
+/// A side table with an entry for each value of one graph. Reading an unset entry is a bug.
+pub(crate) struct Table<T>(Vec<Option<T>>);
+
+impl<T: Clone> Table<T> {
+    pub fn with_inputs(graph: &Graph, entries: impl IntoIterator<Item = T>) -> Self {
+        let mut table = Self(vec![None; graph.value_count()]);
+        for (&input, entry) in graph.inputs().iter().zip(entries) {
+            table.set(input, entry);
+        }
+        table
+    }
+
+    pub fn get(&self, value: Value) -> T {
+        self.0[value.index()].clone().expect("a value is defined before it is used")
+    }
+
+    pub fn all(&self, values: &[Value]) -> Vec<T> {
+        values.iter().map(|&value| self.get(value)).collect()
+    }
+
+    pub fn set(&mut self, value: Value, entry: T) {
+        self.0[value.index()] = Some(entry);
+    }
+
+    pub fn set_results(&mut self, node: &Node, entries: impl IntoIterator<Item = T>) {
+        node.results().zip(entries).for_each(|(value, entry)| self.set(value, entry));
+    }
+}
