@@ -1,0 +1,34 @@
+//! `cargo xtask ci`: every check, the quickest first.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::launch;
+use crate::shell::{Run, command};
+
+/// Runs the checks, and stops at the first that fails.
+pub fn run() -> Result<()> {
+    command("cargo fmt --all --check").run()?;
+    python()?;
+    // Each of these selects the whole workspace, and so the same features. burn is then checked
+    // once, for the first two, and built once, for the last two.
+    command("cargo clippy --workspace --all-targets --locked -- --deny warnings").run()?;
+    command("cargo doc --workspace --lib --no-deps")
+        .env("RUSTDOCFLAGS", "--deny warnings")
+        .run()?;
+    command("cargo test --workspace").run()?;
+    launch::command("leakcheck", &["--dev", "--backend", "all"])?.run()
+}
+
+fn python() -> Result<()> {
+    command("ruff check").run()?;
+    // The scripts are in no package, so mypy would take two files of one name for one module.
+    let files = command("git ls-files -z *.py").read()?;
+    let mut folders = BTreeMap::<_, Vec<_>>::new();
+    for file in files.split_terminator('\0') {
+        folders.entry(Path::new(file).parent()).or_default().push(file);
+    }
+    folders.values().try_for_each(|files| command("mypy").args(files).run())
+}

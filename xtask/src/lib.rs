@@ -1,1 +1,0 @@
-//! The project's tasks: ci, leakcheck, bench and package.
