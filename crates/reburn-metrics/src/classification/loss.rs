@@ -1,0 +1,296 @@
+//! Metrics that are the mean of a loss on scores.
+
+use burn::prelude::*;
+use burn::tensor::FloatDType;
+use serde::Serialize;
+
+use super::summary::{Summary, against_classes, pick};
+use super::task::{Layout, Predictions, Task, Unit};
+use crate::custom::{Batch, Measure, Rows, Screen, Statistic};
+use crate::error::ensure;
+use crate::graph::{self, Operands, Weights, log_softmax};
+use crate::input::Labelled;
+use crate::math::{sigmoid, softplus};
+use crate::options::with_fill;
+use crate::state::Totals;
+use crate::{Differentiable, Result};
+
+macro_rules! losses {
+    ($($(#[$doc:meta])* $name:ident: $loss:ident;)+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Serialize)]
+        pub struct $name {
+            task: Task,
+            loss: Loss,
+            fill: Option<f64>,
+        }
+
+        impl $name {
+            /// The metric for `task`. For a multilabel task it is the mean over labels too.
+            pub fn new(task: Task) -> Self {
+                Self { task, loss: Loss::$loss, fill: None }
+            }
+
+            with_fill!();
+        }
+
+        impl Measure for $name {
+            const NAME: &str = stringify!($name);
+            type Statistic = Losses;
+            type Value = Option<f64>;
+
+            fn check(&self) -> Result<()> {
+                self.statistic().check()
+            }
+
+            fn statistic(&self) -> Losses {
+                Losses { task: self.task, loss: self.loss }
+            }
+
+            fn value(&self, totals: &Totals) -> Option<f64> {
+                totals.mean().or(self.fill)
+            }
+        }
+
+        impl Differentiable for $name {
+            type Targets = Int;
+
+            fn build(&self, operands: Operands<Int>) -> Result<Tensor<1>> {
+                self.statistic().on_graph(operands)
+            }
+        }
+    )+};
+}
+
+losses! {
+    /// The log loss, or cross-entropy, in nats. Nothing is clipped: a target of probability zero
+    /// makes it infinite.
+    ///
+    /// ```
+    /// # use reburn_metrics::prelude::*;
+    /// let loss = LogLoss::new(Task::multiclass(2, Predictions::Logits));
+    /// assert_eq!(loss.evaluate(([[0.0, 900.0]], [0])), Ok(Some(900.0)));
+    /// ```
+    LogLoss: Log;
+
+    /// The Brier score: the squared error of the probabilities. For a multiclass task it is summed
+    /// over the classes, and so runs from 0 to 2.
+    ///
+    /// ```
+    /// # use reburn_metrics::prelude::*;
+    /// let brier = Brier::new(Task::binary(Predictions::Probabilities));
+    /// assert_eq!(brier.evaluate(([0.5, 1.0], [0, 1])), Ok(Some(0.125)));
+    /// ```
+    Brier: Brier;
+
+    /// The hinge loss of raw scores, max(0, 1 − margin). The multiclass margin is Crammer and
+    /// Singer's: the target's score less the best other one.
+    ///
+    /// ```
+    /// # use reburn_metrics::prelude::*;
+    /// let hinge = Hinge::new(Task::binary(Predictions::Logits));
+    /// assert_eq!(hinge.evaluate(([2.0, 0.5], [1, 0])), Ok(Some(0.75)));
+    /// ```
+    Hinge: Hinge;
+}
+
+impl Hinge {
+    /// Squares each sample's loss.
+    pub fn squared(self) -> Self {
+        Self { loss: Loss::SquaredHinge, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(crate) enum Loss {
+    Log,
+    Brier,
+    Hinge,
+    SquaredHinge,
+}
+
+impl Loss {
+    fn binary(self, kind: Predictions, score: f64, positive: bool) -> f64 {
+        let margin = if positive { score } else { -score };
+        match (self, kind) {
+            (Self::Log, Predictions::Logits) => softplus(-margin),
+            (Self::Log, _) if positive => -score.ln(),
+            (Self::Log, _) => -(-score).ln_1p(),
+            (Self::Brier, Predictions::Logits) => sigmoid(-margin).powi(2),
+            (Self::Brier, _) => (score - f64::from(positive)).powi(2),
+            (Self::Hinge | Self::SquaredHinge, _) => self.hinge(margin),
+        }
+    }
+
+    /// `targets` holds 0 and 1.
+    fn binary_on_graph(
+        self,
+        kind: Predictions,
+        scores: Tensor<2>,
+        targets: Tensor<2>,
+    ) -> Tensor<2> {
+        let sign = targets.clone() * 2.0 - 1.0;
+        let margin = scores.clone() * sign;
+        match (self, kind) {
+            (Self::Log, Predictions::Logits) => graph::softplus(-margin),
+            (Self::Log, _) => -(margin + (1.0_f64 - targets)).log(),
+            (Self::Brier, Predictions::Logits) => (graph::softplus(margin) * -2.0).exp(),
+            (Self::Brier, _) => (scores - targets).square(),
+            (Self::Hinge | Self::SquaredHinge, _) => self.hinge_on_graph(margin),
+        }
+    }
+
+    pub(super) fn multiclass(
+        self,
+        kind: Predictions,
+        scores: impl Iterator<Item = f64> + Clone,
+        best: usize,
+        target: usize,
+    ) -> f64 {
+        let at = |class| scores.clone().nth(class).unwrap_or(f64::NAN);
+        let (own, top) = (at(target), at(best));
+        let except =
+            |class| scores.clone().enumerate().filter(move |&(c, _)| c != class).map(|s| s.1);
+        // The softmax's denominator less the best class's 1, which would swamp a small loss.
+        let rest = || except(best).map(|score| (score - top).exp()).sum::<f64>();
+        let brier = |probability: &dyn Fn(f64) -> f64| {
+            let wrong = except(target).map(|score| probability(score).powi(2)).sum::<f64>();
+            wrong + (1.0 - probability(own)).powi(2)
+        };
+        match (self, kind) {
+            (Self::Log, Predictions::Logits) => (top - own) + rest().ln_1p(),
+            // A negative probability is for the screen to report, and must not become NaN first.
+            (Self::Log, _) => -own.abs().ln(),
+            (Self::Brier, Predictions::Logits) => {
+                let total = 1.0 + rest();
+                brier(&|score| (score - top).exp() / total)
+            }
+            (Self::Brier, _) => brier(&|probability| probability),
+            (Self::Hinge | Self::SquaredHinge, _) => {
+                self.hinge(own - except(target).fold(f64::NEG_INFINITY, f64::max))
+            }
+        }
+    }
+
+    /// Each row's loss, as `[rows, 1]`.
+    pub(super) fn multiclass_on_graph(
+        self,
+        kind: Predictions,
+        scores: Tensor<2>,
+        hot: Tensor<2, Bool>,
+    ) -> Tensor<2> {
+        match (self, kind) {
+            (Self::Log, Predictions::Logits) => -pick(log_softmax(scores), hot),
+            (Self::Log, _) => -pick(scores, hot).abs().log(),
+            (Self::Brier, _) => {
+                let p =
+                    if kind == Predictions::Logits { log_softmax(scores).exp() } else { scores };
+                p.clone().mask_where(hot, p - 1.0).square().sum_dim(1)
+            }
+            (Self::Hinge | Self::SquaredHinge, _) => {
+                let rival = scores.clone().mask_fill(hot.clone(), f64::NEG_INFINITY).max_dim(1);
+                self.hinge_on_graph(pick(scores, hot) - rival)
+            }
+        }
+    }
+
+    fn hinge(self, margin: f64) -> f64 {
+        let loss = if margin >= 1.0 { 0.0 } else { 1.0 - margin };
+        if self == Self::SquaredHinge { loss * loss } else { loss }
+    }
+
+    fn hinge_on_graph(self, margin: Tensor<2>) -> Tensor<2> {
+        let loss = (1.0_f64 - margin.clone()).mask_fill(margin.greater_equal_scalar(1), 0);
+        if self == Self::SquaredHinge { loss.square() } else { loss }
+    }
+}
+
+/// The total of one loss.
+#[derive(Clone, PartialEq)]
+pub struct Losses {
+    pub(crate) task: Task,
+    pub(crate) loss: Loss,
+}
+
+impl Losses {
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure!(
+            matches!(self.loss, Loss::Log | Loss::Brier)
+                || self.task.predictions == Predictions::Logits,
+            Config,
+            "a margin needs raw scores, and the task declares {:?}; pass logits",
+            self.task.predictions
+        );
+        self.task.check_scores()
+    }
+
+    pub(crate) fn on_graph(&self, operands: Operands<Int>) -> Result<Tensor<1>> {
+        self.check()?;
+        let Self { task, loss } = self;
+        let Layout { leading, inner } =
+            task.layout(&operands.predictions.shape, &operands.targets.shape)?;
+        let (rows, classes) = (leading.iter().product::<usize>(), task.classes);
+        let mut weights = operands.weights(&leading)?;
+        let blocks = [rows / inner, classes, inner];
+        let mut scores =
+            operands.predictions.flat.reshape(blocks).swap_dims(1, 2).reshape([rows, classes]);
+        let mut targets: Tensor<2, Int> = if task.is_multiclass() {
+            operands.targets.flat.reshape([rows, 1])
+        } else {
+            operands.targets.flat.reshape(blocks).swap_dims(1, 2).reshape([rows, classes])
+        };
+        let ignored = task.ignore_index.map(|index| targets.clone().equal_scalar(index));
+        if let Some(ignored) = &ignored {
+            scores = scores.mask_fill(ignored.clone().expand([rows, classes]), 0.5);
+            targets = targets.mask_fill(ignored.clone(), 0);
+        }
+        let [scores] = weights.screen([scores], task.nan);
+        let targets = weights.blank(targets, 0.0);
+
+        let last = if task.is_multiclass() { classes - 1 } else { 1 } as i64;
+        let stray = targets.clone().lower_scalar(0) | targets.clone().greater_scalar(last);
+        let losses = if task.is_multiclass() {
+            let (classes, targets) = against_classes(targets.reshape([rows]), classes);
+            loss.multiclass_on_graph(task.predictions, scores, classes.equal(targets))
+        } else {
+            let targets = targets.cast(FloatDType::from(scores.dtype()));
+            loss.binary_on_graph(task.predictions, scores, targets)
+        };
+        // A factor, unlike a mask, carries the NaN into the gradient too.
+        let losses = losses.ones_like().mask_fill(stray, f64::NAN) * losses;
+        Ok(mean_of_counted(losses, ignored, &weights))
+    }
+}
+
+fn mean_of_counted(
+    losses: Tensor<2>,
+    ignored: Option<Tensor<2, Bool>>,
+    weights: &Weights,
+) -> Tensor<1> {
+    let Some(ignored) = ignored else { return weights.mean(losses).mean() };
+    let counted = losses.ones_like().mask_fill(ignored.clone(), 0);
+    weights.sum(losses.mask_fill(ignored, 0)).sum() / weights.sum(counted).sum()
+}
+
+impl Statistic for Losses {
+    type Input = Labelled;
+    type State = Totals;
+
+    fn stage(&self, input: &Labelled) -> Result<Batch> {
+        self.task.stage(input, Some(Summary::Loss(self.loss)), Unit::Position)
+    }
+
+    fn screen(&self, screen: &mut Screen) -> Result<()> {
+        self.task.screen(screen, Some(Summary::Loss(self.loss)))
+    }
+
+    fn fold(&self, totals: &mut Totals, rows: &Rows) {
+        let Self { task, loss } = self;
+        for row in rows.iter() {
+            for (_, value, target) in task.entries(row) {
+                let binary = || loss.binary(task.predictions, value, target == 1.0);
+                totals.add(if task.is_multiclass() { value } else { binary() }, row.weight());
+            }
+        }
+    }
+}

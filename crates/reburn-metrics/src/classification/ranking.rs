@@ -1,0 +1,214 @@
+//! The statistic behind curves and the areas under them.
+
+use super::task::{Predictions, Task, Unit};
+use crate::Result;
+use crate::custom::{Batch, Rows, Screen, Statistic};
+use crate::input::Labelled;
+use crate::math::log_sum_exp;
+use crate::state::{List, Tally};
+
+/// The scores of each class's negatives and positives: every one, or a histogram.
+#[derive(Clone, PartialEq)]
+pub struct Ranking {
+    pub(super) task: Task,
+    pub(super) thresholds: Option<usize>,
+}
+
+/// For each side, which is 2 × class + target: scores of weight 1, other scores each followed by its
+/// weight, and, in place of both, one counter for each threshold.
+type Sides = (Vec<List>, Vec<List>, Tally);
+
+/// The scores of some negatives and positives, each in descending order.
+pub(super) struct Sorted {
+    negatives: Side,
+    positives: Side,
+}
+
+/// All at or above a threshold.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Step {
+    pub(super) threshold: f64,
+    pub(super) tp: f64,
+    pub(super) fp: f64,
+}
+
+struct Side {
+    keys: Vec<u64>,
+    /// Running totals from 0, one more than there are keys; `None` if every weight is 1.
+    totals: Option<Vec<f64>>,
+}
+
+impl Ranking {
+    /// The scores of the given classes, pooled.
+    pub(super) fn sorted(&self, state: &Sides, classes: std::ops::Range<usize>) -> Sorted {
+        let side =
+            |target: usize| self.side(state, classes.clone().map(|class| 2 * class + target));
+        Sorted { negatives: side(0), positives: side(1) }
+    }
+
+    fn side(&self, (plain, weighted, bins): &Sides, sides: impl Iterator<Item = usize>) -> Side {
+        let (mut keys, mut pairs) = (Vec::new(), Vec::new());
+        for side in sides {
+            if let Some(count) = self.thresholds {
+                let bins =
+                    bins[side * count..][..count].iter().enumerate().filter(|bin| *bin.1 > 0.0);
+                pairs.extend(bins.map(|(bin, &weight)| (key(self.threshold(bin, count)), weight)));
+            } else {
+                keys.extend(plain[side].iter().map(|&score| key(score)));
+                pairs.extend(weighted[side].chunks_exact(2).map(|pair| (key(pair[0]), pair[1])));
+            }
+        }
+        if pairs.is_empty() {
+            keys.sort_unstable();
+            return Side { keys, totals: None };
+        }
+        pairs.extend(keys.into_iter().map(|key| (key, 1.0)));
+        // Ordering ties by weight makes the rounding of the totals independent of arrival.
+        pairs.sort_unstable_by_key(|&(key, weight)| (key, weight.to_bits()));
+        let mut totals = vec![0.0];
+        pairs.iter().for_each(|(_, weight)| totals.push(totals[totals.len() - 1] + weight));
+        Side { keys: pairs.into_iter().map(|(key, _)| key).collect(), totals: Some(totals) }
+    }
+
+    /// A bin's lower edge, in the units of the predictions.
+    fn threshold(&self, bin: usize, count: usize) -> f64 {
+        self.task.prediction(bin as f64 / (count - 1) as f64)
+    }
+
+    #[inline]
+    fn add(&self, (plain, weighted, bins): &mut Sides, side: usize, score: f64, weight: f64) {
+        match self.thresholds {
+            Some(count) => bins.add(side * count + self.bin(score, count), weight),
+            None if weight == 1.0 => plain[side].push(score),
+            None => weighted[side].extend(&[score, weight]),
+        }
+    }
+
+    /// The last threshold that the score reaches.
+    fn bin(&self, score: f64, count: usize) -> usize {
+        // Rounding can put the product on either side of an edge, so the nearest edge decides.
+        let nearest = (self.task.probability(score) * (count - 1) as f64).round() as usize;
+        nearest - usize::from(score < self.threshold(nearest, count))
+    }
+}
+
+impl Statistic for Ranking {
+    type Input = Labelled;
+    type State = Sides;
+
+    fn empty(&self) -> Sides {
+        let sides = 2 * self.task.classes;
+        let lists = vec![List::default(); if self.grows() { sides } else { 0 }];
+        (lists.clone(), lists, Tally::new(sides * self.thresholds.unwrap_or(0)))
+    }
+
+    fn stage(&self, input: &Labelled) -> Result<Batch> {
+        self.task.stage(input, None, Unit::Position)
+    }
+
+    fn screen(&self, screen: &mut Screen) -> Result<()> {
+        self.task.screen(screen, None)?;
+        if self.task.is_multiclass() {
+            let remedy = "a softmax needs some finite logit in each row, and none that is +∞";
+            screen.require(0, |logit| logit < f64::INFINITY, remedy)?;
+            screen.require_any(0, f64::is_finite, remedy)?;
+        }
+        Ok(())
+    }
+
+    fn fold(&self, state: &mut Sides, rows: &Rows) {
+        let mut odds = Vec::new();
+        for row in rows.iter() {
+            if self.task.is_multiclass() {
+                let (mut scores, target) = (row.values(0), row.value(1) as usize);
+                if self.task.predictions == Predictions::Logits {
+                    log_odds(scores, &mut odds);
+                    scores = &odds;
+                }
+                for (class, &score) in scores.iter().enumerate() {
+                    self.add(state, 2 * class + usize::from(class == target), score, row.weight());
+                }
+            } else {
+                for (label, score, target) in self.task.entries(row) {
+                    self.add(state, 2 * label + usize::from(target == 1.0), score, row.weight());
+                }
+            }
+        }
+    }
+
+    fn grows(&self) -> bool {
+        self.thresholds.is_none()
+    }
+}
+
+impl Sorted {
+    /// The totals at the lowest threshold.
+    pub(super) fn totals(&self) -> Step {
+        let all = |side: &Side| side.total(side.keys.len());
+        Step { threshold: f64::NEG_INFINITY, tp: all(&self.positives), fp: all(&self.negatives) }
+    }
+
+    /// Calls `visit` with each distinct score from the highest down, and the step before it.
+    #[inline]
+    pub(super) fn sweep(&self, mut visit: impl FnMut(Step, Step)) {
+        let Self { negatives, positives } = self;
+        // No score has the last key, which belongs to a NaN.
+        let next = |side: &Side, at: usize| side.keys.get(at).copied().unwrap_or(u64::MAX);
+        let (mut n, mut p, mut before) = (0, 0, Step::default());
+        let (mut negative, mut positive) = (next(negatives, 0), next(positives, 0));
+        // Which side comes next is a coin toss, so the loop advances without branching on it.
+        for _ in 0..negatives.keys.len() + positives.keys.len() {
+            let key = negative.min(positive);
+            let is_negative = usize::from(negative == key);
+            (n, p) = (n + is_negative, p + 1 - is_negative);
+            (negative, positive) = (next(negatives, n), next(positives, p));
+            if negative.min(positive) != key {
+                let step =
+                    Step { threshold: score(key), tp: positives.total(p), fp: negatives.total(n) };
+                visit(before, step);
+                before = step;
+            }
+        }
+    }
+}
+
+impl Side {
+    /// The weight of the first `count` scores.
+    #[inline]
+    fn total(&self, count: usize) -> f64 {
+        self.totals.as_ref().map_or(count as i64 as f64, |totals| totals[count])
+    }
+}
+
+/// An integer that ascends as the score descends. Both zeros have the same one.
+#[inline]
+fn key(score: f64) -> u64 {
+    flip((score + 0.0).to_bits())
+}
+
+#[inline]
+fn score(key: u64) -> f64 {
+    f64::from_bits(flip(key))
+}
+
+/// Inverts all but the sign of a positive float's bits. It is its own inverse.
+#[inline]
+fn flip(bits: u64) -> u64 {
+    if bits >> 63 == 0 { bits ^ (u64::MAX >> 1) } else { bits }
+}
+
+/// The logit of each class's softmax probability. It ranks as the probability does, but doesn't
+/// round to 1 and make ties.
+fn log_odds(logits: &[f64], odds: &mut Vec<f64>) {
+    let top = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let total: f64 = logits.iter().map(|logit| (logit - top).exp()).sum();
+    odds.clear();
+    odds.extend(logits.iter().map(|logit| (logit - top) - (total - (logit - top).exp()).ln()));
+    // Only a sole best class has its odds lost in that subtraction.
+    if logits.iter().filter(|&&logit| logit == top).count() == 1 {
+        let rest =
+            log_sum_exp(logits.iter().filter(|&&logit| logit < top).map(|logit| logit - top));
+        let best = logits.iter().position(|&logit| logit == top).unwrap_or(0);
+        odds[best] = -rest;
+    }
+}

@@ -1,0 +1,135 @@
+//! Metrics of your own.
+//!
+//! A metric is two small parts. A [`Statistic`] folds batches into a [`State`], and a [`Measure`]
+//! reads a value from that state. All else comes with them: updates that don't wait for a GPU,
+//! merging, saving, collections and wrappers.
+//!
+//! Such a metric can't hold a graph. Its input is off the tape before it sees it, `fold` is given
+//! only plain numbers, and no state has room for a tensor.
+//!
+//! ```
+//! use reburn_metrics::custom::{Measure, Rows, Statistic};
+//! use reburn_metrics::{input::Paired, prelude::*, state::Extremes};
+//!
+//! #[derive(Clone, PartialEq, serde::Serialize)]
+//! struct MaxError;
+//!
+//! impl Statistic for MaxError {
+//!     type Input = Paired;
+//!     type State = Extremes;
+//!     fn fold(&self, errors: &mut Extremes, rows: &Rows) {
+//!         rows.iter().for_each(|row| errors.add((row.value(0) - row.value(1)).abs()));
+//!     }
+//! }
+//!
+//! impl Measure for MaxError {
+//!     const NAME: &str = "MaxError";
+//!     type Statistic = Self;
+//!     type Value = Option<f64>;
+//!     fn statistic(&self) -> Self { Self }
+//!     fn value(&self, errors: &Extremes) -> Option<f64> { errors.max() }
+//! }
+//!
+//! let mut metric = MaxError.init()?;
+//! metric.update(([1.0, 5.0], [2.0, 2.0]))?;
+//! assert_eq!(metric.compute()?, Some(3.0));
+//! # Ok::<(), reburn_metrics::Error>(())
+//! ```
+//!
+//! A tensor is not a state:
+//!
+//! ```compile_fail,E0277
+//! use burn::prelude::*;
+//!
+//! fn is_state<S: reburn_metrics::state::State>() {}
+//! is_state::<Vec<Tensor<1>>>();
+//! ```
+
+use serde::Serialize;
+
+pub use crate::engine::batch::{Batch, Row, Rows};
+pub use crate::engine::screen::Screen;
+use crate::input::Input;
+use crate::state::State;
+use crate::state::sealed::Stored;
+use crate::{NanPolicy, Result};
+
+/// How batches become a state. The value holds settings only.
+///
+/// Metrics in one collection whose statistics are equal share one state.
+pub trait Statistic: Clone + PartialEq + Send + Sync + 'static {
+    /// What `update` takes.
+    type Input: Input;
+    /// What is kept between updates.
+    type State: State;
+
+    /// Whether rows are independent samples, which a bootstrap may draw one by one.
+    const INDEPENDENT_ROWS: bool = true;
+
+    /// The state that has seen nothing.
+    fn empty(&self) -> Self::State {
+        Default::default()
+    }
+
+    /// Checks the input's shapes and lays it out as rows, by default one for each element.
+    ///
+    /// This is the place to shrink a large input with tensor operations, before it travels to the
+    /// host. It must not read a tensor's values, which would wait for the device.
+    fn stage(&self, input: &Self::Input) -> Result<Batch> {
+        input.elementwise()
+    }
+
+    /// Refuses bad values, and leaves out rows that don't count. By default it refuses NaN.
+    fn screen(&self, screen: &mut Screen) -> Result<()> {
+        screen.nan(NanPolicy::Reject)
+    }
+
+    /// Adds the rows that passed the screen, of which there may be none.
+    fn fold(&self, state: &mut Self::State, rows: &Rows);
+
+    /// Whether this statistic's state can stand in for that of `other`.
+    fn covers(&self, other: &Self) -> bool {
+        self == other
+    }
+
+    /// Whether the state grows with the data, which makes reading it after each batch costly.
+    fn grows(&self) -> bool {
+        Self::State::GROWS
+    }
+}
+
+/// The state that a measure reads.
+pub type StateOf<M> = <<M as Measure>::Statistic as Statistic>::State;
+
+/// A value that is read from one statistic. Every measure is a [`Definition`](crate::Definition).
+///
+/// Two measures can be merged if their names and their serialised settings are equal, so serialise
+/// every setting that bears on the statistic.
+pub trait Measure: Clone + Serialize + Send + Sync + 'static {
+    /// The name in errors and saved states.
+    const NAME: &str;
+    /// What has to be accumulated.
+    type Statistic: Statistic;
+    /// What `compute` returns. Use `None` for an undefined value.
+    type Value;
+
+    /// Refuses settings that make no sense. It runs before any other method.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The statistic to accumulate.
+    fn statistic(&self) -> Self::Statistic;
+
+    /// Reads the value.
+    fn value(&self, state: &StateOf<Self>) -> Self::Value;
+}
+
+/// A measure that has a value for each class, label or output.
+pub trait Breakdown: Measure {
+    /// How many values there are.
+    fn parts(&self) -> usize;
+
+    /// Reads them.
+    fn values(&self, state: &StateOf<Self>) -> Vec<Self::Value>;
+}

@@ -1,0 +1,11 @@
+//! The way of a batch from the caller's tensors into a state.
+//!
+//! Each statistic *stages* the input as a [`batch::Batch`], reducing it on its device where that
+//! pays. The batch is *read* to the host, at once or by the [`reader`] thread. Then it is
+//! *screened* for bad values, and only when every statistic has accepted it is it *folded* in.
+
+pub(crate) mod batch;
+pub(crate) mod reader;
+pub(crate) mod screen;
+pub(crate) mod states;
+pub(crate) mod stream;

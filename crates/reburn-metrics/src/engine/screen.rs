@@ -1,0 +1,147 @@
+//! Checks a batch's values before any of them reaches a state.
+
+use super::batch::Rows;
+use crate::error::ensure;
+use crate::{NanPolicy, Result};
+
+/// A batch under inspection. Rows that are left out escape all later checks.
+///
+/// Rows of weight zero are left out from the start. The methods panic if asked for a column that
+/// wasn't staged.
+#[derive(Debug)]
+pub struct Screen {
+    rows: Rows,
+    /// Empty until some row is left out.
+    dropped: Vec<bool>,
+}
+
+impl Screen {
+    /// Leaves out the entries at which `column` equals `value`.
+    ///
+    /// A row goes when all its entries do. Otherwise the fold must skip them, and other columns of
+    /// the same width are set to zero there, so that padding may hold anything.
+    pub fn ignore(&mut self, column: usize, value: f64) {
+        let (width, marks) = (self.rows.fields[column].width, self.rows.column(column));
+        let ignored: Vec<bool> = marks.iter().map(|&mark| mark == value).collect();
+        for (index, field) in self.rows.fields.iter_mut().enumerate() {
+            if index != column && field.width == width && width > 1 {
+                let entries = field.values.iter_mut().zip(&ignored);
+                entries.filter(|(_, ignored)| **ignored).for_each(|(entry, _)| *entry = 0.0);
+            }
+        }
+        let whole = |row: &usize| ignored[row * width..][..width].iter().all(|&ignored| ignored);
+        self.leave_out((0..self.rows.len).filter(whole).collect());
+    }
+
+    /// Applies the policy to rows that hold NaN in any column, or as their weight.
+    pub fn nan(&mut self, policy: NanPolicy) -> Result<()> {
+        let fields = self.rows.fields.iter().map(|field| (field.name, field.width, &field.values));
+        let mut skipped = Vec::new();
+        for (name, width, values) in
+            fields.chain(self.rows.weights.iter().map(|w| ("weights", 1, w)))
+        {
+            for (row, _) in self.faults(values, width, |value| !value.is_nan()) {
+                ensure!(
+                    policy == NanPolicy::Skip,
+                    Value,
+                    "{name} give NaN in row {row}; mend the input, or leave such rows out with \
+                     `with_nan(NanPolicy::Skip)`"
+                );
+                skipped.push(row);
+            }
+        }
+        self.leave_out(skipped);
+        Ok(())
+    }
+
+    /// Refuses the batch unless each value in `column` is `valid`. The error ends with `remedy`.
+    pub fn require(
+        &self,
+        column: usize,
+        valid: impl Fn(f64) -> bool,
+        remedy: impl std::fmt::Display,
+    ) -> Result<()> {
+        let field = &self.rows.fields[column];
+        let fault = self.faults(&field.values, field.width, valid).next();
+        let (row, value) = fault.unwrap_or_default();
+        ensure!(fault.is_none(), Value, "{} hold {value} in row {row}; {remedy}", field.name);
+        Ok(())
+    }
+
+    /// Refuses the batch unless each row of `column` has some value that is `valid`.
+    pub(crate) fn require_any(
+        &self,
+        column: usize,
+        valid: impl Fn(f64) -> bool,
+        remedy: &str,
+    ) -> Result<()> {
+        let field = &self.rows.fields[column];
+        for (row, values) in field.values.chunks(field.width).enumerate() {
+            ensure!(
+                !self.kept(row) || values.iter().any(|&value| valid(value)),
+                Value,
+                "{} hold only {} in row {row}; {remedy}",
+                field.name,
+                values[0]
+            );
+        }
+        Ok(())
+    }
+
+    pub(crate) fn new(rows: Rows) -> Self {
+        let weights = rows.weights.iter().flatten().enumerate();
+        let weightless =
+            weights.filter(|(_, weight)| **weight == 0.0).map(|(row, _)| row).collect();
+        let mut screen = Self { rows, dropped: Vec::new() };
+        screen.leave_out(weightless);
+        screen
+    }
+
+    /// Checks the weights, and returns the rows that remain.
+    pub(crate) fn finish(self) -> Result<Rows> {
+        let weights = self.rows.weights.as_deref().unwrap_or_default();
+        let fault = self.faults(weights, 1, |weight| (0.0..f64::INFINITY).contains(&weight)).next();
+        let (row, weight) = fault.unwrap_or_default();
+        ensure!(
+            fault.is_none(),
+            Value,
+            "weights hold {weight} in row {row}; a weight must be finite and not negative"
+        );
+        let Self { mut rows, dropped } = self;
+        if !dropped.is_empty() {
+            let fields = rows.fields.iter_mut().map(|field| (field.width, &mut field.values));
+            for (width, values) in fields.chain(rows.weights.iter_mut().map(|weights| (1, weights)))
+            {
+                let mut gone = dropped.iter().flat_map(|&gone| std::iter::repeat_n(gone, width));
+                values.retain(|_| gone.next() == Some(false));
+            }
+            rows.len = dropped.iter().filter(|&&gone| !gone).count();
+        }
+        Ok(rows)
+    }
+
+    fn kept(&self, row: usize) -> bool {
+        self.dropped.get(row) != Some(&true)
+    }
+
+    fn leave_out(&mut self, rows: Vec<usize>) {
+        for row in rows {
+            self.dropped.resize(self.rows.len, false);
+            self.dropped[row] = true;
+        }
+    }
+
+    /// The invalid values in rows that are kept, each with its row.
+    fn faults(
+        &self,
+        values: &[f64],
+        width: usize,
+        valid: impl Fn(f64) -> bool,
+    ) -> impl Iterator<Item = (usize, f64)> {
+        // Nearly every batch is clean, and a loop without an early exit vectorises.
+        let clean = values.iter().fold(true, |clean, &value| clean & valid(value));
+        let suspects = if clean { &[] } else { values };
+        let entries = suspects.iter().enumerate().map(move |(at, &value)| (at / width, value));
+        entries.filter(move |&(row, value)| !valid(value) && self.kept(row))
+    }
+}

@@ -1,0 +1,35 @@
+//! Tells devices apart without enabling any backend's feature.
+
+use burn::prelude::Device;
+
+/// Where a device keeps its tensors, as far as reading them goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// In host memory, ready at once.
+    Host,
+    /// In host memory, but slow to read unless nothing shares the buffer.
+    NdArray,
+    /// On a device that runs behind the host. Unknown devices count as this, which is always safe.
+    Away,
+    /// Nowhere: the device records a trace.
+    Trace,
+}
+
+impl Place {
+    pub(crate) fn of(device: &Device) -> Self {
+        // The variants of burn's device enum exist only under their backends' features, and the
+        // trait that numbers them is behind another. Its `Debug` form is always there.
+        let name = format!("{device:?}");
+        let is = |variant: &str| {
+            ["Device<", "Device<Autodiff { device: "]
+                .iter()
+                .any(|prefix| name.strip_prefix(prefix).is_some_and(|s| s.starts_with(variant)))
+        };
+        match () {
+            () if is("Flex(") || is("LibTorch(Cpu") => Self::Host,
+            () if is("NdArray(") => Self::NdArray,
+            () if is("Capture(") => Self::Trace,
+            () => Self::Away,
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Scalar arithmetic in which 0/0 is `None`.
+
+use crate::state::Totals;
+
+/// The value, unless it is NaN.
+pub(crate) fn defined(value: f64) -> Option<f64> {
+    (!value.is_nan()).then_some(value)
+}
+
+/// The quotient, unless the denominator is zero.
+pub(crate) fn ratio(numerator: f64, denominator: f64) -> Option<f64> {
+    if denominator == 0.0 { None } else { defined(numerator / denominator) }
+}
+
+/// The weighted mean of the parts that are defined, once `fill` has replaced those that aren't.
+pub(crate) fn weighted_mean(
+    parts: impl IntoIterator<Item = (Option<f64>, f64)>,
+    fill: Option<f64>,
+) -> Option<f64> {
+    let mut totals = Totals::default();
+    for (value, weight) in parts {
+        if let Some(value) = value.or(fill) {
+            totals.add(value, weight);
+        }
+    }
+    totals.mean().or(fill)
+}
+
+/// [`weighted_mean`] with equal weights.
+pub(crate) fn mean(parts: impl IntoIterator<Item = Option<f64>>, fill: Option<f64>) -> Option<f64> {
+    weighted_mean(parts.into_iter().map(|value| (value, 1.0)), fill)
+}
+
+/// The quantile of sorted values, interpolated linearly.
+pub(crate) fn quantile(sorted: &[f64], q: f64) -> Option<f64> {
+    let position = q * sorted.len().checked_sub(1)? as f64;
+    let (low, high) = (sorted[position.floor() as usize], sorted[position.ceil() as usize]);
+    let share = position.fract();
+    defined(if low == high { low } else { (1.0 - share) * low + share * high })
+}
+
+pub(crate) fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}
+
+pub(crate) fn logit(p: f64) -> f64 {
+    (p / (1.0 - p)).ln()
+}
+
+/// ln(1 + eˣ), without overflow.
+pub(crate) fn softplus(x: f64) -> f64 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
+}
+
+/// ln Σ eˣ, without overflow.
+pub(crate) fn log_sum_exp(values: impl Iterator<Item = f64> + Clone) -> f64 {
+    let top = values.clone().fold(f64::NEG_INFINITY, f64::max);
+    if top.is_infinite() { top } else { top + values.map(|x| (x - top).exp()).sum::<f64>().ln() }
+}

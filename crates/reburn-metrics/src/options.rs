@@ -1,0 +1,54 @@
+//! Settings that many metrics share, and the builder methods for them.
+
+use serde::Serialize;
+
+/// What to do with a row of input that holds NaN.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum NanPolicy {
+    /// Refuse the batch with an error.
+    #[default]
+    Reject,
+    /// Leave the row out, along with its weight.
+    Skip,
+}
+
+/// Whether a higher or a lower value is the better one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Goal {
+    /// Higher is better, as for accuracy.
+    Maximize,
+    /// Lower is better, as for a loss.
+    Minimize,
+}
+
+macro_rules! with_fill {
+    () => {
+        /// Puts `value` wherever this metric would be undefined, also inside an average.
+        pub fn with_fill(mut self, value: f64) -> Self {
+            self.fill = Some(value);
+            self
+        }
+    };
+}
+
+macro_rules! with_nan {
+    ($($field:ident).+) => {
+        /// Sets what happens to rows that hold NaN. By default they are an error.
+        pub fn with_nan(mut self, policy: $crate::NanPolicy) -> Self {
+            self.$($field).+ = policy;
+            self
+        }
+    };
+}
+
+macro_rules! per_class {
+    () => {
+        /// Reports one value for each class or label, in place of their average.
+        pub fn per_class(self) -> $crate::wrappers::PerClass<Self> {
+            $crate::wrappers::PerClass::new(self)
+        }
+    };
+}
+
+pub(crate) use {per_class, with_fill, with_nan};

@@ -1,0 +1,105 @@
+//! A metric's history over epochs.
+
+use serde_json::{Value, json};
+
+use crate::math::defined;
+use crate::state::read_len;
+use crate::{Definition, Goal, Metric, Result, Saved, Scalar};
+
+/// Tracks a metric from epoch to epoch, and knows the best so far.
+///
+/// ```
+/// # use reburn_metrics::prelude::*;
+/// let mut loss = Best::new(Mean::new(), Goal::Minimize)?;
+/// for value in [3.0, 1.0, 2.0] {
+///     loss.update(value)?;
+///     loss.end_epoch()?;
+/// }
+/// assert_eq!(loss.best(), Some((1, 1.0)));
+/// assert_eq!(loss.epochs_since_best(), Some(1));
+/// # Ok::<(), reburn_metrics::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Best<D: Definition> {
+    epoch: Metric<D>,
+    goal: Goal,
+    history: Vec<Option<f64>>,
+}
+
+impl<D: Definition<Output: Scalar>> Best<D> {
+    /// Starts the first epoch.
+    pub fn new(definition: D, goal: Goal) -> Result<Self> {
+        Ok(Self { epoch: definition.init()?, goal, history: Vec::new() })
+    }
+
+    /// Adds a batch to the current epoch, as [`Metric::update`] does.
+    pub fn update(&mut self, input: impl Into<D::Input>) -> Result<()> {
+        self.epoch.update(input)
+    }
+
+    /// The current epoch's metric, to read it, or to merge other shards into it.
+    pub fn current(&mut self) -> &mut Metric<D> {
+        &mut self.epoch
+    }
+
+    /// Records the current epoch's value, returns it, and starts the next epoch.
+    pub fn end_epoch(&mut self) -> Result<D::Output> {
+        let value = self.epoch.compute()?;
+        self.history.push(value.scalar().and_then(defined));
+        self.epoch.reset();
+        Ok(value)
+    }
+
+    /// The best finished epoch, counting from 0, and its value. Of equal ones it is the first.
+    pub fn best(&self) -> Option<(usize, f64)> {
+        let epochs = self.history.iter().enumerate();
+        epochs.filter_map(|(epoch, value)| Some((epoch, (*value)?))).reduce(|best, next| {
+            let better = match self.goal {
+                Goal::Maximize => next.1 > best.1,
+                Goal::Minimize => next.1 < best.1,
+            };
+            if better { next } else { best }
+        })
+    }
+
+    /// How many epochs have finished since the best: 0 says to save the model, many to stop.
+    pub fn epochs_since_best(&self) -> Option<usize> {
+        self.best().map(|(epoch, _)| self.history.len() - 1 - epoch)
+    }
+
+    /// The value of each finished epoch.
+    pub fn history(&self) -> &[Option<f64>] {
+        &self.history
+    }
+
+    /// Forgets the history and the current epoch.
+    pub fn reset(&mut self) {
+        self.history = Vec::new();
+        self.epoch.reset();
+    }
+
+    /// The history and the current epoch's state.
+    pub fn save(&self) -> Result<Saved> {
+        let mut words = vec![self.history.len() as u64];
+        words.extend(self.history.iter().map(|value| value.unwrap_or(f64::NAN).to_bits()));
+        self.epoch.write(&mut words)?;
+        Ok(Saved::new(&self.describe()?, words))
+    }
+
+    /// Replaces both by what a tracker configured alike has saved.
+    pub fn load(&mut self, saved: &Saved) -> Result<()> {
+        let state = saved.open(&self.describe()?, |words| {
+            let len = read_len(words)?;
+            let history = words.take(len).map(|&word| defined(f64::from_bits(word))).collect();
+            Some((history, self.epoch.read(words)?))
+        });
+        (self.history, self.epoch) = state.map_err(|error| error.within("Best::load"))?;
+        Ok(())
+    }
+
+    fn describe(&self) -> Result<Value> {
+        Ok(
+            json!({ "metric": "Best", "goal": self.goal, "of": self.epoch.definition().describe()? }),
+        )
+    }
+}
