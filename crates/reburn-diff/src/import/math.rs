@@ -1,0 +1,113 @@
+//! Arithmetic, comparisons and products.
+
+use burn_ir::{BinaryOpIr, ScalarOpIr};
+use reburn_graph::{Axes, Binary, Compare, Contraction, Graph, Scalar, Shape, Unary, Value};
+
+use super::{Operands, scalar, with_rank};
+
+pub(super) fn binary(g: &mut Graph, function: Binary, op: &BinaryOpIr, v: Operands) -> Value {
+    let [a, b] = matched(g, v(&op.lhs), v(&op.rhs));
+    g.binary(function, a, b)
+}
+
+pub(super) fn binary_scalar(
+    g: &mut Graph,
+    function: Binary,
+    op: &ScalarOpIr,
+    v: Operands,
+) -> Value {
+    g.binary_scalar(function, v(&op.lhs), scalar(op.rhs))
+}
+
+pub(super) fn compare(g: &mut Graph, op: Compare, a: Value, b: Value) -> Value {
+    let [a, b] = matched(g, a, b);
+    g.compare(op, a, b)
+}
+
+pub(super) fn compare_scalar(g: &mut Graph, op: Compare, a: Value, b: impl Into<Scalar>) -> Value {
+    let b = g.fill_like(b, a);
+    g.compare(op, a, b)
+}
+
+pub(super) fn scalar_compare(g: &mut Graph, op: Compare, a: impl Into<Scalar>, b: Value) -> Value {
+    let a = g.fill_like(a, b);
+    g.compare(op, a, b)
+}
+
+/// Whether `0 <= x < len`.
+pub(super) fn within(g: &mut Graph, x: Value, len: usize) -> Value {
+    let above = scalar_compare(g, Compare::Le, 0.0, x);
+    let below = compare_scalar(g, Compare::Lt, x, len as i64);
+    g.binary(Binary::And, above, below)
+}
+
+pub(super) fn mask_fill(g: &mut Graph, x: Value, mask: Value, value: impl Into<Scalar>) -> Value {
+    let value = g.fill_like(value, x);
+    g.select(mask, value, x)
+}
+
+/// `x` comes first in both, so the slope at either bound is one, as in burn.
+pub(super) fn clamp(
+    g: &mut Graph,
+    x: Value,
+    min: impl Into<Scalar>,
+    max: impl Into<Scalar>,
+) -> Value {
+    let capped = g.binary_scalar(Binary::Min, x, max);
+    g.binary_scalar(Binary::Max, capped, min)
+}
+
+pub(super) fn is_infinite(g: &mut Graph, x: Value) -> Value {
+    let size = g.unary(Unary::Abs, x);
+    compare_scalar(g, Compare::Eq, size, f64::INFINITY)
+}
+
+/// `s·√((a/s)² + (b/s)²)` holds for any constant `s > 0`, and the larger operand keeps it in range.
+pub(super) fn hypot(g: &mut Graph, a: Value, b: Value) -> Value {
+    let [size_a, size_b] = [a, b].map(|x| g.unary(Unary::Abs, x));
+    let scale = g.binary(Binary::Max, size_a, size_b);
+    let scale = g.stop_gradient(scale);
+    let (zero, infinite) = (compare_scalar(g, Compare::Eq, scale, 0.0), is_infinite(g, scale));
+    let useless = g.binary(Binary::Or, zero, infinite);
+    let scale = mask_fill(g, scale, useless, 1.0);
+    let [a, b] = [a, b].map(|x| {
+        let ratio = g.div(x, scale);
+        g.mul(ratio, ratio)
+    });
+    let sum = g.add(a, b);
+    let root = g.unary(Unary::Sqrt, sum);
+    g.mul(scale, root)
+}
+
+/// A batch axis that one operand broadcasts is left out of that operand, not repeated.
+pub(super) fn matmul(g: &mut Graph, a: Value, b: Value) -> Value {
+    let [a, b] = matched(g, a, b);
+    let rank = g.ty(a).rank();
+    let (rows, columns, inner) = (rank - 2, rank - 1, rank);
+    let mut labelled = |x: Value, other: Value, matrix: [usize; 2]| {
+        let kept =
+            |&axis: &usize| axis >= rows || g.shape(x)[axis] != 1 || g.shape(other)[axis] == 1;
+        let axes: Axes = (0..rank).filter(kept).collect();
+        let shape: Shape = axes.iter().map(|&axis| g.shape(x)[axis]).collect();
+        let labels: Axes = axes.into_iter().filter(|&axis| axis < rows).chain(matrix).collect();
+        (g.reshape(x, &shape), labels)
+    };
+    let ((x, lhs), (y, rhs)) = (labelled(a, b, [rows, inner]), labelled(b, a, [inner, columns]));
+    g.contract(x, y, Contraction { lhs, rhs, out: (0..rank).collect() })
+}
+
+pub(super) fn cross(g: &mut Graph, a: Value, b: Value, axis: usize) -> Value {
+    let [a, b] = [a, b].map(|x| [0, 1, 2].map(|i| g.narrow(x, axis, i..i + 1)));
+    let components = [(1, 2), (2, 0), (0, 1)].map(|(i, j)| {
+        let (plus, minus) = (g.mul(a[i], b[j]), g.mul(a[j], b[i]));
+        g.sub(plus, minus)
+    });
+    g.concat(&components, axis)
+}
+
+/// Both operands in the first one's element type and the greater rank.
+fn matched(g: &mut Graph, a: Value, b: Value) -> [Value; 2] {
+    let b = g.cast(b, g.dtype(a));
+    let rank = g.ty(a).rank().max(g.ty(b).rank());
+    [a, b].map(|x| with_rank(g, x, rank))
+}

@@ -1,0 +1,155 @@
+//! A flat list of burn calls, and the loop that runs it.
+
+use burn::backend::DispatchTensor;
+use reburn_graph::RunError;
+use smallvec::SmallVec;
+
+use super::Host;
+use super::bounds::Bounds;
+use super::control::Flow;
+
+/// The place of a tensor while a program runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Slot(pub usize);
+
+/// The operands of one call.
+pub(super) type Args = SmallVec<[DispatchTensor; 3]>;
+
+/// What a step does.
+pub(super) enum Action {
+    /// One burn call. `computes` is false if it only changes how a buffer is read.
+    Call {
+        call: Box<dyn Fn(Args) -> DispatchTensor + Send + Sync>,
+        computes: bool,
+    },
+    /// Checks that indices are below this length.
+    Check(usize),
+    Flow(Box<Flow>),
+}
+
+pub(super) struct Step {
+    pub action: Action,
+    /// Each operand, and whether this is its last use.
+    pub args: SmallVec<[(Slot, bool); 3]>,
+    /// Where each result goes, unless nothing reads it.
+    pub results: SmallVec<[Option<Slot>; 1]>,
+}
+
+pub(super) struct Program {
+    inputs: Vec<Option<Slot>>,
+    steps: Vec<Step>,
+    outputs: Vec<(Slot, bool)>,
+    slots: usize,
+}
+
+/// The state that one run shares with the bodies that it enters.
+pub(super) struct Run<'a, 'host> {
+    pub host: &'a mut Host<'host>,
+    pub bounds: Bounds,
+}
+
+impl Program {
+    /// Drops the calls that nothing reads, finds each last use, and reuses slots after it.
+    pub fn new(inputs: &[Slot], mut steps: Vec<Step>, outputs: &[Slot], slots: usize) -> Self {
+        let mut places = Places { places: vec![None; slots], free: Vec::new(), count: 0 };
+        let mut outputs: Vec<_> = outputs.iter().map(|&slot| (slot, false)).collect();
+        places.read(&mut outputs);
+        steps.reverse();
+        steps.retain_mut(|step| {
+            step.results
+                .iter_mut()
+                .for_each(|slot| *slot = slot.and_then(|slot| places.write(slot)));
+            let dead = matches!(step.action, Action::Call { .. }) && step.results[0].is_none();
+            if !dead {
+                places.read(&mut step.args);
+            }
+            !dead
+        });
+        steps.reverse();
+        steps.shrink_to_fit();
+        let inputs = inputs.iter().map(|&slot| places.write(slot)).collect();
+        Self { inputs, steps, outputs, slots: places.count }
+    }
+
+    pub fn run(
+        &self,
+        inputs: Vec<DispatchTensor>,
+        run: &mut Run,
+    ) -> Result<Vec<DispatchTensor>, RunError> {
+        let mut frame = Frame(vec![None; self.slots]);
+        frame.store(&self.inputs, inputs);
+        for step in &self.steps {
+            let mut args = frame.load(&step.args);
+            match &step.action {
+                Action::Call { call, .. } => frame.store(&step.results, [call(args)]),
+                Action::Check(len) => run.bounds.check(args.remove(0), *len)?,
+                Action::Flow(flow) => frame.store(&step.results, flow.run(args.into_vec(), run)?),
+            }
+        }
+        Ok(frame.load(&self.outputs).into_vec())
+    }
+
+    pub fn operations(&self) -> usize {
+        let count = |step: &Step| match &step.action {
+            Action::Call { computes, .. } => usize::from(*computes),
+            Action::Check(_) => 0,
+            Action::Flow(flow) => flow.operations(),
+        };
+        self.steps.iter().map(count).fold(0, usize::saturating_add)
+    }
+
+    pub fn bytes(&self) -> usize {
+        let held = |step: &Step| match &step.action {
+            Action::Call { call, .. } => size_of_val(&**call),
+            Action::Check(_) => 0,
+            Action::Flow(flow) => flow.bodies().iter().map(Self::bytes).sum(),
+        };
+        self.steps.iter().map(|step| size_of::<Step>() + held(step)).sum()
+    }
+}
+
+/// Gives each planned slot a place in the frame, walking a program backwards.
+struct Places {
+    places: Vec<Option<Slot>>,
+    free: Vec<Slot>,
+    count: usize,
+}
+
+impl Places {
+    fn read(&mut self, args: &mut [(Slot, bool)]) {
+        for (slot, last) in args.iter_mut().rev() {
+            *last = self.places[slot.0].is_none();
+            *slot = *self.places[slot.0].get_or_insert_with(|| {
+                self.free.pop().unwrap_or_else(|| {
+                    self.count += 1;
+                    Slot(self.count - 1)
+                })
+            });
+        }
+    }
+
+    fn write(&mut self, slot: Slot) -> Option<Slot> {
+        self.places[slot.0].take().inspect(|&place| self.free.push(place))
+    }
+}
+
+struct Frame(Vec<Option<DispatchTensor>>);
+
+impl Frame {
+    /// A tensor is moved out at its last use, so that burn can write over it.
+    fn load(&mut self, args: &[(Slot, bool)]) -> Args {
+        let load = |&(slot, last): &(Slot, bool)| {
+            let tensor = if last { self.0[slot.0].take() } else { self.0[slot.0].clone() };
+            tensor.expect("a slot is written before it is read")
+        };
+        args.iter().map(load).collect()
+    }
+
+    fn store(&mut self, slots: &[Option<Slot>], tensors: impl IntoIterator<Item = DispatchTensor>) {
+        for (slot, tensor) in slots.iter().zip(tensors) {
+            if let Some(slot) = slot {
+                self.0[slot.0] = Some(tensor);
+            }
+        }
+    }
+}
