@@ -4,6 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use burn::tensor::Device;
 
+use crate::report::TOLERANCE;
 use crate::{Error, Report, Sample, allocator, live_bytes};
 
 /// About this many samples are taken in each stretch, and as many again in its last quarter.
@@ -64,6 +65,12 @@ impl LeakCheck {
     }
 
     /// Also waits for this device before each sample, and watches its pool of buffers.
+    ///
+    /// The pool is judged to the byte. But a GPU's runtime makes the heap wander by kilobytes, as it
+    /// recycles command buffers and sweeps dead bind groups. So on a device with a pool, the heap
+    /// must also rise by more than it wanders: by more than its deepest fall, taken as at least
+    /// 16 KiB and at most 1 MiB. [`Report::tolerance`] gives the slope that this comes to, which a
+    /// longer run brings down to one byte.
     pub fn with_device(mut self, device: &Device) -> Self {
         self.device = Some(device.clone());
         self
@@ -142,10 +149,11 @@ impl LeakCheck {
             let warm_up = run.done;
             let floor = run.stretch(quarter, end)?;
             let slope = |from: f64, to: f64| (to - from) / (quarter - before.iteration) as f64;
-            let report = Report {
+            let mut report = Report {
                 iterations: end,
                 warm_up,
                 bytes_per_iteration: slope(before.heap as f64, floor.heap as f64),
+                tolerance: TOLERANCE,
                 device_bytes_per_iteration: (before.device.zip(floor.device))
                     .map(|(from, to)| slope(from as f64, to as f64)),
                 resident_bytes_per_iteration: (before.resident.zip(floor.resident))
@@ -153,6 +161,10 @@ impl LeakCheck {
                 samples: Vec::new(),
             };
             if report.is_level() || extensions == 0 {
+                if report.bytes_per_iteration >= TOLERANCE {
+                    let wander = run.wander(before.iteration) as f64;
+                    report.tolerance = slope(0.0, wander).max(TOLERANCE);
+                }
                 return Ok(Report { samples: run.samples, ..report });
             }
             (before, quarter, end, extensions) = (floor, 2 * quarter, 2 * end, extensions - 1);
@@ -197,6 +209,20 @@ impl Run<'_> {
             }
         }
         Ok(least)
+    }
+
+    /// How far a GPU's runtime may have moved the heap since iteration `from`. A leak never gives
+    /// memory back, so it adds nothing to this.
+    fn wander(&self, from: usize) -> usize {
+        if self.samples[0].device.is_none() {
+            return 0;
+        }
+        let (mut high, mut fall) = (0, 0);
+        for sample in self.samples.iter().filter(|sample| sample.iteration >= from) {
+            high = high.max(sample.heap);
+            fall = fall.max(high - sample.heap);
+        }
+        fall.clamp(16 << 10, 1 << 20)
     }
 
     fn sample(&mut self) -> Result<(), Error> {

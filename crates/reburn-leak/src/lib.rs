@@ -32,4 +32,4 @@ pub use allocator::{CountingAllocator, HeapUse, live_bytes, measure};
 pub use check::{LeakCheck, assert_flat};
 pub use error::Error;
 pub use report::Report;
-pub use sample::{Sample, resident_bytes};
+pub use sample::{Sample, device_bytes, resident_bytes};

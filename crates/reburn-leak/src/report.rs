@@ -21,6 +21,9 @@ pub struct Report {
     pub warm_up: usize,
     /// The slope of the live heap.
     pub bytes_per_iteration: f64,
+    /// The slope that the heap was held to. It is one byte, unless the heap wandered in a short run
+    /// on a GPU: see [`LeakCheck::with_device`](crate::LeakCheck::with_device).
+    pub tolerance: f64,
     /// The slope of the device's pool, if it has one.
     pub device_bytes_per_iteration: Option<f64>,
     /// The slope of resident memory, where the system reports it. It is too noisy to judge by, but
@@ -31,18 +34,16 @@ pub struct Report {
 }
 
 impl Report {
-    /// Whether the heap or the device's pool grew by a byte or more for each iteration.
+    /// Whether the heap or the device's pool grew.
     pub fn leaks(&self) -> bool {
-        self.judged_slopes().any(|slope| slope >= TOLERANCE)
+        self.bytes_per_iteration >= self.tolerance
+            || self.device_bytes_per_iteration.is_some_and(|slope| slope >= TOLERANCE)
     }
 
     /// Whether memory neither rose nor fell. A fall could hide a leak, so it isn't proof.
     pub(crate) fn is_level(&self) -> bool {
-        self.judged_slopes().all(|slope| slope.abs() < TOLERANCE)
-    }
-
-    fn judged_slopes(&self) -> impl Iterator<Item = f64> {
-        [self.bytes_per_iteration].into_iter().chain(self.device_bytes_per_iteration)
+        let slopes = [self.bytes_per_iteration, self.device_bytes_per_iteration.unwrap_or(0.0)];
+        slopes.iter().all(|slope| slope.abs() < TOLERANCE)
     }
 }
 
@@ -50,6 +51,9 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verdict = if self.leaks() { "leaks" } else { "flat" };
         write!(f, "{verdict}: {:.2} bytes of heap", self.bytes_per_iteration)?;
+        if self.tolerance > TOLERANCE {
+            write!(f, " (tolerance {:.2})", self.tolerance)?;
+        }
         if let Some(slope) = self.device_bytes_per_iteration {
             write!(f, " and {slope:.2} of device memory")?;
         }

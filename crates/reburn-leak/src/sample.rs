@@ -27,11 +27,23 @@ pub fn resident_bytes() -> Option<usize> {
     memory_stats::memory_stats().map(|stats| stats.physical_mem)
 }
 
+/// The bytes of live buffers in the device's pool, or `None` if it has no pool, as on a CPU.
+///
+/// It first waits for queued work, and empties the caches that the runtime keeps in the pool.
+///
+/// # Errors
+///
+/// If the device fails.
+pub fn device_bytes(device: &Device) -> Result<Option<u64>, Error> {
+    device.sync()?;
+    device.memory_cleanup();
+    device.sync()?;
+    Ok(device.memory_pool_usage().map(|pool| pool.bytes_in_use))
+}
+
 impl Sample {
     pub(crate) fn take(iteration: usize, device: Option<&Device>) -> Result<Self, Error> {
-        // Queued work holds buffers that are about to be freed.
-        device.map(Device::sync).transpose()?;
-        let device = device.and_then(Device::memory_pool_usage).map(|pool| pool.bytes_in_use);
+        let device = device.map(device_bytes).transpose()?.flatten();
         let resident = resident_bytes();
         Ok(Self { iteration, heap: allocator::live(), device, resident })
     }

@@ -173,4 +173,7 @@ fn kept_gpu_buffers_show_in_the_pool() {
     assert_eq!(dropped.device_bytes_per_iteration, Some(0.0));
     let kept = check.run(|| forget(buffer())).unwrap();
     assert_eq!(kept.device_bytes_per_iteration, Some(4096.0));
+    assert!(kept.leaks() && !dropped.leaks(), "{kept}; {dropped}");
+    let on_the_host = check.run(|| forget((block(2000), buffer().dims()))).unwrap();
+    assert!(on_the_host.leaks(), "{on_the_host}");
 }
