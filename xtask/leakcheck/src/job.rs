@@ -1,0 +1,77 @@
+//! Gives each scenario a process of its own, so that nothing else touches the heap it measures.
+
+use std::process::Command;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+use std::{env, thread};
+
+use anyhow::{Result, ensure};
+use burn::prelude::*;
+use clap::ValueEnum;
+use reburn_examples::{Backend, EngineChoice};
+
+use crate::Length;
+use crate::outcome::Outcome;
+use crate::probe::{Case, Probe};
+use crate::scenarios::Scenario;
+
+/// One scenario, on one backend and engine.
+#[derive(Clone, Copy)]
+pub struct Job {
+    pub scenario: &'static Scenario,
+    pub backend: Backend,
+    pub engine: EngineChoice,
+    pub length: Length,
+}
+
+/// The engines that can compute on a device.
+pub fn engines(_device: &Device) -> Vec<EngineChoice> {
+    EngineChoice::value_variants().to_vec()
+}
+
+/// Runs a few jobs at a time, and shows their outcomes in order as they arrive.
+pub fn run_all(jobs: &[Job], show: impl Fn(&Outcome)) -> Vec<Outcome> {
+    let outcomes: Vec<OnceLock<Outcome>> = jobs.iter().map(|_| OnceLock::new()).collect();
+    let next = AtomicUsize::new(0);
+    let take = || jobs.iter().zip(&outcomes).nth(next.fetch_add(1, Ordering::Relaxed));
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, |cores| cores.get().min(4)) {
+            scope.spawn(|| {
+                while let Some((&job, outcome)) = take() {
+                    let start = Instant::now();
+                    let cases = job.run_apart();
+                    outcome.get_or_init(|| Outcome::new(job, cases, start.elapsed()));
+                }
+            });
+        }
+        outcomes.iter().for_each(|outcome| show(outcome.wait()));
+    });
+    outcomes.into_iter().filter_map(OnceLock::into_inner).collect()
+}
+
+impl Job {
+    /// Runs the scenario, and prints its cases as one line of JSON.
+    pub fn run_here(self) -> Result<()> {
+        let mut probe = Probe::new(self)?;
+        (self.scenario.run)(&mut probe)?;
+        println!("{}", serde_json::to_string(&probe.into_cases())?);
+        Ok(())
+    }
+
+    fn run_apart(self) -> Result<Vec<Case>> {
+        let output = Command::new(env::current_exe()?)
+            .args(["--scenario", self.scenario.name, "--backend", self.backend.name()])
+            .args(["--in-process", self.engine.name()])
+            .args(self.length.iterations.map(|iterations| format!("--iterations={iterations}")))
+            .args(self.length.full.then_some("--full"))
+            .output()?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "{}\n{}", output.status, complaint.trim_end());
+        // A graphics driver may print lines of its own.
+        let printed = String::from_utf8_lossy(&output.stdout);
+        let cases: Vec<Case> = serde_json::from_str(printed.lines().last().unwrap_or_default())?;
+        ensure!(!cases.is_empty(), "it measured nothing");
+        Ok(cases)
+    }
+}
