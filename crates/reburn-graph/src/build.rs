@@ -302,7 +302,8 @@ impl Graph {
 
     /// A product of two values. See [`Contraction`].
     pub fn contract(&mut self, a: Value, b: Value, labels: Contraction) -> Value {
-        let known = labels.lhs.iter().zip(self.shape(a)).chain(labels.rhs.iter().zip(self.shape(b)));
+        let known =
+            labels.lhs.iter().zip(self.shape(a)).chain(labels.rhs.iter().zip(self.shape(b)));
         let len = |label| known.clone().find(|(other, _)| *other == label).map(|(_, &len)| len);
         let shape: Option<Shape> = labels.out.iter().map(len).collect();
         let shape = shape.expect("each label of a product's result is an operand's");

@@ -171,7 +171,12 @@ impl Graph {
         self.nodes.iter().filter(|node| !matches!(node.op, Op::Input))
     }
 
-    fn push_node(&mut self, op: Op, args: &[Value], types: impl IntoIterator<Item = Type>) -> &Node {
+    fn push_node(
+        &mut self,
+        op: Op,
+        args: &[Value],
+        types: impl IntoIterator<Item = Type>,
+    ) -> &Node {
         let narrow = |n| u32::try_from(n).expect("a graph holds fewer than 2³² values");
         let (index, start) = (narrow(self.nodes.len()), narrow(self.values.len()));
         self.values.extend(types.into_iter().map(|ty| (ty, index)));

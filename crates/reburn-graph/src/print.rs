@@ -61,7 +61,9 @@ impl Graph {
             }
         }
         writeln!(out, "{prefix}return [label=\"return\", shape=oval];")?;
-        self.outputs().iter().try_for_each(|&value| writeln!(out, "{} -> {prefix}return;", id(value)))
+        self.outputs()
+            .iter()
+            .try_for_each(|&value| writeln!(out, "{} -> {prefix}return;", id(value)))
     }
 }
 

@@ -68,10 +68,16 @@ fn primitive_holds(op: &Op, args: &[&Type], out: &Type) -> bool {
         (Op::ArgSort { .. }, [x]) => out.dtype.is_int() && x.shape == out.shape,
         (Op::Contract(labels), [a, b]) => labels_fit(labels, [a, b, out]),
         (Op::Gather { axis }, [x, indices]) => {
-            like(x) && indices.dtype.is_int() && indices.shape == out.shape && spreads(x, out, Some(*axis))
+            like(x)
+                && indices.dtype.is_int()
+                && indices.shape == out.shape
+                && spreads(x, out, Some(*axis))
         }
         (Op::Scatter { axis, .. }, [x, indices]) => {
-            like(x) && indices.dtype.is_int() && indices.shape == x.shape && spreads(out, x, Some(*axis))
+            like(x)
+                && indices.dtype.is_int()
+                && indices.shape == x.shape
+                && spreads(out, x, Some(*axis))
         }
         _ => false,
     }

@@ -29,8 +29,12 @@ pub enum RunError {
 /// The functions behind [`Control::Callback`].
 pub trait Host {
     /// Runs the function in `slot`, which must return arrays of the types `results`.
-    fn call(&mut self, slot: usize, args: Vec<Array>, results: &[Type])
-    -> Result<Vec<Array>, RunError>;
+    fn call(
+        &mut self,
+        slot: usize,
+        args: Vec<Array>,
+        results: &[Type],
+    ) -> Result<Vec<Array>, RunError>;
 }
 
 /// A host for graphs without callbacks.

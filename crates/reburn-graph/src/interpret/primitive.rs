@@ -13,8 +13,10 @@ use crate::{
 ///
 /// For an input or a control operation.
 pub fn evaluate(op: &Op, args: &[&Array], ty: &Type) -> Result<Array, RunError> {
-    let each = |f: &dyn Fn(usize) -> Scalar| Array::from_scalars(ty.clone(), (0..ty.count()).map(f));
-    let at = |f: &dyn Fn(Shape) -> Scalar| Array::from_scalars(ty.clone(), indices(&ty.shape).map(f));
+    let each =
+        |f: &dyn Fn(usize) -> Scalar| Array::from_scalars(ty.clone(), (0..ty.count()).map(f));
+    let at =
+        |f: &dyn Fn(Shape) -> Scalar| Array::from_scalars(ty.clone(), indices(&ty.shape).map(f));
     let x = || args[0];
     Ok(match op {
         Op::Input | Op::Control(_) => panic!("`{op}` is not a primitive"),
@@ -40,7 +42,9 @@ pub fn evaluate(op: &Op, args: &[&Array], ty: &Type) -> Result<Array, RunError> 
             read(x(), &index)
         }),
         Op::Slice(spans) => at(&|index| read(x(), &spanned(spans, &index))),
-        Op::Pad(spans) => combine(Reduction::Sum, x(), ty, |index| Ok(Some(spanned(spans, &index))))?,
+        Op::Pad(spans) => {
+            combine(Reduction::Sum, x(), ty, |index| Ok(Some(spanned(spans, &index))))?
+        }
         Op::Concat { axis } => at(&|mut index| {
             let mut parts = args;
             while index[*axis] >= parts[0].ty.shape[*axis] {
@@ -69,7 +73,9 @@ pub fn evaluate(op: &Op, args: &[&Array], ty: &Type) -> Result<Array, RunError> 
         Op::CumSum { axis } => at(&|index| {
             let len = index[*axis] + 1;
             let terms = line(x(), index, *axis).into_iter().take(len);
-            terms.reduce(|a, b| wide(Binary::Add, a, b, ty)).expect("a prefix holds its last element")
+            terms
+                .reduce(|a, b| wide(Binary::Add, a, b, ty))
+                .expect("a prefix holds its last element")
         }),
         Op::Contract(labels) => contract(labels, x(), args[1], ty),
         Op::Gather { axis } => {
@@ -113,7 +119,8 @@ fn line(x: &Array, mut index: Shape, axis: usize) -> Vec<Scalar> {
 
 fn sorted(line: &[Scalar], x: &Array, descending: bool) -> Vec<usize> {
     let less = |a: Scalar, b: Scalar| {
-        scalar::compare(Compare::Lt, a, b, x.ty.dtype) || (b.to_f64().is_nan() && !a.to_f64().is_nan())
+        scalar::compare(Compare::Lt, a, b, x.ty.dtype)
+            || (b.to_f64().is_nan() && !a.to_f64().is_nan())
     };
     let mut order: Vec<_> = (0..line.len()).collect();
     order.sort_by(|&i, &j| {
@@ -130,7 +137,8 @@ fn spanned(spans: &[Span], index: &[usize]) -> Shape {
 fn windowed(windows: &[Window], mut index: Shape, shape: &[usize]) -> Option<Shape> {
     for (k, window) in windows.iter().enumerate() {
         let padded = index[window.axis] * window.stride + index[shape.len() + k] * window.dilation;
-        index[window.axis] = padded.checked_sub(window.padding).filter(|&i| i < shape[window.axis])?;
+        index[window.axis] =
+            padded.checked_sub(window.padding).filter(|&i| i < shape[window.axis])?;
     }
     index.truncate(shape.len());
     Some(index)

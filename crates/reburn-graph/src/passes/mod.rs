@@ -1,0 +1,23 @@
+//! Passes: functions from a graph to one with the same inputs and results.
+
+mod algebra;
+mod layout;
+mod lower;
+mod prune;
+mod simplify;
+
+pub use lower::lower_for_tape;
+pub use prune::prune;
+
+use crate::Graph;
+
+/// Drops dead nodes, folds constants and merges common subexpressions. Every derivative of the
+/// graph stays as it was, so transforms may follow.
+pub fn tidy(graph: &Graph) -> Graph {
+    prune(&simplify::simplify(&prune(graph)))
+}
+
+/// The graph as engines take it: tidied, and without the nodes that only derivatives care about.
+pub fn optimize(graph: &Graph) -> Graph {
+    tidy(&lower::lower(graph))
+}

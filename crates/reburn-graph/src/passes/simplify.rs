@@ -1,0 +1,131 @@
+//! One forward sweep that folds constants, applies local rewrites and merges equal nodes.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::graph::Table;
+use crate::{Array, Binary, Graph, Op, Reduction, Scalar, Type, Value, evaluate};
+
+/// Constants of at most this many elements are computed here instead of on every run.
+const FOLD_LIMIT: usize = 64;
+
+pub(super) fn simplify(graph: &Graph) -> Graph {
+    let mut out = Simplifier::default();
+    let mut values = Table::with_inputs(graph, out.graph.inputs_of(&graph.types(graph.inputs())));
+    let mut controls = FxHashMap::default();
+    for node in graph.operations() {
+        let args = values.all(&node.args);
+        if let Op::Control(control) = &node.op {
+            let types: Vec<_> = node.results().map(|v| graph.ty(v).clone()).collect();
+            let results =
+                controls.entry((control, args, types)).or_insert_with_key(|(_, args, types)| {
+                    out.graph.control(control.map_bodies(simplify), args, types.clone())
+                });
+            values.set_results(node, results.iter().copied());
+        } else {
+            values.set(
+                node.result(),
+                out.emit(node.op.clone(), &args, graph.ty(node.result()).clone()),
+            );
+        }
+    }
+    out.graph.finish(values.all(graph.outputs()))
+}
+
+/// A graph under construction whose nodes are all simplified and distinct.
+#[derive(Default)]
+pub(super) struct Simplifier {
+    pub graph: Graph,
+    seen: FxHashMap<(Op, SmallVec<[Value; 3]>, Type), Value>,
+}
+
+impl Simplifier {
+    /// A value equal to `op(args)`.
+    pub fn emit(&mut self, op: Op, args: &[Value], ty: Type) -> Value {
+        let simpler = self.fold(&op, args, &ty);
+        let simpler = simpler.or_else(|| self.algebra(&op, args, &ty));
+        if let Some(value) = simpler.or_else(|| self.layout(&op, args, &ty)) {
+            return value;
+        }
+        let mut args = SmallVec::from_slice(args);
+        if matches!(op, Op::Binary(Binary::Add | Binary::Mul)) {
+            args.sort_by_key(|&arg| (self.graph.as_fill(arg).is_some(), arg));
+        }
+        let push = |(op, args, ty): &(Op, SmallVec<_>, Type)| {
+            self.graph.push(op.clone(), args, ty.clone())
+        };
+        *self.seen.entry((op, args, ty)).or_insert_with_key(push)
+    }
+
+    pub fn fill(&mut self, scalar: Scalar, ty: &Type) -> Value {
+        self.emit(Op::Fill(scalar.to_dtype(ty.dtype)), &[], ty.clone())
+    }
+
+    /// `op` on one operand, with a result of this shape.
+    pub fn shaped(&mut self, op: Op, x: Value, shape: &[usize]) -> Value {
+        self.emit(op, &[x], Type::new(self.graph.dtype(x), shape))
+    }
+
+    /// The operand of the node that makes `x`, if that node is `op`.
+    pub fn under(&self, op: &Op, x: Value) -> Option<Value> {
+        let node = self.graph.producer(x);
+        (node.op == *op).then(|| node.args[0])
+    }
+
+    fn fold(&mut self, op: &Op, args: &[Value], ty: &Type) -> Option<Value> {
+        if args.is_empty() {
+            return None;
+        }
+        if ty.count() == 0 {
+            return Some(self.fill(Scalar::Int(0), ty));
+        }
+        if let Some(scalar) = self.fold_fills(op, args, ty) {
+            return Some(self.fill(scalar, ty));
+        }
+        // A broadcast costs nothing, and says more to an engine than a table does.
+        if ty.count() > FOLD_LIMIT || *op == Op::Broadcast {
+            return None;
+        }
+        let arrays: Vec<_> =
+            args.iter().map(|&arg| self.small_constant(arg)).collect::<Option<_>>()?;
+        // A bad index is left for the run to report.
+        let array = evaluate(op, &arrays.iter().collect::<Vec<_>>(), ty).ok()?;
+        Some(if array.scalars().all(|x| x == array.get(0)) {
+            self.fill(array.get(0), ty)
+        } else {
+            self.emit(Op::Constant(array.into()), &[], ty.clone())
+        })
+    }
+
+    /// The element that `op` gives everywhere, when its operands each hold one everywhere.
+    fn fold_fills(&self, op: &Op, args: &[Value], ty: &Type) -> Option<Scalar> {
+        let g = &self.graph;
+        let fills: SmallVec<[_; 3]> =
+            args.iter().map(|&arg| g.as_fill(arg)).collect::<Option<_>>()?;
+        match op {
+            _ if op.is_elementwise() => {
+                let one = |(&arg, fill)| Array::from_scalars(Type::new(g.dtype(arg), []), [fill]);
+                let arrays: Vec<_> = args.iter().zip(fills).map(one).collect();
+                let result =
+                    evaluate(op, &arrays.iter().collect::<Vec<_>>(), &Type::new(ty.dtype, []));
+                result.ok().map(|array| array.get(0))
+            }
+            Op::Reshape | Op::Permute(_) | Op::Broadcast | Op::Flip(_) | Op::Slice(_) => {
+                Some(fills[0])
+            }
+            Op::Concat { .. } => fills.iter().all(|&fill| fill == fills[0]).then_some(fills[0]),
+            Op::Pad(_) | Op::Unfold(_) | Op::Fold(_) => (!fills[0].to_bool()).then_some(fills[0]),
+            Op::Reduce(Reduction::Sum, _) if ty.dtype.is_float() => {
+                let terms = g.ty(args[0]).count() / ty.count();
+                Some(Scalar::Float(if terms == 0 { 0.0 } else { fills[0].to_f64() * terms as f64 }))
+            }
+            _ => None,
+        }
+    }
+
+    fn small_constant(&self, x: Value) -> Option<Array> {
+        let (op, ty) = (&self.graph.producer(x).op, self.graph.ty(x));
+        let known = matches!(op, Op::Fill(_) | Op::Iota { .. } | Op::Constant(_));
+        (known && ty.count() <= FOLD_LIMIT).then(|| evaluate(op, &[], ty).ok())?
+    }
+}

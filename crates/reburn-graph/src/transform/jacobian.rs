@@ -1,0 +1,47 @@
+//! Dense Jacobians: one derivative product for each row of an identity matrix.
+
+use super::{Result, try_build};
+use crate::{Batch, Compare, DType, Graph, Type, Value};
+
+/// The direction of differentiation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mode {
+    /// One pass for each element of the input.
+    Forward,
+    /// One pass for each element of the output.
+    Reverse,
+}
+
+impl Graph {
+    /// Appends the Jacobian of `body` at `args`, as a matrix. `body` has one output, a vector, and
+    /// is differentiated in its first input, also a vector. Without a `mode`, the one with fewer
+    /// passes is taken.
+    pub fn jacobian(&mut self, body: &Graph, args: &[Value], mode: Option<Mode>) -> Result<Value> {
+        let (x, y) = (self.ty(args[0]).clone(), body.ty(body.outputs()[0]).clone());
+        let mode =
+            mode.unwrap_or(if x.count() <= y.count() { Mode::Forward } else { Mode::Reverse });
+        let seed = if mode == Mode::Forward { x } else { y };
+
+        let types = [self.types(args), vec![seed.clone()]].concat();
+        let product = try_build(&types, |g, mut args| {
+            let mut seeds = vec![None; args.len() - 1];
+            seeds[0] = args.pop();
+            let (product, like) = match mode {
+                Mode::Forward => g.jvp(body, &args, &seeds).map(|(ys, dys)| (dys[0], ys[0]))?,
+                Mode::Reverse => {
+                    let wanted = super::present(&seeds);
+                    (g.vjp(body, &args, &wanted, &seeds[..1])?.1[0], args[0])
+                }
+            };
+            Ok(vec![g.or_zeros(product, like)])
+        })?;
+
+        let len = seed.count();
+        let [rows, columns] = [0, 1].map(|axis| self.iota(axis, Type::new(DType::I32, [len, len])));
+        let diagonal = self.compare(Compare::Eq, rows, columns);
+        let identity = Batch::Rows(self.cast(diagonal, seed.dtype));
+        let args: Vec<_> = args.iter().copied().map(Batch::Shared).chain([identity]).collect();
+        let products = self.batch(&product, &args, len)[0];
+        Ok(if mode == Mode::Forward { self.permute(products, &[1, 0]) } else { products })
+    }
+}

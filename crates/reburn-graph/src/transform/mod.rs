@@ -1,0 +1,88 @@
+//! Transforms: each appends a changed copy of one graph to another.
+
+mod activity;
+mod batch;
+mod forward;
+mod jacobian;
+mod reverse;
+
+use std::sync::Arc;
+
+pub(crate) use activity::active_outputs;
+pub use jacobian::Mode;
+
+use crate::{Graph, Type, Value, passes};
+
+/// Why a derivative does not exist.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NotDifferentiable {
+    /// Reverse mode met a loop of unknown length.
+    #[error(
+        "reverse mode cannot pass through `while_loop`, whose length is not known beforehand; \
+         use `scan`, forward mode, or a rule of your own with `custom_jvp`"
+    )]
+    While,
+    /// A tangent reached a host callback.
+    #[error(
+        "`callback` has no derivative; give it one with `custom_jvp`, or pass its argument through \
+         `stop_gradient`"
+    )]
+    Callback,
+    /// A tangent reached a value that a function with a custom rule captured.
+    #[error(
+        "the function given to `custom_jvp` captures a value that is being differentiated, which \
+         its rule cannot see; pass that value in the argument, or through `stop_gradient`"
+    )]
+    Captured,
+    /// burn's own backward pass would have to differentiate a linear solve.
+    #[error(
+        "burn's backward pass cannot pass through `linear_solve`; take this derivative with \
+         `grad`, or keep the result off the tape with `Tape::Off`"
+    )]
+    SolveOnTape,
+}
+
+type Result<T> = std::result::Result<T, NotDifferentiable>;
+
+/// A tidied graph from inputs of these types to whatever `body` returns.
+fn try_build<E>(
+    types: &[Type],
+    body: impl FnOnce(&mut Graph, Vec<Value>) -> std::result::Result<Vec<Value>, E>,
+) -> std::result::Result<Arc<Graph>, E> {
+    let mut graph = Graph::new();
+    let inputs = graph.inputs_of(types);
+    let outputs = body(&mut graph, inputs)?;
+    Ok(Arc::new(passes::tidy(&graph.finish(outputs))))
+}
+
+/// [`try_build`] for a body that cannot fail.
+fn build(types: &[Type], body: impl FnOnce(&mut Graph, Vec<Value>) -> Vec<Value>) -> Arc<Graph> {
+    let Ok(graph) = try_build::<std::convert::Infallible>(types, |g, inputs| Ok(body(g, inputs)));
+    graph
+}
+
+fn present(values: &[Option<Value>]) -> Vec<bool> {
+    values.iter().map(Option::is_some).collect()
+}
+
+/// The items that a mask keeps.
+pub(crate) fn pick<T: Clone>(items: &[T], mask: &[bool]) -> Vec<T> {
+    items.iter().zip(mask).filter(|(_, keep)| **keep).map(|(item, _)| item.clone()).collect()
+}
+
+/// The inverse of [`pick`].
+fn spread(values: impl IntoIterator<Item = Value>, mask: &[bool]) -> Vec<Option<Value>> {
+    let mut values = values.into_iter();
+    mask.iter().map(|&kept| if kept { values.next() } else { None }).collect()
+}
+
+/// The entries that a mask keeps, with zeros like `likes` for those that are absent.
+fn instantiate(
+    g: &mut Graph,
+    values: &[Option<Value>],
+    likes: &[Value],
+    mask: &[bool],
+) -> Vec<Value> {
+    let kept = pick(values, mask).into_iter().zip(pick(likes, mask));
+    kept.map(|(value, like)| g.or_zeros(value, like)).collect()
+}
