@@ -225,3 +225,8 @@ pub(crate) fn softplus(x: Tensor<2>) -> Tensor<2> {
     let tail = x.clone().neg().mask_where(negative.clone(), x.clone()).exp().log1p();
     x.mask_fill(negative, 0) + tail
 }
+
+/// The quotient, or NaN where the denominator is zero, so that undefined isn't taken for infinite.
+pub(crate) fn quotient(numerator: Tensor<2>, denominator: Tensor<2>) -> Tensor<2> {
+    numerator / denominator.clone().mask_fill(denominator.equal_scalar(0), f64::NAN)
+}

@@ -32,9 +32,18 @@
 
 pub mod aggregation;
 pub mod classification;
+pub mod clustering;
 pub mod custom;
+pub mod image;
 pub mod input;
+#[cfg(feature = "plot")]
+pub mod plot;
+pub mod regression;
+pub mod retrieval;
 pub mod state;
+pub mod text;
+#[cfg(feature = "train")]
+pub mod train;
 pub mod wrappers;
 
 mod collection;
@@ -64,6 +73,7 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Collection, Definition, Differentiable, Goal, Interval, Metric, NanPolicy, Report,
-        aggregation::*, classification::*, wrappers::*,
+        aggregation::*, classification::*, clustering::*, image::*, regression::*, retrieval::*,
+        text::*, wrappers::*,
     };
 }

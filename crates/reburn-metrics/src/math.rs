@@ -57,3 +57,8 @@ pub(crate) fn log_sum_exp(values: impl Iterator<Item = f64> + Clone) -> f64 {
     let top = values.clone().fold(f64::NEG_INFINITY, f64::max);
     if top.is_infinite() { top } else { top + values.map(|x| (x - top).exp()).sum::<f64>().ln() }
 }
+
+/// How many pairs `count` things make.
+pub(crate) fn pairs(count: u64) -> i128 {
+    i128::from(count) * (i128::from(count) - 1) / 2
+}

@@ -88,6 +88,16 @@ impl Screen {
         Ok(())
     }
 
+    /// Refuses ids that f64 might have rounded onto each other.
+    pub(crate) fn require_ids(&self, column: usize) -> Result<()> {
+        let exact = |id: f64| id.abs() < (1_u64 << 53) as f64 && id.fract() == 0.0;
+        self.require(
+            column,
+            exact,
+            "ids must be whole numbers below 2^53 in size, so renumber them",
+        )
+    }
+
     pub(crate) fn new(rows: Rows) -> Self {
         let weights = rows.weights.iter().flatten().enumerate();
         let weightless =

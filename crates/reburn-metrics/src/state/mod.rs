@@ -16,7 +16,7 @@ mod sums;
 mod tables;
 
 pub use moments::{CoMoments, Moments};
-pub use sums::{Extremes, Totals};
+pub use sums::{Extremes, Partial, Totals};
 pub use tables::{List, PairTally, Tally};
 
 use sealed::{Stored, Words};

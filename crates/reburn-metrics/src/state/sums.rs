@@ -124,3 +124,44 @@ impl Stored for Extremes {
         read_floats([&mut self.min, &mut self.max], words)
     }
 }
+
+/// [`Totals`] of values of which some may be undefined.
+#[derive(Clone, Debug, Default)]
+pub struct Partial {
+    defined: Totals,
+    undefined: Totals,
+}
+
+impl Partial {
+    /// Adds `value`, `weight` times.
+    pub fn add(&mut self, value: Option<f64>, weight: f64) {
+        match value {
+            Some(value) => self.defined.add(value, weight),
+            None => self.undefined.add(0.0, weight),
+        }
+    }
+
+    /// The weighted mean with `fill` for each undefined value, or else without them.
+    pub fn mean(&self, fill: Option<f64>) -> Option<f64> {
+        let mut all = self.defined.clone();
+        fill.into_iter().for_each(|fill| all.add(fill, self.undefined.weight()));
+        all.mean().or(fill)
+    }
+}
+
+impl Stored for Partial {
+    fn merge(&mut self, other: &Self) {
+        self.defined.merge(&other.defined);
+        self.undefined.merge(&other.undefined);
+    }
+
+    fn write(&self, words: &mut Vec<u64>) {
+        self.defined.write(words);
+        self.undefined.write(words);
+    }
+
+    fn read(&mut self, words: &mut Words) -> Option<()> {
+        self.defined.read(words)?;
+        self.undefined.read(words)
+    }
+}

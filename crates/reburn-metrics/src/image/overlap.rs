@@ -1,0 +1,186 @@
+//! How well predicted regions overlap the true ones.
+
+use serde::Serialize;
+
+use crate::Result;
+use crate::classification::Task;
+use crate::classification::summary::Summary;
+use crate::classification::task::Unit;
+use crate::custom::{Batch, Breakdown, Measure, Rows, Screen, StateOf, Statistic};
+use crate::error::ensure;
+use crate::input::Labelled;
+use crate::math::{mean, ratio};
+use crate::options::{per_class, with_fill};
+use crate::state::{Partial, Tally};
+
+macro_rules! overlaps {
+    ($($(#[$doc:meta])* $name:ident: $score:ident;)+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Serialize)]
+        pub struct $name {
+            task: Task,
+            imagewise: bool,
+            background: bool,
+            fill: Option<f64>,
+        }
+
+        impl $name {
+            /// The mean over classes of a score that pools the pixels of all images. A class that
+            /// is in neither the targets nor the predictions is left out.
+            pub fn new(task: Task) -> Self {
+                Self { task, imagewise: false, background: true, fill: None }
+            }
+
+            /// Scores each class in each image, and averages first over the images in which it is
+            /// present or predicted, and then over classes.
+            pub fn imagewise(self) -> Self {
+                Self { imagewise: true, ..self }
+            }
+
+            /// Leaves class 0 out of the mean. Its pixels still count against the other classes.
+            pub fn without_background(self) -> Self {
+                Self { background: false, ..self }
+            }
+
+            with_fill!();
+            per_class!();
+        }
+
+        impl Measure for $name {
+            const NAME: &str = stringify!($name);
+            type Statistic = Overlaps;
+            type Value = Option<f64>;
+
+            fn check(&self) -> Result<()> {
+                let left = self.background || self.task.classes > 1;
+                ensure!(left, Config, "the task scores one class, so none can be left out as background");
+                self.task.check()
+            }
+
+            fn statistic(&self) -> Overlaps {
+                Overlaps(self.task)
+            }
+
+            fn value(&self, state: &StateOf<Self>) -> Option<f64> {
+                let classes = self.values(state).into_iter().enumerate();
+                let counts = |class| self.statistic().occurs(state, class) && (self.background || class > 0);
+                mean(classes.filter(|&(class, _)| counts(class)).map(|(_, value)| value), self.fill)
+            }
+        }
+
+        impl Breakdown for $name {
+            fn parts(&self) -> usize {
+                self.task.classes
+            }
+
+            fn values(&self, (pooled, images): &StateOf<Self>) -> Vec<Option<f64>> {
+                let classes = pooled.as_chunks().0.iter().zip(images);
+                let value = |(&counts, images): (&[f64; 2], &(Partial, Partial))| {
+                    if self.imagewise {
+                        Score::$score.among(images).mean(self.fill)
+                    } else {
+                        Score::$score.of(counts).or(self.fill)
+                    }
+                };
+                classes.map(value).collect()
+            }
+        }
+    )+};
+}
+
+overlaps! {
+    /// The Dice score of a segmentation: twice the intersection, over the sum of both areas.
+    ///
+    /// The [`Task`] gives the shapes, such as `[images, classes, height, width]` for logits.
+    ///
+    /// ```
+    /// # use reburn_metrics::prelude::*;
+    /// let dice = Dice::new(Task::binary(Predictions::Labels));
+    /// let images = ([[1, 1, 1, 0], [0, 0, 0, 1]], [[1, 1, 1, 0], [1, 0, 0, 0]]);
+    /// assert_eq!(dice.evaluate(images), Ok(Some(0.75)));
+    /// assert_eq!(dice.imagewise().evaluate(images), Ok(Some(0.5)));
+    /// ```
+    Dice: Dice;
+
+    /// The mean intersection over union of a segmentation, with the shapes of [`Dice`].
+    ///
+    /// ```
+    /// # use reburn_metrics::prelude::*;
+    /// let iou = MeanIou::new(Task::multiclass(3, Predictions::Labels).with_ignore_index(255));
+    /// assert_eq!(iou.evaluate(([[0, 1, 1, 2]], [[0, 0, 1, 255]])), Ok(Some(0.5)));
+    /// ```
+    MeanIou: Iou;
+}
+
+#[derive(Clone, Copy)]
+enum Score {
+    Dice,
+    Iou,
+}
+
+impl Score {
+    fn of(self, [intersection, union]: [f64; 2]) -> Option<f64> {
+        match self {
+            Self::Dice => ratio(2.0 * intersection, intersection + union),
+            Self::Iou => ratio(intersection, union),
+        }
+    }
+
+    fn among(self, (dice, iou): &(Partial, Partial)) -> &Partial {
+        match self {
+            Self::Dice => dice,
+            Self::Iou => iou,
+        }
+    }
+}
+
+/// For each class: its pooled intersection and union, and the totals of the images' two scores.
+#[derive(Clone, PartialEq)]
+pub struct Overlaps(Task);
+
+impl Overlaps {
+    fn occurs(&self, (pooled, _): &<Self as Statistic>::State, class: usize) -> bool {
+        !self.0.is_multiclass() || (pooled[2 * class + 1] > 0.0 && !self.0.ignores(class as f64))
+    }
+}
+
+impl Statistic for Overlaps {
+    type Input = Labelled;
+    type State = (Tally, Vec<(Partial, Partial)>);
+
+    fn empty(&self) -> Self::State {
+        (Tally::new(2 * self.0.classes), vec![Default::default(); self.0.classes])
+    }
+
+    fn stage(&self, input: &Labelled) -> Result<Batch> {
+        self.0.stage(input, Some(Summary::Decision(1)), Unit::Sample)
+    }
+
+    fn screen(&self, screen: &mut Screen) -> Result<()> {
+        self.0.screen(screen, Some(Summary::Decision(1)))
+    }
+
+    fn fold(&self, (pooled, images): &mut Self::State, rows: &Rows) {
+        let (task, cut) = (&self.0, self.0.cut());
+        for row in rows.iter() {
+            let mut areas = vec![[0.0; 2]; task.classes];
+            let mut count = |class: usize, predicted: bool, actual: bool| {
+                areas[class][0] += f64::from(predicted && actual);
+                areas[class][1] += f64::from(predicted || actual);
+            };
+            for (at, prediction, target) in task.entries(row) {
+                if task.is_multiclass() {
+                    count(target as usize, prediction == target, true);
+                    count(prediction as usize, prediction != target, false);
+                } else {
+                    count(at % task.classes, prediction > cut, target == 1.0);
+                }
+            }
+            for (class, (areas, (dice, iou))) in areas.into_iter().zip(&mut *images).enumerate() {
+                (0..2).for_each(|area| pooled.add(2 * class + area, areas[area] * row.weight()));
+                dice.add(Score::Dice.of(areas), row.weight());
+                iou.add(Score::Iou.of(areas), row.weight());
+            }
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The confusion matrix as a heat map.
+
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+
+use super::{FONT, Picture, printable};
+use crate::Result;
+use crate::classification::{Confusion, Normalize};
+use crate::error::ensure;
+
+/// Above this many classes the cells are too small for their counts.
+const MAX_ANNOTATED: usize = 24;
+
+/// Draws a confusion matrix, each cell shaded by its share of its target class.
+///
+/// `names` has one name for each class, or none to use their indices.
+pub fn confusion(confusion: &Confusion, names: &[&str]) -> Result<Picture> {
+    let classes = confusion.counts.len();
+    ensure!(
+        names.is_empty() || names.len() == classes,
+        Config,
+        "plot::confusion: there are {} names for {classes} classes; give one each, or none",
+        names.len()
+    );
+    let name = |class: usize| names.get(class).map_or(class.to_string(), |name| printable(name));
+    let names: Vec<_> = (0..classes).map(name).collect();
+    let longest = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+    let cell = if classes <= MAX_ANNOTATED { 52 } else { 14 };
+    let (margin, side, pad) = (44 + 8 * longest as i32, cell * classes as i32, 16);
+    let size = (margin + side + pad) as u32;
+
+    Picture::draw((size, size), |canvas| {
+        let style = |align| TextStyle::from((FONT, 14)).pos(Pos::new(align, VPos::Center));
+        let upright = |align| style(align).transform(FontTransform::Rotate270);
+        let middle = |class: usize| cell * class as i32 + cell / 2;
+        canvas.draw_text("Target", &upright(HPos::Center), (14, pad + side / 2))?;
+        canvas.draw_text(
+            "Predicted",
+            &style(HPos::Center),
+            (margin + side / 2, size as i32 - 14),
+        )?;
+        for (class, name) in names.iter().enumerate() {
+            canvas.draw_text(name, &style(HPos::Right), (margin - 8, pad + middle(class)))?;
+            canvas.draw_text(
+                name,
+                &upright(HPos::Right),
+                (margin + middle(class), pad + side + 8),
+            )?;
+        }
+        let shares = confusion.normalized(Normalize::Targets);
+        for (target, (counts, shares)) in confusion.counts.iter().zip(shares).enumerate() {
+            for (predicted, (&count, share)) in counts.iter().zip(shares).enumerate() {
+                let (x, y, share) =
+                    (margin + middle(predicted), pad + middle(target), share.unwrap_or(0.0));
+                if count > 0.0 {
+                    let corners = [(x - cell / 2, y - cell / 2), (x + cell / 2, y + cell / 2)];
+                    canvas
+                        .draw(&Rectangle::new(corners, RGBColor(8, 81, 156).mix(share).filled()))?;
+                }
+                if classes <= MAX_ANNOTATED {
+                    let ink = if share > 0.6 { &WHITE } else { &BLACK };
+                    canvas.draw_text(&brief(count), &style(HPos::Center).color(ink), (x, y))?;
+                }
+            }
+        }
+        canvas.draw(&Rectangle::new([(margin, pad), (margin + side, pad + side)], BLACK))
+    })
+}
+
+/// A count in at most about six characters.
+fn brief(count: f64) -> String {
+    match count {
+        1e6.. => format!("{count:.1e}"),
+        _ if count.fract() == 0.0 || count >= 100.0 => format!("{count:.0}"),
+        _ => format!("{count:.2}"),
+    }
+}

@@ -1,0 +1,156 @@
+//! How the last axis of a regression's input is read.
+
+use burn::prelude::*;
+use serde::Serialize;
+
+use crate::custom::Batch;
+use crate::error::ensure;
+use crate::graph::{Operands, Weights, like};
+use crate::input::{Paired, same_shape};
+use crate::{NanPolicy, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub(crate) struct Outputs {
+    /// The length of the last axis, or `None` if every element is a sample of one output.
+    pub(crate) outputs: Option<usize>,
+    pub(crate) nan: NanPolicy,
+}
+
+impl Outputs {
+    pub(super) const POOLED: Self = Self { outputs: None, nan: NanPolicy::Reject };
+    pub(super) const ONE: Self = Self { outputs: Some(1), nan: NanPolicy::Reject };
+
+    pub(super) fn count(&self) -> usize {
+        self.outputs.unwrap_or(1)
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(self.count() > 0, Config, "there are 0 outputs; give at least 1");
+        Ok(())
+    }
+
+    pub(super) fn stage(&self, input: &Paired) -> Result<Batch> {
+        same_shape(input.predictions.shape(), input.targets.shape())?;
+        input.batch(self.leading(input.targets.shape())?)
+    }
+
+    pub(super) fn tables(&self, operands: Operands<Float>) -> Result<Tables> {
+        self.check()?;
+        let leading = self.leading(&operands.predictions.shape)?.to_vec();
+        Tables::new(operands, &leading, self.nan)
+    }
+
+    fn leading<'a>(&self, shape: &'a [usize]) -> Result<&'a [usize]> {
+        let Some(outputs) = self.outputs.filter(|&outputs| outputs > 1 || shape.len() > 1) else {
+            return Ok(shape);
+        };
+        ensure!(
+            shape.len() > 1 && shape.last() == Some(&outputs),
+            Shape,
+            "the input has shape {shape:?}, and the metric expects [samples, {outputs}]; declare \
+             the last axis with `with_outputs`, or reshape the input"
+        );
+        Ok(&shape[..shape.len() - 1])
+    }
+}
+
+/// Predictions and targets on the graph, as `[rows, width]`, with the rows' weights.
+pub(crate) struct Tables {
+    pub(crate) predictions: Tensor<2>,
+    pub(crate) targets: Tensor<2>,
+    pub(crate) weights: Weights,
+}
+
+impl Tables {
+    pub(crate) fn new(
+        operands: Operands<Float>,
+        leading: &[usize],
+        nan: NanPolicy,
+    ) -> Result<Self> {
+        same_shape(&operands.predictions.shape, &operands.targets.shape)?;
+        let mut weights = operands.weights(leading)?;
+        let (predictions, rows) = (operands.predictions.flat, leading.iter().product::<usize>());
+        let dims = [rows, predictions.dims()[0] / rows];
+        let targets = like(operands.targets.flat, &predictions).reshape(dims);
+        let [predictions, targets] = weights.screen([predictions.reshape(dims), targets], nan);
+        Ok(Self { predictions, targets, weights })
+    }
+}
+
+/// Declares a metric with one value for each output, which `$values` reads from the state.
+macro_rules! regression {
+    (
+        $(#[$doc:meta])*
+        $name:ident($layout:ident) { $($field:ident: $type:ty = $default:expr),* }: $statistic:ty,
+        |$this:ident| $make:expr, |$part:ident| $value:expr $(, weigh $weigh:expr)?
+    ) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, serde::Serialize)]
+        pub struct $name {
+            #[serde(flatten)]
+            layout: Outputs,
+            $($field: $type,)*
+            fill: Option<f64>,
+        }
+
+        impl $name {
+            /// The metric for one output.
+            pub fn new() -> Self {
+                Self { layout: Outputs::$layout, $($field: $default,)* fill: None }
+            }
+
+            /// Takes the last axis to hold this many outputs, and averages their values.
+            pub fn with_outputs(mut self, outputs: usize) -> Self {
+                self.layout.outputs = Some(outputs);
+                self
+            }
+
+            /// Reports one value for each output, in place of their average.
+            pub fn per_output(self) -> $crate::wrappers::PerClass<Self> {
+                $crate::wrappers::PerClass::new(self)
+            }
+
+            $crate::options::with_nan!(layout.nan);
+            $crate::options::with_fill!();
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self::new()
+            }
+        }
+
+        impl $crate::custom::Measure for $name {
+            const NAME: &str = stringify!($name);
+            type Statistic = $statistic;
+            type Value = Option<f64>;
+
+            fn check(&self) -> Result<()> {
+                self.layout.check()
+            }
+
+            fn statistic(&self) -> $statistic {
+                let $this = self;
+                $make
+            }
+
+            fn value(&self, state: &$crate::custom::StateOf<Self>) -> Option<f64> {
+                let values = $crate::custom::Breakdown::values(self, state);
+                let weights = state.iter().map(|_part| 1.0 $(* $weigh(self, _part))?);
+                $crate::math::weighted_mean(values.into_iter().zip(weights), self.fill)
+            }
+        }
+
+        impl $crate::custom::Breakdown for $name {
+            fn parts(&self) -> usize {
+                self.layout.count()
+            }
+
+            fn values(&self, state: &$crate::custom::StateOf<Self>) -> Vec<Option<f64>> {
+                let $this = self;
+                state.iter().map(|$part| $value.or($this.fill)).collect()
+            }
+        }
+    };
+}
+pub(super) use regression;

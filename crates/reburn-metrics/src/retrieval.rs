@@ -1,0 +1,243 @@
+//! Metrics for ranking documents by their relevance to a query.
+//!
+//! All take [`Ranked`] input: `(scores, relevance, queries)` of one shape. They keep every document,
+//! since a query's documents may arrive in any batch, and average over queries.
+//!
+//! A query without a relevant document is undefined: it is left out, unless there is a fill value.
+//! Among documents of equal score the less relevant rank first, so a tie never earns anything and
+//! the order of arrival doesn't matter.
+
+use serde::Serialize;
+
+use crate::custom::{Measure, Rows, Screen, Statistic};
+use crate::error::ensure;
+use crate::input::Ranked;
+use crate::math::{defined, mean};
+use crate::options::{with_fill, with_nan};
+use crate::state::List;
+use crate::{NanPolicy, Result};
+
+macro_rules! retrieval {
+    ($($(#[$doc:meta])* $name:ident: |$query:ident| $value:expr;)+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, Serialize)]
+        pub struct $name {
+            top_k: Option<usize>,
+            nan: NanPolicy,
+            fill: Option<f64>,
+        }
+
+        impl $name {
+            /// The metric over all of each query's documents.
+            pub fn new() -> Self {
+                Self::default()
+            }
+
+            /// Looks only at each query's `k` best-scored documents.
+            pub fn with_top_k(self, k: usize) -> Self {
+                Self { top_k: Some(k), ..self }
+            }
+
+            /// Reports each query's id and value, in place of their mean.
+            pub fn per_query(self) -> PerQuery<Self> {
+                PerQuery { per_query: self }
+            }
+
+            with_nan!(nan);
+            with_fill!();
+        }
+
+        impl sealed::Retrieval for $name {
+            fn values(&self, documents: &List) -> Vec<(i64, Option<f64>)> {
+                each_query(documents, self.top_k, self.fill, |$query| $value)
+            }
+        }
+
+        impl Measure for $name {
+            const NAME: &str = stringify!($name);
+            type Statistic = sealed::Documents;
+            type Value = Option<f64>;
+
+            fn check(&self) -> Result<()> {
+                ensure!(self.top_k != Some(0), Config, "k is 0; give at least 1");
+                Ok(())
+            }
+
+            fn statistic(&self) -> sealed::Documents {
+                sealed::Documents(self.nan)
+            }
+
+            fn value(&self, documents: &List) -> Option<f64> {
+                let queries = sealed::Retrieval::values(self, documents);
+                mean(queries.into_iter().map(|(_, value)| value), self.fill)
+            }
+        }
+    )+};
+}
+
+retrieval! {
+    /// The mean reciprocal rank of the first relevant document, which is 0 if it is beyond `k`.
+    ///
+    /// ```
+    /// # use reburn_metrics::prelude::*;
+    /// let batch = ([0.9, 0.1, 0.8, 0.3], [1, 0, 0, 1], [7, 7, 8, 8]);
+    /// assert_eq!(RetrievalMrr::new().evaluate(batch), Ok(Some(0.75)));
+    /// ```
+    RetrievalMrr: |query| query.hits().next().map_or(0.0, f64::recip);
+
+    /// The mean average precision: the precision at each relevant document within `k`, averaged
+    /// over those documents, and 0 if there is none.
+    ///
+    /// ```
+    /// # use reburn_metrics::prelude::*;
+    /// let batch = ([4.0, 3.0, 2.0, 1.0], [1, 0, 0, 1], [0; 4]);
+    /// assert_eq!(RetrievalMap::new().evaluate(batch), Ok(Some(0.75)));
+    /// ```
+    RetrievalMap: |query| {
+        let precisions = query.hits().zip(1..).map(|(rank, found)| Some(f64::from(found) / rank));
+        mean(precisions, None).unwrap_or(0.0)
+    };
+
+    /// The normalised discounted cumulative gain. A document's gain is its relevance.
+    ///
+    /// ```
+    /// # use reburn_metrics::prelude::*;
+    /// let batch = ([0.9, 0.1], [1, 4], [0, 0]);
+    /// assert_eq!(RetrievalNdcg::new().with_top_k(1).evaluate(batch), Ok(Some(0.25)));
+    /// ```
+    RetrievalNdcg: |query| {
+        let mut ideal = query.grades.to_vec();
+        ideal.sort_unstable_by(|a, b| b.total_cmp(a));
+        query.gain() / Query { grades: &ideal, k: query.k }.gain()
+    };
+
+    /// The share of the `k` places that hold a relevant document, even if there are fewer documents.
+    ///
+    /// ```
+    /// # use reburn_metrics::prelude::*;
+    /// let batch = ([3.0, 2.0, 1.0], [1, 0, 1], [0; 3]);
+    /// assert_eq!(RetrievalPrecision::new().with_top_k(2).evaluate(batch), Ok(Some(0.5)));
+    /// ```
+    RetrievalPrecision: |query| query.hits().count() as f64 / query.k as f64;
+
+    /// The share of the relevant documents that are within `k`.
+    ///
+    /// ```
+    /// # use reburn_metrics::prelude::*;
+    /// let batch = ([3.0, 2.0, 1.0], [1, 0, 1], [0; 3]);
+    /// assert_eq!(RetrievalRecall::new().with_top_k(1).evaluate(batch), Ok(Some(0.5)));
+    /// ```
+    RetrievalRecall: |query| query.hits().count() as f64 / query.relevant() as f64;
+
+    /// The share of queries with a relevant document within `k`.
+    ///
+    /// ```
+    /// # use reburn_metrics::prelude::*;
+    /// let batch = ([0.9, 0.1, 0.8, 0.3], [1, 0, 0, 1], [7, 7, 8, 8]);
+    /// let hit_rate = RetrievalHitRate::new().with_top_k(1);
+    /// assert_eq!(hit_rate.evaluate(batch), Ok(Some(0.5)));
+    /// assert_eq!(hit_rate.per_query().evaluate(batch), Ok(vec![(7, Some(1.0)), (8, Some(0.0))]));
+    /// ```
+    RetrievalHitRate: |query| query.hits().next().is_some().into();
+}
+
+/// Each query's id and value, by ascending id. A retrieval metric's `per_query` makes it.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct PerQuery<M> {
+    per_query: M,
+}
+
+impl<M: sealed::Retrieval> Measure for PerQuery<M> {
+    const NAME: &str = M::NAME;
+    type Statistic = sealed::Documents;
+    type Value = Vec<(i64, Option<f64>)>;
+
+    fn check(&self) -> Result<()> {
+        self.per_query.check()
+    }
+
+    fn statistic(&self) -> sealed::Documents {
+        self.per_query.statistic()
+    }
+
+    fn value(&self, documents: &List) -> Self::Value {
+        self.per_query.values(documents)
+    }
+}
+
+/// The relevance of one query's documents, best-scored first.
+struct Query<'a> {
+    grades: &'a [f64],
+    k: usize,
+}
+
+impl Query<'_> {
+    /// The grades within `k`, each with its rank from 1.
+    fn top(&self) -> impl Iterator<Item = (f64, f64)> {
+        self.grades.iter().take(self.k).enumerate().map(|(at, &grade)| (at as f64 + 1.0, grade))
+    }
+
+    /// The ranks of the relevant documents within `k`.
+    fn hits(&self) -> impl Iterator<Item = f64> {
+        self.top().filter(|&(_, grade)| grade > 0.0).map(|(rank, _)| rank)
+    }
+
+    fn relevant(&self) -> usize {
+        self.grades.iter().filter(|&&grade| grade > 0.0).count()
+    }
+
+    fn gain(&self) -> f64 {
+        self.top().map(|(rank, grade)| grade / (rank + 1.0).log2()).sum()
+    }
+}
+
+fn each_query(
+    documents: &List,
+    top_k: Option<usize>,
+    fill: Option<f64>,
+    value: fn(&Query) -> f64,
+) -> Vec<(i64, Option<f64>)> {
+    let mut documents: Vec<[f64; 3]> = documents.as_chunks().0.to_vec();
+    documents.sort_unstable_by(|[query, score, grade], other| {
+        query.total_cmp(&other[0]).then(other[1].total_cmp(score)).then(grade.total_cmp(&other[2]))
+    });
+    let evaluate = |documents: &[[f64; 3]]| {
+        let grades: Vec<f64> = documents.iter().map(|document| document[2]).collect();
+        let query = Query { grades: &grades, k: top_k.unwrap_or(grades.len()) };
+        let value = (query.relevant() > 0).then(|| value(&query)).and_then(defined);
+        (documents[0][0] as i64, value.or(fill))
+    };
+    documents.chunk_by(|a, b| a[0] == b[0]).map(evaluate).collect()
+}
+
+mod sealed {
+    use super::{List, Measure, NanPolicy};
+
+    pub trait Retrieval: Measure<Statistic = Documents> {
+        fn values(&self, documents: &List) -> Vec<(i64, Option<f64>)>;
+    }
+
+    /// Every document's query, score and relevance.
+    #[derive(Clone, PartialEq)]
+    pub struct Documents(pub(super) NanPolicy);
+}
+
+impl Statistic for sealed::Documents {
+    type Input = Ranked;
+    type State = List;
+
+    const INDEPENDENT_ROWS: bool = false;
+
+    fn screen(&self, screen: &mut Screen) -> Result<()> {
+        screen.nan(self.0)?;
+        let remedy = "a grade must be finite and not negative";
+        screen.require(1, |grade| (0.0..f64::INFINITY).contains(&grade), remedy)?;
+        screen.require_ids(2)
+    }
+
+    fn fold(&self, documents: &mut List, rows: &Rows) {
+        // Adding zero turns -0 into 0, which sorts beside its equals.
+        rows.iter()
+            .for_each(|row| documents.extend(&[2, 0, 1].map(|column| row.value(column) + 0.0)));
+    }
+}
