@@ -1,1 +1,7 @@
 //! Meta-learning for burn on reusable inner learners.
+
+mod batch;
+mod error;
+
+pub use batch::{Examples, Task, Tasks};
+pub use error::Error;
