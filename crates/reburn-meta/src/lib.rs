@@ -2,6 +2,7 @@
 
 mod batch;
 mod error;
+pub mod tasks;
 
 pub use batch::{Examples, Task, Tasks};
 pub use error::Error;

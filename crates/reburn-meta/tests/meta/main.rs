@@ -1,0 +1,4 @@
+//! Tests of reburn-meta.
+
+mod episodes;
+mod image_folders;
