@@ -1,6 +1,16 @@
 //! What reburn's example programs share: flags, pictures, and the numerical methods that surround
 //! their derivatives. The programs themselves are in `src/bin`.
 
+pub mod burgers;
+mod download;
 mod flags;
+mod host;
+pub mod optimize;
+mod output;
+pub mod picture;
 
+pub use download::fetch_zip;
 pub use flags::{Backend, CommonArgs, ComputeArgs, EngineChoice};
+pub use host::{values, vector};
+use output::write_atomically;
+pub use output::{prepare_folder, progress_bar};

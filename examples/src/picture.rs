@@ -1,0 +1,213 @@
+//! SVG pictures.
+
+use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::Result;
+use plotters::coord::Shift;
+use plotters::coord::ranged1d::ValueFormatter;
+use plotters::prelude::*;
+
+const PANEL: (u32, u32) = (440, 340);
+const FONT: &str = "sans-serif";
+
+/// Okabe and Ito's colours, which colour-blind readers can tell apart.
+const COLOURS: [RGBColor; 5] = [
+    RGBColor(0, 114, 178),
+    RGBColor(213, 94, 0),
+    RGBColor(0, 158, 115),
+    RGBColor(204, 121, 167),
+    RGBColor(230, 159, 0),
+];
+
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+
+/// How a series is drawn.
+#[derive(Clone, Copy, Debug)]
+pub enum Mark {
+    /// A solid line.
+    Line,
+    /// A dashed line.
+    Dashes,
+    /// A dot at each point.
+    Dots,
+    /// A broad grey line, for the truth that the other series aim at.
+    Truth,
+}
+
+/// One chart of a picture.
+#[derive(Clone, Debug, Default)]
+pub struct Panel {
+    title: String,
+    axes: [&'static str; 2],
+    logarithmic: bool,
+    series: Vec<Series>,
+    cells: Vec<([(f64, f64); 2], RGBColor)>,
+}
+
+#[derive(Clone, Debug)]
+struct Series {
+    label: String,
+    mark: Mark,
+    points: Vec<(f64, f64)>,
+}
+
+impl Panel {
+    /// An empty chart with the names of its axes.
+    pub fn new(title: impl Into<String>, x: &'static str, y: &'static str) -> Self {
+        Self { title: title.into(), axes: [x, y], ..Self::default() }
+    }
+
+    /// Makes the y axis logarithmic. Points that are not above zero are left out.
+    pub fn logarithmic(self) -> Self {
+        Self { logarithmic: true, ..self }
+    }
+
+    /// Adds a series. An empty label stays out of the legend.
+    pub fn series(mut self, label: impl Into<String>, mark: Mark, x: &[f64], y: &[f64]) -> Self {
+        let points = x.iter().copied().zip(y.iter().copied()).collect();
+        self.series.push(Series { label: label.into(), mark, points });
+        self
+    }
+
+    /// Adds a series whose x counts from 0.
+    pub fn sequence(self, label: impl Into<String>, mark: Mark, y: &[f64]) -> Self {
+        self.series(label, mark, &(0..y.len()).map(|i| i as f64).collect::<Vec<_>>(), y)
+    }
+
+    /// Fills a rectangle with a grid of colours, from blue at −1 through white to red at 1.
+    /// `columns` run from left to right, each from bottom to top.
+    pub fn field(mut self, x: Range<f64>, y: Range<f64>, columns: &[&[f64]]) -> Self {
+        let edge = |axis: &Range<f64>, i: usize, of: usize| {
+            axis.start + (axis.end - axis.start) * i as f64 / of as f64
+        };
+        for (i, column) in columns.iter().enumerate() {
+            // Cells of one shade become one rectangle, which keeps the file small.
+            let mut j = 0;
+            for run in column.chunk_by(|a, b| shade(*a) == shade(*b)) {
+                let corner = |i, j| (edge(&x, i, columns.len()), edge(&y, j, column.len()));
+                self.cells.push(([corner(i, j), corner(i + 1, j + run.len())], shade(run[0])));
+                j += run.len();
+            }
+        }
+        self
+    }
+
+    fn shows(&self, &(x, y): &(f64, f64)) -> bool {
+        x.is_finite() && y.is_finite() && (y > 0.0 || !self.logarithmic)
+    }
+
+    fn draw(&self, area: &Area) -> Result<()> {
+        let corners = self.cells.iter().flat_map(|(corners, _)| corners);
+        let points = self.series.iter().flat_map(|series| &series.points).chain(corners);
+        let (xs, ys): (Vec<_>, Vec<_>) = points.filter(|point| self.shows(point)).copied().unzip();
+        // The room above the series is for the legend.
+        let room = if self.cells.is_empty() { [0.05, 0.3] } else { [0.0, 0.0] };
+        let x = span(xs, [0.0, 0.0]);
+
+        let mut builder = ChartBuilder::on(area);
+        builder.caption(&self.title, (FONT, 18)).margin(12);
+        builder.x_label_area_size(36).y_label_area_size(52);
+        if self.logarithmic {
+            let y = span(ys.iter().map(|y| y.ln()).collect(), room);
+            let chart = builder.build_cartesian_2d(x, (y.start.exp()..y.end.exp()).log_scale())?;
+            self.fill(chart, |y| format!("{y:.0e}"))
+        } else {
+            self.fill(builder.build_cartesian_2d(x, span(ys, room))?, tick)
+        }
+    }
+
+    fn fill<'a, 'b: 'a, Y: Ranged<ValueType = f64> + ValueFormatter<f64>>(
+        &self,
+        mut chart: ChartContext<
+            'a,
+            SVGBackend<'b>,
+            Cartesian2d<plotters::coord::types::RangedCoordf64, Y>,
+        >,
+        y_tick: fn(&f64) -> String,
+    ) -> Result<()> {
+        let mut mesh = chart.configure_mesh();
+        mesh.x_desc(self.axes[0]).y_desc(self.axes[1]).label_style((FONT, 14));
+        mesh.x_labels(7).y_labels(7).x_label_formatter(&tick).y_label_formatter(&y_tick);
+        mesh.max_light_lines(0).bold_line_style(BLACK.mix(0.08)).draw()?;
+        chart.draw_series(self.cells.iter().map(|(at, c)| Rectangle::new(*at, c.filled())))?;
+
+        let mut colours = COLOURS.iter().cycle();
+        for Series { label, mark, points } in &self.series {
+            let points = points.iter().copied().filter(|point| self.shows(point));
+            let style = match mark {
+                Mark::Truth => RGBColor(200, 200, 200).stroke_width(6),
+                _ => colours.next().unwrap_or(&BLACK).stroke_width(2),
+            };
+            let drawn = match mark {
+                Mark::Line | Mark::Truth => chart.draw_series(LineSeries::new(points, style))?,
+                Mark::Dashes => chart.draw_series(DashedLineSeries::new(points, 6, 4, style))?,
+                Mark::Dots => {
+                    chart.draw_series(points.map(|at| Circle::new(at, 3, style.filled())))?
+                }
+            };
+            match mark {
+                _ if label.is_empty() => drawn,
+                Mark::Dots => drawn
+                    .label(label)
+                    .legend(move |(x, y)| Circle::new((x + 9, y), 3, style.filled())),
+                _ => drawn
+                    .label(label)
+                    .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style)),
+            };
+        }
+        if self.series.iter().any(|series| !series.label.is_empty()) {
+            let mut legend = chart.configure_series_labels();
+            legend.position(SeriesLabelPosition::UpperRight).label_font((FONT, 14)).margin(4);
+            legend.background_style(WHITE.mix(0.8)).draw()?;
+        }
+        Ok(())
+    }
+}
+
+/// Draws panels in rows of three into an SVG file, and says where it is.
+///
+/// # Errors
+///
+/// If the file cannot be written.
+pub fn save(path: &Path, panels: &[Panel]) -> Result<()> {
+    let (rows, columns) = (panels.len().div_ceil(3).max(1), panels.len().clamp(1, 3));
+    let mut svg = String::new();
+    {
+        let size = (PANEL.0 * columns as u32, PANEL.1 * rows as u32);
+        let page = SVGBackend::with_string(&mut svg, size).into_drawing_area();
+        page.fill(&WHITE)?;
+        for (panel, area) in panels.iter().zip(page.split_evenly((rows, columns))) {
+            panel.draw(&area)?;
+        }
+        page.present()?;
+    }
+    crate::write_atomically(path, |file| Ok(file.write_all(svg.as_bytes())?))?;
+    println!("Drew {}", path.display());
+    Ok(())
+}
+
+/// The range of the values, with `room` shares of it added below and above. Never empty.
+fn span(values: Vec<f64>, room: [f64; 2]) -> Range<f64> {
+    let low = values.iter().copied().reduce(f64::min).unwrap_or(0.0);
+    let high = values.iter().copied().fold(low, f64::max);
+    let width = high - low;
+    if width <= 1e-9 * low.abs().max(1.0) {
+        let half = 0.5 * low.abs().max(1.0);
+        return low - half..high + half;
+    }
+    low - room[0] * width..high + room[1] * width
+}
+
+fn tick(value: &f64) -> String {
+    // Adding zero turns −0 into 0.
+    format!("{}", (value * 1e6).round() / 1e6 + 0.0)
+}
+
+fn shade(value: f64) -> RGBColor {
+    let strength = (value.abs().min(1.0) * 24.0).round() / 24.0;
+    let full = if value < 0.0 { [33.0, 102.0, 172.0] } else { [178.0, 24.0, 43.0] };
+    let [red, green, blue] = full.map(|full: f64| (255.0 + strength * (full - 255.0)) as u8);
+    RGBColor(red, green, blue)
+}
