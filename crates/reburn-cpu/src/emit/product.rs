@@ -1,0 +1,105 @@
+//! Cuts a matrix product into pieces that suit the registers and the caches.
+
+use super::Emitter;
+use super::steps::nest_bytes;
+use crate::ir::Write;
+use crate::kernels::matrix::{self, PANEL_BYTES, Piece, Product, Table};
+use crate::step::Step;
+use crate::threads::part;
+use crate::view::{Dims, Nest, View, offsets};
+
+/// The part of `a` that a band of pieces shares, which should stay in the second-level cache.
+const BAND_BYTES: usize = 256 << 10;
+
+/// The two walks whose offsets a table pairs. The second may be longer.
+pub type Pattern = [Dims; 2];
+
+impl Emitter<'_> {
+    pub(super) fn product(&mut self, views: [&View; 3], write: Write) -> Step {
+        let ([_, b, c], level) = (views, self.options.level());
+        let (elem, last) = (self.elem(c), c.dims.len() - 1);
+        let axes = |of_b: Option<bool>, of_c: bool| {
+            let has = move |&axis: &usize| {
+                of_b.is_none_or(|of_b| of_b == (b.dims[axis].stride != 0))
+                    && of_c == (c.dims[axis].stride != 0)
+            };
+            Nest::of(views, (0..last).filter(has))
+        };
+        let (batch, rows, terms) =
+            (axes(Some(true), true), axes(Some(false), true), axes(None, false));
+        let (height, width, lanes) = (rows.count(), c.dims[last].len, level.bytes() / elem.size());
+
+        // Six rows of two vectors load least of `b`, but an odd vector joins a panel of three.
+        let (vectors, most) = (width.div_ceil(lanes), matrix::max_vectors(level));
+        let panels =
+            if most == 3 && height > 4 { (vectors / 2).max(1) } else { vectors.div_ceil(most) };
+        let widest = vectors.div_ceil(panels);
+        let depth =
+            terms.count().div_ceil(terms.count().div_ceil(PANEL_BYTES / (widest * level.bytes())));
+        let band_rows = (BAND_BYTES / (depth * elem.size())).clamp(48, 960);
+        let threads = match write {
+            Write::Overlap => 1,
+            _ => self.options.threads_for(c.count() / (2 * lanes)),
+        };
+        let for_threads =
+            (2 * threads - 1).div_ceil(batch.count() * panels).min(height.div_ceil(12));
+        let bands = height.div_ceil(band_rows).max(for_threads);
+
+        let mut pieces = Vec::with_capacity(bands * panels);
+        for band in (0..bands).map(|band| part(height, bands, band)) {
+            for panel in (0..panels).map(|panel| part(vectors, panels, panel)) {
+                let tiles = band.len().div_ceil(matrix::max_rows(level, panel.len()));
+                let (short, tall) = (band.len() / tiles, band.len() % tiles);
+                pieces.push(Piece {
+                    first_row: band.start,
+                    first_column: panel.start * lanes,
+                    width: width.min(panel.end * lanes) - panel.start * lanes,
+                    tiles: [(short + 1, tall), (short, tiles - tall)],
+                });
+            }
+        }
+        // A panel whose terms lie far apart fills few sets of the cache, so it is worth packing
+        // if many rows use it. A narrow one must be, to be read in whole vectors.
+        let spread =
+            terms.0.last().map_or(0, |(_, strides)| strides[1].unsigned_abs()) * elem.size();
+        let crowded = spread > widest * level.bytes() && depth * spread > PANEL_BYTES;
+        let packed = (width < lanes
+            || (crowded && (height > 48 || (height > 6 && spread >= 1024))))
+            .then(|| {
+                let panel =
+                    [(terms.count().div_ceil(depth), 0), (depth, (widest * lanes) as isize)];
+                self.table([
+                    terms.dims(0),
+                    panel
+                        .into_iter()
+                        .map(|(len, stride)| crate::view::Dim::new(len, stride))
+                        .collect(),
+                ])
+            });
+        let product = Product {
+            starts: views.map(|view| self.address(view)),
+            batch,
+            rows: self.table([rows.dims(0), rows.dims(2)]),
+            terms: self.table([terms.dims(0), terms.dims(1)]),
+            packed,
+            depth,
+            pieces: pieces.into(),
+            pieces_per_band: panels,
+            add: write != Write::Set,
+            kernel: matrix::kernel(level, elem),
+            threads,
+        };
+        let extra = size_of_val(&*product.pieces) + nest_bytes(c);
+        Step::Product(self.boxed(product, extra))
+    }
+
+    fn table(&mut self, pattern: Pattern) -> Table {
+        let build = |[first, second]: &Pattern| {
+            let table: Table =
+                offsets(first).into_iter().zip(offsets(second)).map(Into::into).collect();
+            self.code.bytes += size_of_val(&*table) + 2 * size_of::<usize>();
+            table
+        };
+        self.offsets.entry(pattern).or_insert_with_key(build).clone()
+    }
+}

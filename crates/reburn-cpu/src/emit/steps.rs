@@ -1,0 +1,143 @@
+//! The steps of the instructions that are not fused.
+
+use reburn_graph::Type;
+
+use super::Emitter;
+use super::arena::Arena;
+use crate::ir::{self, Block, Other};
+use crate::kernels::index::Index;
+use crate::kernels::lines::Lines;
+use crate::kernels::transpose::{self, Transpose};
+use crate::step::{self, Address, Callback, Carry, Cursor, Line, Repeat, Step, Tiles};
+use crate::view::{Nest, View};
+
+/// An upper bound of the heap that a nest of this view's axes holds.
+pub fn nest_bytes(view: &View) -> usize {
+    64 * view.dims.len()
+}
+
+impl Emitter<'_> {
+    pub(super) fn other(&mut self, other: &Other) -> Step {
+        match other {
+            Other::Product { a, b, c, write } => self.product([a, b, c], *write),
+            Other::Iota(out) => Step::Iota(self.address(out), out.count()),
+            Other::Transpose { from, to } => {
+                let rank = from.dims.len();
+                let copy = Transpose {
+                    from: self.address(from),
+                    to: self.address(to),
+                    outer: Nest::of([from, to], 0..rank - 2),
+                    lens: [from.dims[rank - 2].len, from.dims[rank - 1].len],
+                    from_stride: from.dims[rank - 2].stride,
+                    to_stride: to.dims[rank - 1].stride,
+                    kernel: transpose::kernel(self.options.level(), self.elem(to)),
+                    threads: self.options.threads_for(to.count()),
+                };
+                Step::Transpose(self.boxed(copy, nest_bytes(to)))
+            }
+            Other::Lines { op, x, out } => {
+                let last = x.dims.len() - 1;
+                let mut outer = Nest::of([x, out], 0..last);
+                let lines = Lines {
+                    op: *op,
+                    elem: self.elem(x),
+                    x: self.address(x),
+                    out: self.address(out),
+                    across: outer.pop(),
+                    outer,
+                    line: (x.dims[last], out.dims[last].stride),
+                };
+                Step::Lines(self.boxed(lines, nest_bytes(x)))
+            }
+            Other::Index { table, axis, indices, values, scatter } => {
+                let views = [table, indices, values];
+                let mut outer = Nest::of(views, 0..values.dims.len());
+                let (elem, starts) = (self.elem(values), views.map(|view| self.address(view)));
+                let index = Index {
+                    scatter: *scatter,
+                    elem,
+                    starts,
+                    axis: *axis,
+                    inner: outer.pop(),
+                    outer,
+                };
+                Step::Index(self.boxed(index, nest_bytes(values)))
+            }
+            Other::Callback { slot, args, results } => {
+                let each = size_of::<(Address, Type)>();
+                let extra =
+                    args.iter().chain(results).map(|(view, _)| each + nest_bytes(view)).sum();
+                let callback = Callback {
+                    slot: *slot,
+                    args: args.iter().map(|(view, ty)| (self.address(view), ty.clone())).collect(),
+                    types: results.iter().map(|(_, ty)| ty.clone()).collect(),
+                    results: results.iter().map(|(view, _)| self.address(view)).collect(),
+                };
+                Step::Callback(self.boxed(callback, extra))
+            }
+            Other::Cond { predicate, branches } => Step::Cond(
+                self.address(predicate),
+                branches.each_ref().map(|block| self.nested(block)),
+            ),
+            Other::Repeat { trips, condition, cursors, carries, body } => {
+                let repeat = Repeat {
+                    trips: *trips,
+                    cursors: self.cursors(cursors),
+                    carries: carries.iter().map(|carry| self.carry(carry)).collect(),
+                    condition: condition
+                        .as_ref()
+                        .map(|(test, holds)| (self.nested(test), self.address(holds))),
+                    body: self.nested(body),
+                };
+                Step::Repeat(self.boxed(repeat, carries.len() * size_of::<Carry>()))
+            }
+            Other::Tiles { count, lanes, cursors, body, rest } => {
+                self.tiles(*count, *lanes, cursors, [body, rest])
+            }
+        }
+    }
+
+    fn tiles(
+        &mut self,
+        count: usize,
+        lanes: usize,
+        cursors: &[ir::Cursor],
+        blocks: [&Block; 2],
+    ) -> Step {
+        let (cursors, options) = (self.cursors(cursors), self.options);
+        let outer = std::mem::replace(&mut self.arena, (step::LANE_ARENA, Arena::default()));
+        self.options = options.with_threads(1);
+        let [body, rest] = blocks.map(|block| self.nested(block));
+        self.options = options;
+        let lines = std::mem::replace(&mut self.arena, outer).1.peak.max(1);
+        let start = self.take(lanes * lines);
+        self.arena.1.release(start.offset as usize / size_of::<Line>(), lanes * lines);
+        let lane_step = (lines * size_of::<Line>()) as isize;
+        let arena = Cursor { slot: step::LANE_ARENA, start, step: 0, lane_step };
+        Step::Tiles(
+            self.boxed(
+                Tiles { count, lanes, cursors, arena, slots: self.code.slots, body, rest },
+                0,
+            ),
+        )
+    }
+
+    fn cursors(&mut self, cursors: &[ir::Cursor]) -> Box<[Cursor]> {
+        self.code.bytes += cursors.len() * size_of::<Cursor>();
+        let cursor = |ir::Cursor { buffer, base, step, lane_step }: &ir::Cursor| {
+            let size = self.elem(base).size() as isize;
+            let (slot, start) = (self.start(*buffer).slot, self.address(base));
+            Cursor { slot, start, step: step * size, lane_step: lane_step * size }
+        };
+        cursors.iter().map(cursor).collect()
+    }
+
+    fn carry(&mut self, carry: &ir::Carry) -> Carry {
+        let home = &self.buffers[carry.homes[0]];
+        Carry {
+            bytes: home.count * home.elem.size(),
+            homes: carry.homes.map(|buffer| self.start(buffer)),
+            slots: carry.cursors.map(|buffer| self.start(buffer).slot),
+        }
+    }
+}

@@ -1,0 +1,301 @@
+//! Instructions on views of buffers that have no address yet.
+//!
+//! Within a block, every write to a buffer comes before every read of it.
+
+use std::sync::Arc;
+
+use reburn_graph::{Array, Binary, Compare, DType, Extreme, Reduction, Scalar, Type, Unary};
+
+use crate::view::View;
+
+/// How elements are stored. Every integer type is widened, as in [`Array`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Elem {
+    F32,
+    F64,
+    Int,
+    Bool,
+}
+
+impl Elem {
+    pub fn of(dtype: DType) -> Self {
+        match dtype {
+            DType::Bool => Self::Bool,
+            DType::F64 => Self::F64,
+            _ if dtype.is_float() => Self::F32,
+            _ => Self::Int,
+        }
+    }
+
+    pub fn size(self) -> usize {
+        match self {
+            Self::Bool => 1,
+            Self::F32 => 4,
+            Self::F64 | Self::Int => 8,
+        }
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BufferId(u32);
+
+impl BufferId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Debug)]
+pub struct Buffer {
+    pub elem: Elem,
+    pub count: usize,
+    pub home: Home,
+    /// How many blocks enclose the one that owns it.
+    pub depth: usize,
+}
+
+/// Where a buffer's elements are.
+#[derive(Debug)]
+pub enum Home {
+    Arena,
+    Input(usize),
+    Output(usize),
+    Table(Arc<Array>),
+    Scalar(Scalar),
+    /// Wherever the enclosing loop points it.
+    Cursor,
+}
+
+#[derive(Debug, Default)]
+pub struct Buffers(Vec<Buffer>);
+
+impl Buffers {
+    pub fn push(&mut self, buffer: Buffer) -> BufferId {
+        self.0.push(buffer);
+        BufferId(u32::try_from(self.0.len() - 1).expect("a program has fewer than 2³² buffers"))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Buffer> {
+        self.0.iter()
+    }
+
+    /// Whether row-major order visits the view's whole buffer from start to end.
+    pub fn is_whole(&self, view: &View) -> bool {
+        view.offset == 0 && view.count() == self[view.buffer].count && view.is_contiguous()
+    }
+}
+
+impl std::ops::Index<BufferId> for Buffers {
+    type Output = Buffer;
+
+    fn index(&self, id: BufferId) -> &Buffer {
+        &self.0[id.index()]
+    }
+}
+
+impl std::ops::IndexMut<BufferId> for Buffers {
+    fn index_mut(&mut self, id: BufferId) -> &mut Buffer {
+        &mut self.0[id.index()]
+    }
+}
+
+/// A function of the elements at one position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Func {
+    Copy,
+    Unary(Unary),
+    Binary(Binary),
+    Compare(Compare),
+    Select,
+    /// `(a, b, x, y)`: `x` where `a` and `b` compare so and `y` elsewhere, with no mask in memory.
+    Choose(Compare),
+    /// To the result's kind of element.
+    Cast,
+    /// An integer cut down to the range of this type.
+    Wrap(DType),
+}
+
+/// What happens to the elements that an instruction's result already holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Write {
+    Set,
+    /// The result's view repeats elements along its axes of stride zero only.
+    Reduce(Reduction),
+    /// Adds to a view whose windows may overlap anywhere.
+    Overlap,
+}
+
+/// An elementwise instruction. Each view is a walk of the same number of elements.
+#[derive(Debug)]
+pub struct Map {
+    pub func: Func,
+    pub args: Vec<View>,
+    pub out: View,
+    pub write: Write,
+}
+
+/// An operation on each line along one axis.
+#[derive(Clone, Copy, Debug)]
+pub enum LineOp {
+    ArgExtreme(Extreme),
+    ArgSort { descending: bool },
+    CumSum,
+}
+
+/// A buffer that a loop moves through another.
+#[derive(Debug)]
+pub struct Cursor {
+    pub buffer: BufferId,
+    /// Where it starts.
+    pub base: View,
+    /// The elements that it moves for each trip or tile.
+    pub step: isize,
+    /// The elements that it moves for each thread.
+    pub lane_step: isize,
+}
+
+/// Two buffers that trade places after each trip. The first has the first and the last value.
+#[derive(Debug)]
+pub struct Carry {
+    pub homes: [BufferId; 2],
+    /// The cursors through which the body reads and writes them.
+    pub cursors: [BufferId; 2],
+}
+
+pub type Block = Vec<Instr>;
+
+#[derive(Debug)]
+pub enum Instr {
+    Map(Map),
+    Other(Box<Other>),
+}
+
+/// The instructions that are never fused.
+#[derive(Debug)]
+pub enum Other {
+    /// A copy between views whose last two axes have strides `(_, 1)` and `(1, _)`.
+    Transpose {
+        from: View,
+        to: View,
+    },
+    /// `c = a · b` on views of one shape, summed where `c` has stride zero. Along the last axis
+    /// `a` repeats, and `b` and `c` are contiguous.
+    Product {
+        a: View,
+        b: View,
+        c: View,
+        write: Write,
+    },
+    /// Counts from zero through a whole buffer.
+    Iota(View),
+    /// The line is the last axis. The others are shared.
+    Lines {
+        op: LineOp,
+        x: View,
+        out: View,
+    },
+    /// Reads `table` at `indices`, or with a reduction combines `values` into it. The views have
+    /// one shape, and an index moves along `axis` from the element that `table` shows.
+    Index {
+        table: View,
+        axis: crate::view::Dim,
+        indices: View,
+        values: View,
+        scatter: Option<Reduction>,
+    },
+    Callback {
+        slot: usize,
+        args: Vec<(View, Type)>,
+        results: Vec<(View, Type)>,
+    },
+    Cond {
+        predicate: View,
+        branches: [Block; 2],
+    },
+    /// `trips` runs of `body`, or with a condition as many as it allows.
+    Repeat {
+        trips: usize,
+        condition: Option<(Block, View)>,
+        cursors: Vec<Cursor>,
+        carries: Vec<Carry>,
+        body: Block,
+    },
+    /// `count` runs of `body` and then one of `rest`, spread over `lanes` threads.
+    Tiles {
+        count: usize,
+        lanes: usize,
+        cursors: Vec<Cursor>,
+        body: Block,
+        rest: Block,
+    },
+}
+
+impl Instr {
+    /// The buffer that the instruction exists to write, if it has no other effect.
+    pub fn result(&self) -> Option<BufferId> {
+        match self {
+            Self::Map(map) => Some(map.out.buffer),
+            Self::Other(other) => match &**other {
+                Other::Transpose { to: out, .. }
+                | Other::Product { c: out, .. }
+                | Other::Iota(out)
+                | Other::Lines { out, .. } => Some(out.buffer),
+                _ => None,
+            },
+        }
+    }
+
+    /// Visits each other buffer that it touches, outside its blocks.
+    pub fn operands(&self, visit: &mut dyn FnMut(BufferId)) {
+        let other = match self {
+            Self::Map(map) => return map.args.iter().for_each(|arg| visit(arg.buffer)),
+            Self::Other(other) => &**other,
+        };
+        let mut views = |views: &[&View]| views.iter().for_each(|view| visit(view.buffer));
+        match other {
+            Other::Iota(_) => {}
+            Other::Transpose { from: x, .. }
+            | Other::Lines { x, .. }
+            | Other::Cond { predicate: x, .. } => views(&[x]),
+            Other::Product { a, b, .. } => views(&[a, b]),
+            Other::Index { table, indices, values, .. } => views(&[table, indices, values]),
+            Other::Callback { args, results, .. } => {
+                args.iter().chain(results).for_each(|(view, _)| views(&[view]));
+            }
+            Other::Tiles { cursors, .. } => cursors.iter().for_each(|at| views(&[&at.base])),
+            Other::Repeat { condition, cursors, carries, .. } => {
+                condition.iter().for_each(|(_, predicate)| views(&[predicate]));
+                cursors.iter().for_each(|at| views(&[&at.base]));
+                carries.iter().flat_map(|carry| carry.homes).for_each(visit);
+            }
+        }
+    }
+
+    /// The blocks that it holds.
+    pub fn blocks(&self) -> Vec<&Block> {
+        let Self::Other(other) = self else { return vec![] };
+        match &**other {
+            Other::Cond { branches, .. } => branches.iter().collect(),
+            Other::Repeat { condition, body, .. } => {
+                condition.iter().map(|(block, _)| block).chain([body]).collect()
+            }
+            Other::Tiles { body, rest, .. } => vec![body, rest],
+            _ => vec![],
+        }
+    }
+
+    /// Visits every buffer that it touches, in its blocks too.
+    pub fn accesses(&self, visit: &mut dyn FnMut(BufferId)) {
+        self.result().into_iter().for_each(&mut *visit);
+        self.operands(visit);
+        self.blocks().into_iter().flatten().for_each(|instr| instr.accesses(visit));
+    }
+}

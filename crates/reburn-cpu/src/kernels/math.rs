@@ -1,0 +1,170 @@
+//! Transcendental functions of vectors: a range reduction, and then a Taylor series.
+//!
+//! All keep NaN and infinity. `tests/engine/accuracy.rs` holds them to their error bounds.
+
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+
+use super::simd::Vector;
+
+/// The value for `f32` or the one for `f64`.
+#[inline(always)]
+fn either<V: Vector>(single: f64, double: f64) -> V {
+    V::of(if V::SINGLE { single } else { double })
+}
+
+/// ln 2 in two parts, of which the first gives an exact product with any exponent.
+#[inline(always)]
+fn ln_2<V: Vector>() -> (V, V) {
+    let high = either(0.693_359_375, 0.693_147_180_369_123_8);
+    (high, either(-2.121_944_400_546_905_7e-4, 1.908_214_929_270_587_7e-10))
+}
+
+/// The nearest whole number, for small arguments: adding 1.5 × 2^(fraction bits) rounds.
+#[inline(always)]
+fn round<V: Vector>(x: V) -> V {
+    let shift = either::<V>(12_582_912.0, 6_755_399_441_055_744.0);
+    (x + shift) - shift
+}
+
+/// 2³², which moves a whole number between the words of an `f64`.
+const WORD: f64 = 4_294_967_296.0;
+/// 2²³ and 2⁵²: the floats whose last bit is worth one.
+const UNIT_ULP: (f64, f64) = (8_388_608.0, 4_503_599_627_370_496.0);
+
+/// 2ⁿ for a whole `n` in the normal range: `n` plus the bias, shifted into the exponent's place.
+#[inline(always)]
+fn two_to<V: Vector>(n: V) -> V {
+    if V::SINGLE {
+        (n + V::of(UNIT_ULP.0 + 127.0)).shift_left(23)
+    } else {
+        n.mul_add(V::of(WORD), V::of(UNIT_ULP.1 + 1023.0 * WORD)).shift_left(20)
+    }
+}
+
+/// The polynomial with these coefficients, constant first, cut to the terms that the type needs.
+#[inline(always)]
+fn series<V: Vector, const N: usize>(x: V, coefficients: [f64; N], single_terms: usize) -> V {
+    let mut term = if V::SINGLE { single_terms } else { N } - 1;
+    let mut sum = V::of(coefficients[term]);
+    while term > 0 {
+        term -= 1;
+        sum = sum.mul_add(x, V::of(coefficients[term]));
+    }
+    sum
+}
+
+/// `(n, q)` such that eˣ = 2ⁿ (1 + q).
+#[inline(always)]
+fn exp_parts<V: Vector>(x: V) -> (V, V) {
+    const INVERSE_FACTORIALS: [f64; 12] = {
+        let (mut terms, mut factorial, mut k) = ([0.0; 12], 1.0, 0);
+        while k < 12 {
+            factorial *= (k + 2) as f64;
+            terms[k] = 1.0 / factorial;
+            k += 1;
+        }
+        terms
+    };
+    let (n, (high, low)) = (round(x * V::of(LOG2_E)), ln_2::<V>());
+    let r = n.mul_add(low.neg(), n.mul_add(high.neg(), x));
+    (n, (r * r).mul_add(series(r, INVERSE_FACTORIALS, 6), r))
+}
+
+#[inline(always)]
+fn at_most<V: Vector>(x: V, limit: V) -> V {
+    V::select(limit.lt(x), limit, x)
+}
+
+#[inline(always)]
+fn at_least<V: Vector>(x: V, limit: V) -> V {
+    V::select(x.lt(limit), limit, x)
+}
+
+#[inline(always)]
+pub fn exp<V: Vector>(x: V) -> V {
+    let (n, q) = exp_parts(at_least(at_most(x, either(89.0, 710.0)), either(-104.0, -746.0)));
+    // Two factors reach subnormal numbers and infinity, which one can't.
+    let half = round(n * V::of(0.5));
+    (q + V::of(1.0)) * two_to(half) * two_to(n - half)
+}
+
+/// (e²ˣ − 1) / (e²ˣ + 1), with the numerator free of cancellation.
+#[inline(always)]
+pub fn tanh<V: Vector>(x: V) -> V {
+    let size = at_most(x.abs(), V::of(20.0));
+    let (n, q) = exp_parts(size + size);
+    let scale = two_to(n);
+    let grown = scale.mul_add(q, scale - V::of(1.0));
+    (grown / (grown + V::of(2.0))).or(x.and(V::of(-0.0)))
+}
+
+#[inline(always)]
+pub fn sigmoid<V: Vector>(x: V) -> V {
+    let (small, one) = (exp(x.abs().neg()), V::of(1.0));
+    V::select(x.lt(V::of(0.0)), small, one) / (one + small)
+}
+
+#[inline(always)]
+pub fn softplus<V: Vector>(x: V) -> V {
+    at_least(x, V::of(0.0)) + log1p(exp(x.abs().neg()))
+}
+
+/// ln(2ᵉ m) = e ln 2 + 2 atanh((m − 1) / (m + 1)), with `m` within a factor of √2 of one.
+#[inline(always)]
+pub fn log<V: Vector>(x: V) -> V {
+    const ODD_INVERSES: [f64; 10] = {
+        let (mut terms, mut k) = ([0.0; 10], 0);
+        while k < 10 {
+            terms[k] = 2.0 / (2 * k + 3) as f64;
+            k += 1;
+        }
+        terms
+    };
+    let (zero, one, infinity) = (V::of(0.0), V::of(1.0), V::of(f64::INFINITY));
+    let subnormal = x.lt(either(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE));
+    let normal = V::select(subnormal, x * V::of(WORD * WORD), x);
+    let field = normal.and(infinity);
+    let biased = if V::SINGLE {
+        field.shift_right(23).or(V::of(UNIT_ULP.0)) - V::of(UNIT_ULP.0)
+    } else {
+        (field.shift_right(20).or(V::of(UNIT_ULP.1)) - V::of(UNIT_ULP.1)) * V::of(1.0 / WORD)
+    };
+    let m = normal.xor(field).or(V::of(0.5));
+    let low = m.lt(V::of(FRAC_1_SQRT_2));
+    let shifts = V::select(subnormal, V::of(64.0), zero) + V::select(low, one, zero);
+    let e = biased - either(126.0, 1022.0) - shifts;
+    let f = V::select(low, m + m, m) - one;
+    let s = f / (f + V::of(2.0));
+    let (z, (ln_high, ln_low)) = (s * s, ln_2::<V>());
+    let correction = s * (f - z * series(z, ODD_INVERSES, 4));
+    let result = e.mul_add(ln_high, f - (correction - e * ln_low));
+    let edge = V::select(x.eq(zero), infinity.neg(), V::of(f64::NAN));
+    V::select(zero.lt(x), V::select(x.lt(infinity), result, x), edge)
+}
+
+/// The logarithm of the rounded sum, plus the first-order effect of that rounding.
+#[inline(always)]
+pub fn log1p<V: Vector>(x: V) -> V {
+    let one = V::of(1.0);
+    let sum = one + x;
+    let lost = (x - (sum - one)) / sum;
+    V::select(sum.eq(one), x, log(sum) + V::select(lost.eq(lost), lost, V::of(0.0)))
+}
+
+/// The larger, or NaN if either is.
+#[inline(always)]
+pub fn max<V: Vector>(a: V, b: V) -> V {
+    V::select(a.eq(a), V::select(b.le(a), a, b), a)
+}
+
+/// The smaller, or NaN if either is.
+#[inline(always)]
+pub fn min<V: Vector>(a: V, b: V) -> V {
+    V::select(a.eq(a), V::select(a.le(b), a, b), a)
+}
+
+#[inline(always)]
+pub fn sign<V: Vector>(x: V) -> V {
+    let (zero, one) = (V::of(0.0), V::of(1.0));
+    V::select(zero.lt(x), one, V::select(x.lt(zero), one.neg(), x.abs()))
+}

@@ -1,0 +1,250 @@
+//! Matrix products on tables of offsets.
+//!
+//! The rows and the sum may walk memory in any pattern. So a convolution reads its windows where
+//! they are, and its transpose adds into them: no patch matrix is ever written.
+
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::simd::{Isa, Vector, with_vector};
+use crate::Level;
+use crate::ir::Elem;
+use crate::step::{Address, Line, Slots};
+use crate::threads::share_ranges;
+use crate::view::Nest;
+
+/// The room for a packed panel of `b`, which is on the stack.
+pub const PANEL_BYTES: usize = 20 << 10;
+
+/// Pairs of offsets in elements.
+pub type Table = Arc<[[isize; 2]]>;
+
+/// `c[row, j] = Σ a[row, term] b[term, j]` for each position of `batch`, with `j` contiguous.
+pub struct Product {
+    /// `a`, `b` and `c`.
+    pub starts: [Address; 3],
+    pub batch: Nest<3>,
+    /// Offsets in `a` and `c`.
+    pub rows: Table,
+    /// Offsets in `a` and `b`.
+    pub terms: Table,
+    /// If panels of `b` are packed first, offsets in `a` and in the panel.
+    pub packed: Option<Table>,
+    /// How many terms are summed in registers at a time.
+    pub depth: usize,
+    /// The pieces of `c`, in bands that share their rows.
+    pub pieces: Box<[Piece]>,
+    pub pieces_per_band: usize,
+    /// Whether to add to `c`.
+    pub add: bool,
+    pub kernel: Kernel,
+    pub threads: usize,
+}
+
+/// Some rows of one panel of columns.
+pub struct Piece {
+    pub first_row: usize,
+    pub first_column: usize,
+    pub width: usize,
+    /// Two heights of register tile, each with the number of such tiles.
+    pub tiles: [(usize, usize); 2],
+}
+
+/// Computes these pieces, counted through the whole batch.
+type Kernel = unsafe fn(&Product, Slots, Range<usize>);
+
+pub fn kernel(level: Level, elem: Elem) -> Kernel {
+    fn pick<V: Vector>() -> Kernel {
+        pieces::<V>
+    }
+    with_vector!(level, elem, pick())
+}
+
+/// The most vectors across a register tile.
+pub fn max_vectors(level: Level) -> usize {
+    if matches!(level, Level::Avx512 | Level::Neon) { 4 } else { 3 }
+}
+
+/// The most rows in a register tile of so many vectors.
+pub fn max_rows(level: Level, vectors: usize) -> usize {
+    if vectors == 3 && max_vectors(level) == 3 { 4 } else { 6 }
+}
+
+impl Product {
+    pub unsafe fn run(&self, slots: Slots) {
+        let pieces = self.batch.count() * self.pieces.len();
+        // SAFETY: the caller's contract. With threads, no two pieces write one element.
+        let part = |range| unsafe { (self.kernel)(self, slots, range) };
+        if self.threads == 1 { part(0..pieces) } else { share_ranges(self.threads, pieces, &part) }
+    }
+}
+
+/// A column of register tiles.
+struct Column<'a, T> {
+    a: *const T,
+    b: *const T,
+    c: *mut T,
+    rows: &'a [[isize; 2]],
+    terms: &'a [[isize; 2]],
+    width: usize,
+    /// Where the last vector starts in `b`. In `c` it steps back to end with the panel.
+    last: usize,
+    add: bool,
+}
+
+unsafe fn pieces<V: Vector>(product: &Product, slots: Slots, range: Range<usize>) {
+    let mut panel = MaybeUninit::<[Line; PANEL_BYTES / size_of::<Line>()]>::uninit();
+    let panel = panel.as_mut_ptr().cast::<V::Elem>();
+    let (count, per_band) = (product.pieces.len(), product.pieces_per_band);
+    let (mut position, mut first) =
+        if range.start == 0 { (0, 0) } else { (range.start / count, range.start % count) };
+    let mut left = range.len();
+    while left > 0 {
+        let end = if count == per_band { count } else { (first / per_band + 1) * per_band };
+        let band = &product.pieces[first..end.min(first + left)];
+        let offsets = product.batch.at(position);
+        // SAFETY: the caller's contract, and `depth` is such that a panel fits its room.
+        unsafe {
+            let [a, b, c] =
+                [0, 1, 2].map(|i| slots.get::<V::Elem>(product.starts[i]).offset(offsets[i]));
+            let mut done = 0;
+            while done < product.terms.len() {
+                let span = done..product.terms.len().min(done + product.depth);
+                for piece in band {
+                    let (width, vectors) = (piece.width, piece.width.div_ceil(V::LANES));
+                    let mut column = Column {
+                        a,
+                        b: b.add(piece.first_column),
+                        c: c.add(piece.first_column),
+                        rows: &[],
+                        terms: &product.terms[span.clone()],
+                        width,
+                        last: width.saturating_sub(V::LANES),
+                        add: product.add || done > 0,
+                    };
+                    if let Some(packed) = &product.packed {
+                        pack::<V>(&column, &packed[span.clone()], panel);
+                        column = Column {
+                            b: panel,
+                            terms: &packed[span.clone()],
+                            last: (vectors - 1) * V::LANES,
+                            ..column
+                        };
+                    }
+                    let mut row = piece.first_row;
+                    for &(height, tiles) in piece.tiles.iter().filter(|(_, tiles)| *tiles > 0) {
+                        column.rows = &product.rows[row..row + height * tiles];
+                        tile_kernel::<V>(height, vectors)(&column);
+                        row += height * tiles;
+                    }
+                }
+                done = span.end;
+            }
+        }
+        (first, left) = (first + band.len(), left - band.len());
+        if first == count {
+            (position, first) = (position + 1, 0);
+        }
+    }
+}
+
+/// Copies the column's part of `b` to whole vectors, at the offsets in `packed`.
+unsafe fn pack<V: Vector>(column: &Column<V::Elem>, packed: &[[isize; 2]], panel: *mut V::Elem) {
+    V::Isa::run(
+        #[inline(always)]
+        // SAFETY: the caller's contract.
+        move || unsafe {
+            let (whole, width, last) = ((column.width - 1) / V::LANES, column.width, column.last);
+            for (&[_, from], &[_, to]) in column.terms.iter().zip(packed) {
+                let (from, to) = (column.b.offset(from), panel.offset(to));
+                for vector in (0..3).filter(|&vector| vector < whole) {
+                    V::load(from.add(vector * V::LANES)).store(to.add(vector * V::LANES));
+                }
+                let end = if width < V::LANES {
+                    V::load_part(from, width)
+                } else {
+                    V::load(from.add(last))
+                };
+                end.store(to.add(whole * V::LANES));
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn tile_kernel<V: Vector>(height: usize, vectors: usize) -> unsafe fn(&Column<V::Elem>) {
+    macro_rules! heights {
+        ($vectors:literal: $($height:literal)* | $most:literal) => {
+            match height {
+                $($height => tiles::<V, $height, $vectors>,)*
+                _ => tiles::<V, $most, $vectors>,
+            }
+        };
+    }
+    match vectors {
+        1 => heights!(1: 1 2 3 4 5 | 6),
+        2 => heights!(2: 1 2 3 4 5 | 6),
+        _ if const { <V::Isa as pulp::Simd>::REGISTER_COUNT < 32 } => heights!(3: 1 2 3 | 4),
+        3 => heights!(3: 1 2 3 4 5 | 6),
+        _ => heights!(4: 1 2 3 4 5 | 6),
+    }
+}
+
+/// Runs the body for each number below a small constant, unrolled at any optimisation level.
+macro_rules! unrolled {
+    ($index:ident < $count:ident, $body:block) => {
+        unrolled!($index < $count, $body, 0 1 2 3 4 5)
+    };
+    ($index:ident < $count:ident, $body:block, $($value:literal)*) => {{
+        $(if const { $value < $count } {
+            let $index = const { if $value < $count { $value } else { 0 } };
+            $body
+        })*
+    }};
+}
+
+unsafe fn tiles<V: Vector, const ROWS: usize, const VECTORS: usize>(column: &Column<V::Elem>) {
+    V::Isa::run(
+        #[inline(always)]
+        // SAFETY: the caller's contract. A panel narrower than a vector is packed into whole ones.
+        move || unsafe {
+            let &Column { a, b, c, terms, width, last, add, .. } = column;
+            let narrow = VECTORS == 1 && width < V::LANES;
+            let start = |j: usize, last: usize| if j + 1 == VECTORS { last } else { j * V::LANES };
+            for rows in column.rows.as_chunks::<ROWS>().0 {
+                let mut sums = [[V::of(0.0); VECTORS]; ROWS];
+                let mut lefts = [a; ROWS];
+                unrolled!(i < ROWS, { lefts[i] = a.offset(rows[i][0]) });
+                for &[left, right] in terms {
+                    let mut vectors = [V::of(0.0); VECTORS];
+                    unrolled!(j < VECTORS, {
+                        vectors[j] = V::load(b.add(start(j, last)).offset(right))
+                    });
+                    unrolled!(i < ROWS, {
+                        let factor = V::splat(*lefts[i].offset(left));
+                        unrolled!(j < VECTORS, {
+                            sums[i][j] = factor.mul_add(vectors[j], sums[i][j])
+                        });
+                    });
+                }
+                unrolled!(i < ROWS, {
+                    let (to, mut row) = (c.offset(rows[i][1]), sums[i]);
+                    if narrow {
+                        if add { row[0] + V::load_part(to, width) } else { row[0] }
+                            .store_part(to, width);
+                    } else {
+                        // The last two vectors may overlap, so all are read before any is written.
+                        let last = width - V::LANES;
+                        if add {
+                            unrolled!(j < VECTORS, {
+                                row[j] = row[j] + V::load(to.add(start(j, last)))
+                            });
+                        }
+                        unrolled!(j < VECTORS, { row[j].store(to.add(start(j, last))) });
+                    }
+                });
+            }
+        },
+    );
+}

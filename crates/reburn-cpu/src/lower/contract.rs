@@ -1,0 +1,197 @@
+//! Products. The kernel runs vectors along axes that only one factor has, so the choice here is of
+//! those axes, and of whether that factor is rearranged first. They become the result's innermost.
+
+use reburn_graph::{Axes, Binary, Contraction, Reduction, Scalar, Shape};
+
+use super::Lowering;
+use crate::ir::{Func, Other, Write};
+use crate::view::{Dim, Nest, View, collapse, row_major};
+
+/// Two views of one shape, to be multiplied and summed over the axes from `rank` on.
+#[derive(Clone)]
+pub struct Factors {
+    pub views: [View; 2],
+    pub rank: usize,
+}
+
+/// A way to run a product.
+struct Plan {
+    /// The factor that vectors are loaded from.
+    side: usize,
+    /// The axes that they run along, outermost first.
+    run: Axes,
+    /// Estimated cycles.
+    cost: f64,
+}
+
+impl Factors {
+    /// The factor that alone varies along an axis.
+    pub fn holder(&self, axis: usize) -> Option<usize> {
+        match self.views.each_ref().map(|view| view.dims[axis].stride != 0) {
+            [true, false] => Some(0),
+            [false, true] => Some(1),
+            _ => None,
+        }
+    }
+
+    /// The result's axes that only this factor has, in its order.
+    fn free(&self, side: usize) -> Axes {
+        let order = self.views[side].order().into_iter();
+        order.filter(|&axis| axis < self.rank && self.holder(axis) == Some(side)).collect()
+    }
+
+    fn count(&self, axes: &[usize]) -> usize {
+        axes.iter().map(|&axis| self.views[0].dims[axis].len).product()
+    }
+
+    /// The result's axis order under a plan.
+    fn order(&self, plan: &Plan) -> Axes {
+        let rows = self.views[1 - plan.side].order().into_iter().filter(|&axis| axis < self.rank);
+        let mut order: Axes = rows.filter(|&axis| self.holder(axis) != Some(plan.side)).collect();
+        order.sort_by_key(|&axis| self.holder(axis).is_some());
+        order.extend(self.free(plan.side).into_iter().filter(|axis| !plan.run.contains(axis)));
+        order.extend(plan.run.iter().copied());
+        order
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn contract(
+        &mut self,
+        labels: &Contraction,
+        a: &View,
+        b: &View,
+        shape: &[usize],
+    ) -> View {
+        let elem = self.elem(a);
+        if a.count() == 0 || b.count() == 0 {
+            return self.splat(Scalar::Int(0), elem, shape);
+        }
+        let summed =
+            labels.lhs.iter().zip(&a.dims).filter(|(label, _)| !labels.out.contains(label));
+        let kept = labels.out.iter().zip(shape.iter().copied());
+        let axes: Vec<_> = kept.chain(summed.map(|(label, dim)| (label, dim.len))).collect();
+        let spread = |view: &View, own: &Axes| {
+            view.with_dims(axes.iter().map(|&(label, len)| {
+                own.iter()
+                    .position(|other| other == label)
+                    .map_or(Dim::new(len, 0), |i| view.dims[i])
+            }))
+        };
+        let views = [spread(a, &labels.lhs), spread(b, &labels.rhs)];
+        // Axes of the result along which both factors repeat are computed once.
+        let mut lens = views[0].shape();
+        for (axis, len) in lens.iter_mut().enumerate().take(shape.len()) {
+            *len = if views.iter().all(|view| view.dims[axis].stride == 0) { 1 } else { *len };
+        }
+        let factors = Factors { views: views.map(|view| view.resized(&lens)), rank: shape.len() };
+        let stored = Shape::from_slice(&lens[..shape.len()]);
+
+        let Some(plan) = self.plan(&factors, &stored) else {
+            lens[shape.len()..].fill(1);
+            let multiply = Func::Binary(Binary::Mul);
+            let mut out =
+                self.reduce(Reduction::Sum, Scalar::Int(0), multiply, factors.views.into(), &lens);
+            out.dims.truncate(shape.len());
+            return out.resized(shape);
+        };
+        let order = factors.order(&plan);
+        let out = self.alloc(elem, &stored, &order);
+        self.habits.insert(stored, order);
+        self.push_product(factors.clone(), &plan, &out, Write::Set);
+        self.note_product(factors, &out);
+        out.resized(shape)
+    }
+
+    /// Adds a product into `target`, which is contiguous along `axis`.
+    pub(super) fn product_into(
+        &mut self,
+        factors: Factors,
+        target: &View,
+        axis: usize,
+        write: Write,
+    ) {
+        let side = factors.holder(axis).expect("the caller checked that one factor has the axis");
+        let plan = Plan { side, run: Axes::from_slice(&[axis]), cost: 0.0 };
+        self.push_product(factors, &plan, target, write);
+    }
+
+    /// The cheapest use of the matrix kernel, unless an elementwise loop is cheaper still.
+    fn plan(&self, factors: &Factors, shape: &Shape) -> Option<Plan> {
+        let elem = self.elem(&factors.views[0]);
+        let (total, results) = (factors.views[0].count(), shape.iter().product::<usize>());
+        if !elem.is_float() || total == results {
+            return None;
+        }
+        let lanes = self.options.level().bytes() / elem.size();
+        let (total, results) = (total as f64, results as f64);
+        let innermost = |order: &Axes| order.iter().rev().copied().find(|&axis| shape[axis] > 1);
+        let wanted = match self.habits.get(shape) {
+            Some(habit) => (innermost(habit), 0.3),
+            None => (innermost(&row_major(shape.len())), 0.01),
+        };
+        let mut plans = Vec::new();
+        for (side, view) in factors.views.iter().enumerate() {
+            let (free, rows) = (factors.free(side), factors.count(&factors.free(1 - side)));
+            let in_place = (0..free.len()).find(|&i| view.permuted(&free[i..]).is_contiguous());
+            let runs =
+                [in_place.map(|i| (&free[i..], 0.0)), Some((&free[..], self.copy_cost(view)))];
+            for (run, copying) in runs.into_iter().flatten().filter(|(run, _)| !run.is_empty()) {
+                let width = factors.count(run);
+                let vectors = width.div_ceil(lanes);
+                // Fewer than eight sums in flight leave the multipliers waiting.
+                let in_flight = (rows.min(6) * vectors.min(3)).min(8) as f64;
+                let per_result = if width < lanes { 6.0 } else { 1.5 };
+                let cycles = total * 4.0 / in_flight + results * per_result;
+                let clash = if run.last().copied() == wanted.0 { 0.0 } else { wanted.1 * results };
+                let cost = cycles * vectors as f64 / width as f64 + copying + clash;
+                plans.push(Plan { side, run: run.into(), cost });
+            }
+        }
+        let leader = factors.views.iter().max_by_key(|view| view.stored_count())?;
+        let inner = leader.order().last().map_or(1, |&axis| leader.dims[axis].len) as f64;
+        let as_loop = total * (3.0 / lanes as f64 + 12.0 / inner);
+        plans
+            .into_iter()
+            .min_by(|a, b| a.cost.total_cmp(&b.cost))
+            .filter(|plan| plan.cost < as_loop)
+    }
+
+    /// Estimated cycles to rearrange a view.
+    fn copy_cost(&self, view: &View) -> f64 {
+        let windows = view.stored_count() > self.buffers[view.buffer].count;
+        let per_element = match (self.is_invariant(view), windows) {
+            (_, true) => 3.0,
+            (true, _) => 0.01,
+            _ => 0.4,
+        };
+        per_element * view.stored_count() as f64
+    }
+
+    fn push_product(&mut self, factors: Factors, plan: &Plan, out: &View, write: Write) {
+        let (a, mut b) = (factors.views[1 - plan.side].clone(), factors.views[plan.side].clone());
+        if !b.permuted(&plan.run).is_contiguous() {
+            let mut order = b.order();
+            order.retain(|axis| !plan.run.contains(axis));
+            order.extend(plan.run.iter().copied());
+            b = self.rearranged(&b, &order);
+        }
+        let summed = a.dims[factors.rank..].iter().map(|dim| Dim::new(dim.len, 0));
+        let c = out.with_dims(out.dims.iter().copied().chain(summed));
+        // Rows follow the result's order, and the sum follows that of the factor read singly.
+        let mut order = c.order();
+        order.retain(|axis| *axis < factors.rank && !plan.run.contains(axis));
+        order.extend(a.order().into_iter().filter(|&axis| axis >= factors.rank));
+        let nest = Nest::of([&a, &b, &c], order);
+        let arranged = |index: usize, view: &View| {
+            let outer = nest.0.iter().map(|(len, strides)| Dim::new(*len, strides[index]));
+            view.with_dims(outer.chain(collapse(view.permuted(&plan.run).dims)))
+        };
+        self.push(Other::Product {
+            a: arranged(0, &a),
+            b: arranged(1, &b),
+            c: arranged(2, &c),
+            write,
+        });
+    }
+}

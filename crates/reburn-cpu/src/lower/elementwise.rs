@@ -1,0 +1,172 @@
+//! Elementwise operations and reductions, and the axis orders that they run in.
+
+use reburn_graph::{Axes, Binary, Compare, Op, Reduction, Scalar, Shape};
+
+use super::Lowering;
+use crate::ir::{Elem, Func, Home, Instr, Map, Write};
+use crate::view::{View, row_major};
+
+/// Sums of more `f32` terms than this accumulate in `f64`.
+const LONG_SUM: usize = 1 << 15;
+
+/// Whether the operation does arithmetic, which booleans do as integers.
+pub fn needs_numbers(op: &Op) -> bool {
+    use Op::{ArgExtreme, ArgSort, Contract, CumSum, Fold, Reduce, Scatter};
+    match op {
+        Op::Binary(op) => !matches!(op, Binary::And | Binary::Or | Binary::Xor),
+        Op::Compare(_) | Fold(_) | Reduce(..) | ArgExtreme(..) | Contract(_) => true,
+        _ => matches!(op, ArgSort { .. } | CumSum { .. } | Scatter { .. }),
+    }
+}
+
+impl Lowering<'_> {
+    /// A function of views of one shape. Axes along which all of them repeat are computed once.
+    pub(super) fn map(&mut self, func: Func, args: Vec<View>, elem: Elem) -> View {
+        let shape = args[0].shape();
+        if shape.contains(&0) {
+            return self.splat(Scalar::Int(0), elem, &shape);
+        }
+        let varies = |axis: usize| args.iter().any(|arg| arg.dims[axis].stride != 0);
+        let lens: Shape = (0..shape.len()).map(|i| if varies(i) { shape[i] } else { 1 }).collect();
+        let order = self.loop_order(&args, &lens);
+        let args = args.iter().map(|arg| self.readable(arg.resized(&lens), &order)).collect();
+        let out = self.alloc(elem, &lens, &order);
+        self.push_map(func, args, &out, Write::Set, &order);
+        out.resized(&shape)
+    }
+
+    pub(super) fn push_map(
+        &mut self,
+        func: Func,
+        mut args: Vec<View>,
+        out: &View,
+        write: Write,
+        order: &[usize],
+    ) {
+        if out.count() > 0 {
+            args.iter_mut().for_each(|arg| *arg = arg.walked(order));
+            self.push_instr(Instr::Map(Map { func, args, out: out.walked(order), write }));
+        }
+    }
+
+    pub(super) fn binary(&mut self, op: Binary, mut args: Vec<View>) -> View {
+        let elem = self.elem(&args[0]);
+        let two = matches!(self.buffers[args[1].buffer].home, Home::Scalar(x) if x.to_f64() == 2.0);
+        if op == Binary::Pow && two {
+            args[1] = args[0].clone();
+            return self.map(Func::Binary(Binary::Mul), args, elem);
+        }
+        let out = self.map(Func::Binary(op), args.clone(), elem);
+        if op == Binary::Add {
+            self.note_sum(args, &out);
+        }
+        out
+    }
+
+    pub(super) fn compare(&mut self, op: Compare, args: Vec<View>) -> View {
+        let out = self.map(Func::Compare(op), args.clone(), Elem::Bool);
+        if self.elem(&args[0]).is_float() {
+            self.note_comparison(op, args, &out);
+        }
+        out
+    }
+
+    /// Comparing again is cheaper than widening a mask that was narrowed to bytes.
+    pub(super) fn select(&mut self, mut args: Vec<View>) -> View {
+        let elem = self.elem(&args[1]);
+        match self.comparison(&args[0], elem) {
+            Some((op, compared)) => {
+                args.splice(..1, compared);
+                self.map(Func::Choose(op), args, elem)
+            }
+            None => self.map(Func::Select, args, elem),
+        }
+    }
+
+    pub(super) fn cast(&mut self, x: View, elem: Elem) -> View {
+        if self.elem(&x) == elem {
+            x
+        } else if self.comparison(&x, elem).is_some() {
+            let [one, zero] = [1, 0].map(|bit| self.splat(Scalar::Int(bit), elem, &x.shape()));
+            self.select(vec![x, one, zero])
+        } else {
+            self.map(Func::Cast, vec![x], elem)
+        }
+    }
+
+    /// Reduces a function of the views along the axes that have length one in `shape`.
+    pub(super) fn reduce(
+        &mut self,
+        reduction: Reduction,
+        identity: Scalar,
+        func: Func,
+        mut args: Vec<View>,
+        shape: &[usize],
+    ) -> View {
+        let (elem, full) = (self.elem(&args[0]), args[0].shape());
+        let terms = args[0].count() / shape.iter().product::<usize>();
+        if terms == 0 {
+            return self.splat(identity, elem, shape);
+        } else if terms == 1 {
+            return if func == Func::Copy {
+                args.swap_remove(0)
+            } else {
+                self.map(func, args, elem)
+            };
+        } else if terms > LONG_SUM && elem == Elem::F32 && reduction == Reduction::Sum {
+            let wide = args.into_iter().map(|arg| self.cast(arg, Elem::F64)).collect();
+            let total = self.reduce(reduction, identity, func, wide, shape);
+            return self.cast(total, elem);
+        }
+        let order = self.loop_order(&args, &full);
+        let args = args.into_iter().map(|arg| self.readable(arg, &order)).collect();
+        let out = self.alloc(elem, shape, &order);
+        self.fill(&out, identity);
+        self.push_map(func, args, &out.resized(&full), Write::Reduce(reduction), &order);
+        out
+    }
+
+    /// The order of the largest operand, by preference one that can't be rearranged for free.
+    fn loop_order(&mut self, args: &[View], shape: &Shape) -> Axes {
+        let mut order = row_major(shape.len());
+        if shape.iter().filter(|&&len| len > 1).count() < 2 {
+            return order;
+        }
+        let leader =
+            args.iter().rev().max_by_key(|arg| (arg.stored_count(), !self.is_invariant(arg)));
+        let leader = leader.expect("a function has an operand");
+        let covers = leader.stored_count() == shape.iter().product();
+        match self.habits.get(shape) {
+            Some(habit) if !covers || self.is_invariant(leader) => return habit.clone(),
+            _ if covers => order = leader.order(),
+            _ => {
+                let varies = |axis: &usize| leader.dims[*axis].stride != 0;
+                let sorted = leader.order().into_iter().filter(varies);
+                order
+                    .iter_mut()
+                    .filter(|axis| varies(axis))
+                    .zip(sorted)
+                    .for_each(|(at, axis)| *at = axis);
+                return order;
+            }
+        }
+        self.habits.insert(shape.clone(), order.clone());
+        order
+    }
+
+    /// The view, or a copy of it if a loop in `order` would read it against the grain.
+    fn readable(&mut self, view: View, order: &[usize]) -> View {
+        if view.dims.len() < 2 || view.stored_count() < 32 {
+            return view;
+        }
+        let stored = view.resized(&view.stored_shape());
+        let scattered = self.is_invariant(&view)
+            && view.stored_count() <= self.buffers[view.buffer].count
+            && !stored.permuted(order).is_contiguous();
+        if scattered || self.is_transposed(&stored, order) {
+            self.rearranged(&view, order)
+        } else {
+            view
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! From a graph to instructions on strided views.
+
+mod contract;
+mod control;
+mod elementwise;
+mod indexing;
+mod movement;
+mod origin;
+mod tiles;
+
+use reburn_graph::{Axes, DType, Graph, Node, Op, Scalar, Shape, Type, Value, scalar};
+use rustc_hash::FxHashMap;
+
+use self::origin::Origin;
+use crate::Options;
+use crate::ir::{Block, Buffer, BufferId, Buffers, Elem, Func, Home, Instr, LineOp, Other};
+use crate::tile::{self, Stage};
+use crate::view::{View, row_major};
+
+/// The instructions of a graph, and the buffers that they work on.
+pub fn lower(graph: &Graph, options: &Options) -> (Block, Buffers) {
+    let mut lowering = Lowering {
+        options,
+        buffers: Buffers::default(),
+        scopes: vec![Scope::default()],
+        scalars: FxHashMap::default(),
+        habits: FxHashMap::default(),
+        origins: FxHashMap::default(),
+    };
+    let inputs = graph.inputs().iter().enumerate();
+    let inputs = inputs.map(|(i, &input)| lowering.external(Home::Input(i), graph.ty(input)));
+    let inputs = inputs.collect();
+    for (index, view) in lowering.graph(graph, inputs).into_iter().enumerate() {
+        lowering.output(index, &view);
+    }
+    (lowering.scopes.swap_remove(0).block, lowering.buffers)
+}
+
+struct Lowering<'a> {
+    options: &'a Options,
+    buffers: Buffers,
+    /// The blocks being written, outermost first.
+    scopes: Vec<Scope>,
+    scalars: FxHashMap<(Scalar, Elem), BufferId>,
+    /// The axis order last chosen for a shape. Values of one shape tend to meet again.
+    habits: FxHashMap<Shape, Axes>,
+    origins: FxHashMap<BufferId, Origin>,
+}
+
+#[derive(Default)]
+struct Scope {
+    block: Block,
+    /// The views that this block has copied into another axis order.
+    copies: FxHashMap<(View, Axes), View>,
+}
+
+/// One graph's values.
+struct Values<'g> {
+    graph: &'g Graph,
+    views: Vec<Option<View>>,
+    uses: Vec<u32>,
+}
+
+impl Values<'_> {
+    fn get(&self, value: Value) -> View {
+        self.views[value.index()].clone().expect("a value is defined before it is used")
+    }
+
+    fn all(&self, values: &[Value]) -> Vec<View> {
+        values.iter().map(|&value| self.get(value)).collect()
+    }
+
+    fn set(&mut self, value: Value, view: View) {
+        self.views[value.index()] = Some(view);
+    }
+}
+
+impl Lowering<'_> {
+    /// Appends a graph to the current block, and gives its results.
+    fn graph(&mut self, graph: &Graph, inputs: Vec<View>) -> Vec<View> {
+        let count = graph.value_count();
+        let mut values = Values { graph, views: vec![None; count], uses: vec![0; count] };
+        let operands = graph.nodes().iter().flat_map(|node| &node.args);
+        operands.chain(graph.outputs()).for_each(|value| values.uses[value.index()] += 1);
+        for (&input, view) in graph.inputs().iter().zip(inputs) {
+            self.define(&mut values, input, view);
+        }
+        for stage in tile::plan(graph, &values.uses, self.options) {
+            match stage {
+                Stage::Whole(nodes) => {
+                    nodes.into_iter().for_each(|node| self.node(&mut values, node))
+                }
+                Stage::Tiled(region) => self.region(&mut values, &region),
+            }
+        }
+        values.all(graph.outputs())
+    }
+
+    fn node(&mut self, values: &mut Values, node: &Node) {
+        let (graph, args) = (values.graph, values.all(&node.args));
+        if let Op::Control(control) = &node.op {
+            let types: Vec<_> = node.results().map(|value| graph.ty(value).clone()).collect();
+            let results = self.control(control, args, &graph.types(&node.args), &types);
+            node.results().zip(results).for_each(|(value, view)| self.define(values, value, view));
+        } else {
+            let view = self.primitive(&node.op, args, graph.ty(node.result()));
+            self.define(values, node.result(), view);
+        }
+    }
+
+    fn define(&mut self, values: &mut Values, value: Value, view: View) {
+        if values.uses[value.index()] > 1 {
+            self.mark_shared(view.buffer);
+        }
+        values.set(value, view);
+    }
+
+    fn primitive(&mut self, op: &Op, mut args: Vec<View>, ty: &Type) -> View {
+        let (elem, shape) = (Elem::of(ty.dtype), &ty.shape[..]);
+        // A scatter into nothing still has indices to refuse.
+        if ty.count() == 0 && !matches!(op, Op::Scatter { .. }) {
+            return self.splat(Scalar::Int(0), elem, shape);
+        }
+        let widened = elementwise::needs_numbers(op);
+        if widened {
+            for arg in &mut args {
+                if self.elem(arg) == Elem::Bool {
+                    *arg = self.cast(arg.clone(), Elem::Int);
+                }
+            }
+        }
+        let result = match op {
+            Op::Input | Op::Control(_) => unreachable!("`{op}` is not a primitive"),
+            Op::Fill(scalar) => self.splat(*scalar, elem, shape),
+            Op::Constant(array) => self.external(Home::Table(array.clone()), ty),
+            Op::Iota { axis } => {
+                let lens =
+                    shape.iter().enumerate().map(|(i, &len)| if i == *axis { len } else { 1 });
+                let line = self.alloc_rows(Elem::Int, &lens.collect::<Shape>());
+                self.push(Other::Iota(line.clone()));
+                line.resized(shape)
+            }
+            Op::Unary(op) => self.map(Func::Unary(*op), args, elem),
+            Op::Binary(op) => self.binary(*op, args),
+            Op::Compare(op) => self.compare(*op, args),
+            Op::Select => self.select(args),
+            Op::Cast | Op::StopGradient => args.swap_remove(0),
+            Op::Reshape => self.reshape(&args[0], shape),
+            Op::Permute(axes) => args[0].permuted(axes),
+            Op::Broadcast => args[0].resized(shape),
+            Op::Flip(axes) => axes.iter().fold(args.swap_remove(0), |view, &axis| {
+                view.sliced(axis, shape[axis] - 1, -1, shape[axis])
+            }),
+            Op::Slice(spans) => movement::slice(args.swap_remove(0), spans, shape),
+            Op::Pad(spans) => self.pad(&args[0], spans, shape, args[0].order()),
+            Op::Concat { axis } => self.concat(&args, *axis, shape),
+            Op::Unfold(windows) => self.unfold(&args[0], windows, shape),
+            Op::Fold(windows) => self.fold(&args[0], windows, shape),
+            Op::Reduce(reduction, _) => {
+                let identity = scalar::identity(*reduction, ty.dtype);
+                self.reduce(*reduction, identity, Func::Copy, args, shape)
+            }
+            Op::ArgExtreme(extreme, axis) => {
+                self.lines(LineOp::ArgExtreme(*extreme), &args[0], *axis, shape)
+            }
+            Op::ArgSort { axis, descending } => {
+                self.lines(LineOp::ArgSort { descending: *descending }, &args[0], *axis, shape)
+            }
+            Op::CumSum { axis } => self.lines(LineOp::CumSum, &args[0], *axis, shape),
+            Op::Contract(labels) => self.contract(labels, &args[0], &args[1], shape),
+            Op::Gather { axis } => self.gather(&args[0], &args[1], *axis),
+            Op::Scatter { axis, reduction } => {
+                self.scatter(*reduction, &args[0], &args[1], *axis, ty)
+            }
+        };
+        if widened || matches!(op, Op::Cast | Op::Iota { .. } | Op::Unary(_)) {
+            self.convert(result, ty.dtype)
+        } else {
+            result
+        }
+    }
+
+    /// A result of 64-bit arithmetic, or of another type, as `dtype` holds it.
+    fn convert(&mut self, view: View, dtype: DType) -> View {
+        let view = self.cast(view, Elem::of(dtype));
+        if dtype.is_int() && dtype != DType::I64 {
+            self.map(Func::Wrap(dtype), vec![view], Elem::Int)
+        } else {
+            view
+        }
+    }
+
+    fn output(&mut self, index: usize, view: &View) {
+        let in_place =
+            matches!(self.buffers[view.buffer].home, Home::Arena) && self.buffers.is_whole(view);
+        let buffer = if in_place { view.buffer } else { self.copy_rows(view).buffer };
+        self.buffers[buffer].home = Home::Output(index);
+    }
+
+    fn depth(&self) -> usize {
+        self.scopes.len() - 1
+    }
+
+    fn elem(&self, view: &View) -> Elem {
+        self.buffers[view.buffer].elem
+    }
+
+    /// Whether the view stays the same while the current block repeats.
+    fn is_invariant(&self, view: &View) -> bool {
+        self.buffers[view.buffer].depth < self.depth()
+    }
+
+    fn push(&mut self, other: Other) {
+        self.push_instr(Instr::Other(Box::new(other)));
+    }
+
+    fn push_instr(&mut self, instr: Instr) {
+        let depth = self.depth();
+        self.scopes[depth].block.push(instr);
+    }
+
+    /// The block that `write` appends.
+    fn nested(&mut self, write: impl FnOnce(&mut Self)) -> Block {
+        self.scopes.push(Scope::default());
+        write(self);
+        self.scopes.pop().map(|scope| scope.block).unwrap_or_default()
+    }
+
+    /// Appends to the enclosing block at `depth`, ahead of the blocks that are open inside it.
+    fn at_depth<T>(&mut self, depth: usize, write: impl FnOnce(&mut Self) -> T) -> T {
+        let inner = self.scopes.split_off(depth + 1);
+        let result = write(self);
+        self.scopes.extend(inner);
+        result
+    }
+
+    fn alloc(&mut self, elem: Elem, shape: &[usize], order: &[usize]) -> View {
+        let count = shape.iter().fold(1, |count: usize, &len| count.saturating_mul(len));
+        let buffer = Buffer { elem, count, home: Home::Arena, depth: self.depth() };
+        View::dense(self.buffers.push(buffer), shape, order)
+    }
+
+    fn alloc_rows(&mut self, elem: Elem, shape: &[usize]) -> View {
+        self.alloc(elem, shape, &row_major(shape.len()))
+    }
+
+    fn external(&mut self, home: Home, ty: &Type) -> View {
+        let buffer = Buffer { elem: Elem::of(ty.dtype), count: ty.count(), home, depth: 0 };
+        View::dense(self.buffers.push(buffer), &ty.shape, &row_major(ty.rank()))
+    }
+
+    /// One element everywhere.
+    fn splat(&mut self, scalar: Scalar, elem: Elem, shape: &[usize]) -> View {
+        let buffer = *self.scalars.entry((scalar, elem)).or_insert_with(|| {
+            self.buffers.push(Buffer { elem, count: 1, home: Home::Scalar(scalar), depth: 0 })
+        });
+        View::dense(buffer, shape, &[])
+    }
+}

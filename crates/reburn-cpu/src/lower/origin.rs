@@ -1,0 +1,146 @@
+//! What some buffers were computed from, so that a reader can do that work in a better way. The
+//! first instruction then has no reader, and is dropped.
+
+use reburn_graph::{Compare, Window};
+
+use super::Lowering;
+use super::contract::Factors;
+use crate::ir::{BufferId, Elem, Func, Write};
+use crate::view::{Dim, View};
+
+pub struct Origin {
+    kind: Kind,
+    /// The operands. Their leading axes are those of `out`, and a product sums over the others.
+    args: Vec<View>,
+    out: View,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Comparison(Compare),
+    /// A sum with a product among its terms.
+    Sum,
+    Product,
+}
+
+/// One term of a sum.
+pub enum Term {
+    Value(View),
+    /// The factors, and their product as it was first computed.
+    Product(Factors, View),
+}
+
+impl Origin {
+    /// The operands with the axes of `view`, if that only permutes or repeats the result's.
+    fn seen_as(&self, view: &View) -> Option<Vec<View>> {
+        let find = |dim: &Dim| self.out.dims.iter().position(|known| known == dim);
+        let varying = view.dims.iter().filter(|dim| dim.stride != 0);
+        let matches = view.offset == 0
+            && view.stored_count() == self.out.stored_count()
+            && varying.clone().all(|dim| find(dim).is_some())
+            && varying
+                .clone()
+                .all(|dim| varying.clone().filter(|other| *other == dim).count() == 1);
+        let seen = |arg: &View| {
+            let kept = view.dims.iter().map(|dim| match find(dim) {
+                Some(axis) if dim.stride != 0 => arg.dims[axis],
+                _ => *dim,
+            });
+            arg.with_dims(kept.chain(arg.dims[self.out.dims.len()..].iter().copied()))
+        };
+        matches.then(|| self.args.iter().map(seen).collect())
+    }
+}
+
+impl Term {
+    /// The axis that a product can run along as it adds itself into the windows of a fold: one
+    /// that only the filter has.
+    pub fn channel(&self, windows: &[Window], rank: usize) -> Option<usize> {
+        let Self::Product(Factors { views, .. }, _) = self else { return None };
+        let slides = |view: &View| windows.iter().any(|window| view.dims[window.axis].stride != 0);
+        let [filter, image] = if slides(&views[0]) { [1, 0] } else { [0, 1] }.map(|i| &views[i]);
+        let axes = (0..rank).filter(|&axis| {
+            windows.iter().all(|window| window.axis != axis)
+                && filter.dims[axis].stride != 0
+                && image.dims[axis].stride == 0
+        });
+        axes.max_by_key(|&axis| filter.dims[axis].len).filter(|&axis| filter.dims[axis].len >= 4)
+    }
+}
+
+impl Lowering<'_> {
+    pub(super) fn note_comparison(&mut self, op: Compare, args: Vec<View>, out: &View) {
+        self.origins
+            .insert(out.buffer, Origin { kind: Kind::Comparison(op), args, out: out.clone() });
+    }
+
+    pub(super) fn note_sum(&mut self, args: Vec<View>, out: &View) {
+        if args.iter().any(|arg| self.origins.contains_key(&arg.buffer)) {
+            self.origins.insert(out.buffer, Origin { kind: Kind::Sum, args, out: out.clone() });
+        }
+    }
+
+    pub(super) fn note_product(&mut self, factors: Factors, out: &View) {
+        let args = factors.views.into();
+        self.origins.insert(out.buffer, Origin { kind: Kind::Product, args, out: out.clone() });
+    }
+
+    /// Arithmetic with several readers must not be done again for one of them.
+    pub(super) fn mark_shared(&mut self, buffer: BufferId) {
+        if self.elem_of(buffer) != Elem::Bool {
+            self.origins.remove(&buffer);
+        }
+    }
+
+    fn elem_of(&self, buffer: BufferId) -> Elem {
+        self.buffers[buffer].elem
+    }
+
+    /// The comparison of `elem` values that a mask holds.
+    pub(super) fn comparison(&self, mask: &View, elem: Elem) -> Option<(Compare, Vec<View>)> {
+        let origin =
+            self.origins.get(&mask.buffer).filter(|origin| self.elem(&origin.args[0]) == elem)?;
+        let Kind::Comparison(op) = origin.kind else { return None };
+        Some((op, origin.seen_as(mask)?))
+    }
+
+    /// The terms that add up to `x`.
+    pub(super) fn terms(&self, x: &View) -> Vec<Term> {
+        let (mut pending, mut terms) = (vec![x.clone()], Vec::new());
+        while let Some(view) = pending.pop() {
+            let local = !self.is_invariant(&view) && view.stored_count() == view.count();
+            let origin = self.origins.get(&view.buffer).filter(|_| local);
+            match origin.and_then(|origin| Some((origin.kind, origin.seen_as(&view)?))) {
+                Some((Kind::Sum, args)) => pending.extend(args),
+                Some((Kind::Product, args)) => {
+                    let factors = Factors {
+                        views: [args[0].clone(), args[1].clone()],
+                        rank: view.dims.len(),
+                    };
+                    terms.push(Term::Product(factors, view));
+                }
+                _ => terms.push(Term::Value(view)),
+            }
+        }
+        terms
+    }
+
+    /// Adds a term into overlapping windows, which are contiguous along `channel`.
+    pub(super) fn add_term(&mut self, term: Term, target: &View, channel: Option<usize>) {
+        let value = match (term, channel) {
+            (Term::Product(factors, _), Some(axis)) if factors.holder(axis).is_some() => {
+                return self.product_into(factors, target, axis, Write::Overlap);
+            }
+            (Term::Product(_, value) | Term::Value(value), _) => value,
+        };
+        let mut order = target.order();
+        // Offsets within a window are few, so a row of windows makes the better inner loop.
+        if let [.., outer, inner] = order[..]
+            && target.dims[inner].len < 8.min(target.dims[outer].len)
+        {
+            let last = order.len() - 1;
+            order.swap(last - 1, last);
+        }
+        self.push_map(Func::Copy, vec![value], target, Write::Overlap, &order);
+    }
+}

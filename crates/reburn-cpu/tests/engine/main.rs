@@ -1,0 +1,23 @@
+//! The compiled engine against the plain interpreter, and against closed forms.
+
+mod accuracy;
+mod generator;
+mod random;
+mod running;
+
+use reburn_cpu::{Input, Options, Program};
+use reburn_graph::{Array, Graph, Host, RunError};
+
+/// Compiles a graph and runs it once.
+fn run(
+    graph: &Graph,
+    args: &[Array],
+    options: &Options,
+    host: &mut dyn Host,
+) -> Result<Vec<Array>, RunError> {
+    Program::compile_with(graph, options).unwrap().run(&inputs(args), host)
+}
+
+fn inputs(args: &[Array]) -> Vec<Input<'_>> {
+    args.iter().map(|array| Input::from(&array.data)).collect()
+}

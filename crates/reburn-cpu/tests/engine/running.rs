@@ -1,0 +1,170 @@
+//! What a program promises besides its values: errors, threads, memory and scale.
+
+use std::sync::Arc;
+
+use reburn_cpu::{Input, Options, Program};
+use reburn_graph::{
+    Array, Binary, Contraction, Control, DType, Graph, Host, NoHost, Reduction, RunError, Scalar,
+    Scan, Type, Unary,
+};
+
+use crate::{inputs, run};
+
+fn wave(shape: &[usize]) -> Array {
+    let ty = Type::new(DType::F32, shape);
+    Array::from_floats(ty.clone(), (0..ty.count()).map(|i| (i as f64).sin()))
+}
+
+/// A layer on many rows, and a product over those rows: the outline of a gradient.
+fn layer(rows: usize) -> (Graph, [Array; 2]) {
+    let (mut graph, args) = (Graph::new(), [wave(&[rows, 24]), wave(&[24, 24])]);
+    let [x, w] = args.each_ref().map(|arg| graph.input(arg.ty.clone()));
+    let hidden = graph.contract(x, w, Contraction::new(&[0, 1], &[1, 2], &[0, 2]));
+    let hidden = graph.unary(Unary::Tanh, hidden);
+    let sum = graph.contract(x, hidden, Contraction::new(&[0, 1], &[0, 2], &[1, 2]));
+    (graph.finish([sum]), args)
+}
+
+#[test]
+fn concurrent_calls_give_the_same_bits() {
+    let (graph, args) = layer(3001);
+    let options = Options::default().with_threads(3).with_grain(1000);
+    let expected = run(&graph, &args, &options, &mut NoHost).unwrap();
+    let program = Program::compile_with(&graph, &options).unwrap();
+    let calls = || {
+        (0..5).for_each(|_| assert_eq!(program.run(&inputs(&args), &mut NoHost).unwrap(), expected))
+    };
+    std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(calls)));
+}
+
+#[test]
+fn tiles_keep_memory_independent_of_the_rows() {
+    let options = Options::default().with_threads(2);
+    let [few, many] = [40_000, 400_000]
+        .map(|rows| Program::compile_with(&layer(rows).0, &options).unwrap().bytes());
+    assert!(many < 2 * few && many < 400_000 * 24 * 4 / 4, "{few} and {many} bytes");
+}
+
+#[test]
+fn a_scan_keeps_memory_independent_of_its_length() {
+    let ty = Type::new(DType::F64, [100]);
+    let mut body = Graph::new();
+    let x = body.input(ty.clone());
+    let next = body.offset(x, 1.0);
+    let body = Arc::new(body.finish([next]));
+    let [short, long] = [3, 30_001].map(|length| {
+        let mut graph = Graph::new();
+        let start = graph.fill(0.0, ty.clone());
+        let end = graph.scan(
+            Scan { body: body.clone(), shared: 0, carry: 1, length, reverse: false },
+            &[start],
+        );
+        let program = Program::compile(&graph.finish(end)).unwrap();
+        assert_eq!(program.run(&[], &mut NoHost).unwrap()[0].to_floats(), [length as f64; 100]);
+        program.bytes()
+    });
+    assert_eq!(short, long);
+}
+
+#[test]
+fn a_very_long_chain_needs_no_stack() {
+    let steps = 131_072;
+    let chain = move || {
+        let mut graph = Graph::new();
+        let start = graph.input(Type::new(DType::F64, [1]));
+        let end = (0..steps).fold(start, |y, _| {
+            let step = graph.binary_scalar(Binary::Div, y, f64::from(steps));
+            graph.add(y, step)
+        });
+        Program::compile(&graph.finish([end]))
+            .unwrap()
+            .run(&[Input::F64(&[1.0])], &mut NoHost)
+            .unwrap()
+    };
+    let end = std::thread::Builder::new().stack_size(2 << 20).spawn(chain).unwrap().join().unwrap();
+    let expected = (f64::from(steps) * f64::from(steps).recip().ln_1p()).exp();
+    assert!((end[0].to_floats()[0] - expected).abs() < 1e-11);
+}
+
+#[test]
+fn an_index_out_of_range_is_an_error_in_any_tile() {
+    let ty = Type::new(DType::I64, [500, 1]);
+    for (index, scatters) in [(4, false), (-1, false), (i64::MAX, true), (4, true)] {
+        let indices = Array::from_scalars(
+            ty.clone(),
+            (0..500).map(|row| Scalar::Int(if row == 457 { index } else { 3 })),
+        );
+        let mut graph = Graph::new();
+        let (x, at) = (graph.input(Type::new(DType::F32, [500, 4])), graph.input(ty.clone()));
+        let x = graph.unary(Unary::Exp, x);
+        let result = if scatters {
+            let column = graph.sum(x, &[1]);
+            graph.scatter(Reduction::Sum, column, at, 1, &[1, 4])
+        } else {
+            graph.gather(x, at, 1)
+        };
+        let (graph, args) = (graph.finish([result]), [wave(&[500, 4]), indices]);
+        for options in [Options::default(), Options::default().with_grain(10).with_threads(2)] {
+            assert_eq!(
+                run(&graph, &args, &options, &mut NoHost),
+                Err(RunError::IndexOutOfRange { index, len: 4 })
+            );
+        }
+    }
+}
+
+/// `x · callback(x - 1)`.
+fn product_with_callback() -> Program {
+    let (mut graph, ty) = (Graph::new(), Type::new(DType::F64, [1]));
+    let x = graph.input(ty.clone());
+    let less = graph.offset(x, -1.0);
+    let kept = graph.offset(less, 1.0);
+    let rest = graph.control(Control::Callback(0), &[less], vec![ty])[0];
+    let product = graph.mul(kept, rest);
+    Program::compile(&graph.finish([product])).unwrap()
+}
+
+#[test]
+fn a_callback_may_run_the_program_that_called_it() {
+    struct Factorial<'a>(&'a Program);
+    impl Host for Factorial<'_> {
+        fn call(&mut self, _: usize, args: Vec<Array>, _: &[Type]) -> Result<Vec<Array>, RunError> {
+            if args[0].to_floats() == [1.0] { Ok(args) } else { self.0.run(&inputs(&args), self) }
+        }
+    }
+    let program = product_with_callback();
+    assert_eq!(
+        program.run(&[Input::F64(&[6.0])], &mut Factorial(&program)).unwrap()[0].to_floats(),
+        [720.0]
+    );
+}
+
+#[test]
+fn a_callback_that_returns_the_wrong_type_is_an_error() {
+    struct Wrong;
+    impl Host for Wrong {
+        fn call(&mut self, _: usize, _: Vec<Array>, _: &[Type]) -> Result<Vec<Array>, RunError> {
+            Ok(vec![wave(&[7])])
+        }
+    }
+    assert_eq!(
+        product_with_callback().run(&[Input::F64(&[6.0])], &mut Wrong),
+        Err(RunError::Callback)
+    );
+}
+
+#[test]
+#[should_panic(expected = "but was given 2 F64 elements")]
+fn an_input_of_the_wrong_size_is_refused() {
+    let _ = product_with_callback().run(&[Input::F64(&[1.0, 2.0])], &mut NoHost);
+}
+
+#[test]
+fn half_floats_and_u64_are_declined() {
+    for dtype in [DType::F16, DType::BF16, DType::U64] {
+        let mut graph = Graph::new();
+        let x = graph.input(Type::new(DType::F32, [2]));
+        let cast = graph.cast(x, dtype);
+        assert_eq!(Program::compile(&graph.finish([cast])).unwrap_err().dtype, dtype);
+    }
+}
