@@ -248,7 +248,11 @@ impl Losses {
         let targets = weights.blank(targets, 0.0);
 
         let last = if task.is_multiclass() { classes - 1 } else { 1 } as i64;
-        let stray = targets.clone().lower_scalar(0) | targets.clone().greater_scalar(last);
+        let mut stray = targets.clone().lower_scalar(0) | targets.clone().greater_scalar(last);
+        if task.predictions == Predictions::Probabilities {
+            let beyond = scores.clone().lower_scalar(0) | scores.clone().greater_scalar(1);
+            stray = stray | if task.is_multiclass() { beyond.any_dim(1) } else { beyond };
+        }
         let losses = if task.is_multiclass() {
             let (classes, targets) = against_classes(targets.reshape([rows]), classes);
             loss.multiclass_on_graph(task.predictions, scores, classes.equal(targets))

@@ -16,7 +16,8 @@
 pub(crate) mod column;
 mod place;
 
-pub use column::{Column, Floats, Labels};
+pub use self::column::{Column, Floats, Labels};
+pub use crate::graph::Operands;
 
 use crate::Result;
 use crate::custom::Batch;

@@ -70,9 +70,8 @@ pub fn history(series: &[(&str, &[Option<f64>])]) -> Result<Picture> {
         .iter()
         .flat_map(|line| line.runs.iter().flatten())
         .for_each(|point| extremes.add(point.1));
-    // Bounded, so that the span of the axis stays finite.
     let [low, high] =
-        [extremes.min(), extremes.max()].map(|y| y.unwrap_or(0.0).clamp(-1e300, 1e300));
+        [extremes.min(), extremes.max()].map(|y| y.unwrap_or(0.0));
     let room = (0.05 * (high - low)).max(1e-3 * high.abs()).max(1e-12);
     let epochs = series.iter().map(|(_, values)| values.len()).max().unwrap_or(0);
     let chart = Chart {
@@ -97,7 +96,8 @@ struct Line {
 impl Line {
     fn new(name: &str, points: impl Iterator<Item = Point>) -> Self {
         let points: Vec<_> = points.collect();
-        let runs = points.split(|(x, y)| !(x.is_finite() && y.is_finite())).map(<[_]>::to_vec);
+        // Beyond this size the span of an axis would overflow.
+        let runs = points.split(|(x, y)| !(x.abs() < 1e300 && y.abs() < 1e300)).map(<[_]>::to_vec);
         Self { name: printable(name), runs: runs.collect() }
     }
 }

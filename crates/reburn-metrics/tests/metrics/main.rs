@@ -1,0 +1,15 @@
+//! The tests of `reburn-metrics`, as one binary.
+
+mod catalogue;
+mod edges;
+mod fixtures;
+mod gradients;
+#[cfg(feature = "train")]
+mod learner;
+#[cfg(feature = "plot")]
+mod pictures;
+mod reference;
+mod refusals;
+mod storage;
+mod subject;
+mod wrappers;
