@@ -77,3 +77,7 @@ pub mod prelude {
         text::*, wrappers::*,
     };
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

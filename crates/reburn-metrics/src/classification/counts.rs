@@ -131,13 +131,10 @@ impl Statistic for Counts {
     fn fold(&self, (counters, matrix): &mut Self::State, rows: &Rows) {
         if !self.task.is_multiclass() {
             let cut = self.task.cut();
-            for row in rows.iter() {
-                for (label, prediction, target) in self.task.entries(row) {
-                    let counter = 2 * usize::from(target == 1.0) + usize::from(prediction > cut);
-                    counters.add(4 * label + counter, row.weight());
-                }
-            }
-            return;
+            return self.task.for_each_entry(rows, |label, prediction, target, weight| {
+                let counter = 2 * usize::from(target == 1.0) + usize::from(prediction > cut);
+                counters.add(4 * label + counter, weight);
+            });
         }
         for row in rows.iter() {
             let (predicted, target) = (row.value(0) as usize, row.value(1) as usize);

@@ -290,11 +290,9 @@ impl Statistic for Losses {
 
     fn fold(&self, totals: &mut Totals, rows: &Rows) {
         let Self { task, loss } = self;
-        for row in rows.iter() {
-            for (_, value, target) in task.entries(row) {
-                let binary = || loss.binary(task.predictions, value, target == 1.0);
-                totals.add(if task.is_multiclass() { value } else { binary() }, row.weight());
-            }
-        }
+        task.for_each_entry(rows, |_, value, target, weight| {
+            let binary = || loss.binary(task.predictions, value, target == 1.0);
+            totals.add(if task.is_multiclass() { value } else { binary() }, weight);
+        });
     }
 }

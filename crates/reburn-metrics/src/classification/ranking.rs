@@ -7,6 +7,9 @@ use crate::input::Labelled;
 use crate::math::log_sum_exp;
 use crate::state::{List, Tally};
 
+/// From this many scores on, sorting the negatives on a second thread repays starting it.
+const PARALLEL_SCORES: usize = 1 << 15;
+
 /// The scores of each class's negatives and positives: every one, or a histogram.
 #[derive(Clone, PartialEq)]
 pub struct Ranking {
@@ -43,7 +46,23 @@ impl Ranking {
     pub(super) fn sorted(&self, state: &Sides, classes: std::ops::Range<usize>) -> Sorted {
         let side =
             |target: usize| self.side(state, classes.clone().map(|class| 2 * class + target));
-        Sorted { negatives: side(0), positives: side(1) }
+        let scores: usize = state
+            .0
+            .iter()
+            .skip(2 * classes.start)
+            .take(2 * classes.len())
+            .map(|list| list.len())
+            .sum();
+        if scores < PARALLEL_SCORES {
+            return Sorted { negatives: side(0), positives: side(1) };
+        }
+        std::thread::scope(|scope| {
+            let helper = std::thread::Builder::new().spawn_scoped(scope, || side(0));
+            let positives = side(1);
+            let negatives =
+                helper.ok().and_then(|helper| helper.join().ok()).unwrap_or_else(|| side(0));
+            Sorted { negatives, positives }
+        })
     }
 
     fn side(&self, (plain, weighted, bins): &Sides, sides: impl Iterator<Item = usize>) -> Side {
@@ -75,7 +94,7 @@ impl Ranking {
         self.task.prediction(bin as f64 / (count - 1) as f64)
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&self, (plain, weighted, bins): &mut Sides, side: usize, score: f64, weight: f64) {
         match self.thresholds {
             Some(count) => bins.add(side * count + self.bin(score, count), weight),
@@ -117,21 +136,20 @@ impl Statistic for Ranking {
     }
 
     fn fold(&self, state: &mut Sides, rows: &Rows) {
+        if !self.task.is_multiclass() {
+            return self.task.for_each_entry(rows, |label, score, target, weight| {
+                self.add(state, 2 * label + usize::from(target == 1.0), score, weight);
+            });
+        }
         let mut odds = Vec::new();
         for row in rows.iter() {
-            if self.task.is_multiclass() {
-                let (mut scores, target) = (row.values(0), row.value(1) as usize);
-                if self.task.predictions == Predictions::Logits {
-                    log_odds(scores, &mut odds);
-                    scores = &odds;
-                }
-                for (class, &score) in scores.iter().enumerate() {
-                    self.add(state, 2 * class + usize::from(class == target), score, row.weight());
-                }
-            } else {
-                for (label, score, target) in self.task.entries(row) {
-                    self.add(state, 2 * label + usize::from(target == 1.0), score, row.weight());
-                }
+            let (mut scores, target) = (row.values(0), row.value(1) as usize);
+            if self.task.predictions == Predictions::Logits {
+                log_odds(scores, &mut odds);
+                scores = &odds;
+            }
+            for (class, &score) in scores.iter().enumerate() {
+                self.add(state, 2 * class + usize::from(class == target), score, row.weight());
             }
         }
     }
@@ -152,7 +170,7 @@ impl Sorted {
     #[inline]
     pub(super) fn sweep(&self, mut visit: impl FnMut(Step, Step)) {
         let Self { negatives, positives } = self;
-        // No score has the last key, which belongs to a NaN.
+        // No score has the last key.
         let next = |side: &Side, at: usize| side.keys.get(at).copied().unwrap_or(u64::MAX);
         let (mut n, mut p, mut before) = (0, 0, Step::default());
         let (mut negative, mut positive) = (next(negatives, 0), next(positives, 0));
@@ -180,21 +198,19 @@ impl Side {
     }
 }
 
+const ZERO: u64 = 1 << 63;
+
 /// An integer that ascends as the score descends. Both zeros have the same one.
 #[inline]
 fn key(score: f64) -> u64 {
-    flip((score + 0.0).to_bits())
+    let magnitude = score.abs().to_bits();
+    if score > 0.0 { ZERO - magnitude } else { ZERO + magnitude }
 }
 
 #[inline]
 fn score(key: u64) -> f64 {
-    f64::from_bits(flip(key))
-}
-
-/// Inverts all but the sign of a positive float's bits. It is its own inverse.
-#[inline]
-fn flip(bits: u64) -> u64 {
-    if bits >> 63 == 0 { bits ^ (u64::MAX >> 1) } else { bits }
+    let magnitude = f64::from_bits(key.abs_diff(ZERO));
+    if key > ZERO { -magnitude } else { magnitude }
 }
 
 /// The logit of each class's softmax probability. It ranks as the probability does, but doesn't

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::summary::Summary;
-use crate::custom::{Batch, Row, Screen};
+use crate::custom::{Batch, Row, Rows, Screen};
 use crate::error::ensure;
 use crate::input::{Labelled, same_shape};
 use crate::math::{logit, sigmoid};
@@ -179,6 +179,20 @@ impl Task {
     pub(crate) fn entries(&self, row: Row) -> impl Iterator<Item = (usize, f64, f64)> {
         let entries = row.pairs().enumerate().map(|(index, (p, t))| (index, p, t));
         entries.filter(|&(_, _, target)| !self.ignores(target))
+    }
+
+    /// Calls `visit` with the [`entries`](Self::entries) of all rows, each with its row's weight.
+    #[inline]
+    pub(crate) fn for_each_entry(&self, rows: &Rows, mut visit: impl FnMut(usize, f64, f64, f64)) {
+        // One flat loop: with a single entry in each row, a loop for each would cost more than it.
+        let (width, ignored) = (rows.fields[1].width, self.ignore_index.map(|index| index as f64));
+        let (weights, mut row, mut index) = (rows.weights.as_deref(), 0, 0);
+        for (&prediction, &target) in rows.column(0).iter().zip(rows.column(1)) {
+            if Some(target) != ignored {
+                visit(index, prediction, target, weights.map_or(1.0, |weights| weights[row]));
+            }
+            (row, index) = if index + 1 == width { (row + 1, 0) } else { (row, index + 1) };
+        }
     }
 
     pub(crate) fn layout(&self, predictions: &[usize], targets: &[usize]) -> Result<Layout> {

@@ -141,7 +141,7 @@ impl<'a> Row<'a> {
     }
 
     /// The values of the first two columns, side by side.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pairs(self) -> impl Iterator<Item = (f64, f64)> + Clone + 'a {
         self.values(0).iter().copied().zip(self.values(1).iter().copied())
     }

@@ -104,9 +104,9 @@ impl Column {
     pub(crate) fn to_data(&self) -> Result<TensorData> {
         match self.data.clone() {
             Data::Numbers(values) => Ok(TensorData::new(values, [self.len()])),
-            // ndarray hands over a buffer that it owns alone, and walks a shared one by index.
-            Data::Float(tensor, Place::NdArray) => tensor.mul_scalar(1).try_into_data(),
-            Data::Int(tensor, Place::NdArray) => tensor.mul_scalar(1).try_into_data(),
+            // The CPU backends hand over a fresh buffer as it is, but copy a shared one slowly.
+            Data::Float(tensor, Place::Host) => tensor.mul_scalar(1).try_into_data(),
+            Data::Int(tensor, Place::Host) => tensor.mul_scalar(1).try_into_data(),
             Data::Float(tensor, _) => tensor.try_into_data(),
             Data::Int(tensor, _) => tensor.try_into_data(),
             Data::Traced => {

@@ -7,8 +7,6 @@ use burn::prelude::Device;
 pub(crate) enum Place {
     /// In host memory, ready at once.
     Host,
-    /// In host memory, but slow to read unless nothing shares the buffer.
-    NdArray,
     /// On a device that runs behind the host. Unknown devices count as this, which is always safe.
     Away,
     /// Nowhere: the device records a trace.
@@ -25,11 +23,12 @@ impl Place {
                 .iter()
                 .any(|prefix| name.strip_prefix(prefix).is_some_and(|s| s.starts_with(variant)))
         };
-        match () {
-            () if is("Flex(") || is("LibTorch(Cpu") => Self::Host,
-            () if is("NdArray(") => Self::NdArray,
-            () if is("Capture(") => Self::Trace,
-            () => Self::Away,
+        if is("Flex(") || is("NdArray(") || is("LibTorch(Cpu") {
+            Self::Host
+        } else if is("Capture(") {
+            Self::Trace
+        } else {
+            Self::Away
         }
     }
 }

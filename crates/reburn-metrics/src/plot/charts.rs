@@ -70,8 +70,7 @@ pub fn history(series: &[(&str, &[Option<f64>])]) -> Result<Picture> {
         .iter()
         .flat_map(|line| line.runs.iter().flatten())
         .for_each(|point| extremes.add(point.1));
-    let [low, high] =
-        [extremes.min(), extremes.max()].map(|y| y.unwrap_or(0.0));
+    let [low, high] = [extremes.min(), extremes.max()].map(|y| y.unwrap_or(0.0));
     let room = (0.05 * (high - low)).max(1e-3 * high.abs()).max(1e-12);
     let epochs = series.iter().map(|(_, values)| values.len()).max().unwrap_or(0);
     let chart = Chart {

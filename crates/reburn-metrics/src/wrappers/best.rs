@@ -37,7 +37,12 @@ impl<D: Definition<Output: Scalar>> Best<D> {
         self.epoch.update(input)
     }
 
-    /// The current epoch's metric, to read it, or to merge other shards into it.
+    /// The value of the current epoch so far.
+    pub fn compute(&self) -> Result<D::Output> {
+        self.epoch.compute()
+    }
+
+    /// The current epoch's metric, for its other methods, such as `forward` and `merge`.
     pub fn current(&mut self) -> &mut Metric<D> {
         &mut self.epoch
     }
