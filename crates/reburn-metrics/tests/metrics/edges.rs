@@ -6,8 +6,6 @@ use reburn_metrics::Result;
 use reburn_metrics::prelude::*;
 use reburn_test_support::{assert_close, backends, cpu_backends, f64_tensor};
 
-
-
 #[track_caller]
 pub fn assert_value(actual: Result<Option<f64>>, expected: f64) {
     assert_close(&[actual.unwrap().unwrap()], &[expected], 1e-14);
@@ -35,7 +33,8 @@ fn moments_are_centred() {
     let narrow = backends().into_iter().map(|(_, device)| (device, DType::F32, 1e5));
     for (device, dtype, shift) in wide.chain(narrow) {
         let shifted = |x: [f64; 4]| Tensor::<1>::from_data(x.map(|x| x + shift), (&device, dtype));
-        let (y, x, swapped) = (shifted([1., 2., 3., 4.]), shifted([1., 2., 3., 5.]), shifted([1., 3., 2., 4.]));
+        let (y, x, swapped) =
+            (shifted([1., 2., 3., 4.]), shifted([1., 2., 3., 5.]), shifted([1., 3., 2., 4.]));
         assert_value(R2::new().evaluate((&x, &y)), 0.8);
         assert_value(one_by_one(R2::new(), &x, &y), 0.8);
         assert_value(one_by_one(ExplainedVariance::new(), &x, &y), 0.85);
@@ -64,7 +63,8 @@ fn large_logits_make_no_ties() {
         assert_value(Auroc::new(task).evaluate((&scores, &labels)), 0.75);
         assert_value(AveragePrecision::new(task).evaluate((&scores, &labels)), 5.0 / 6.0);
 
-        let logits = Tensor::<2>::from_floats([[0., 50.], [0., 60.], [0., 7000.], [0., 8000.]], &device);
+        let logits =
+            Tensor::<2>::from_floats([[0., 50.], [0., 60.], [0., 7000.], [0., 8000.]], &device);
         let each = Auroc::new(Task::multiclass(2, Predictions::Logits)).per_class();
         assert_eq!(each.evaluate((logits, labels)), Ok(vec![Some(0.75); 2]));
     }
@@ -96,11 +96,13 @@ fn padding_may_hold_anything() {
         let scores = Tensor::<2>::from_floats([[0.25, 0.75], [f32::NAN, 7.0]], &device);
         let task = Task::multiclass(2, Predictions::Probabilities).with_ignore_index(-1);
         let labels = Tensor::<1, Int>::from_ints([1, -1], &device);
-        let value = (Accuracy::new(task), Brier::new(task), ExactMatch::new(task)).evaluate((&scores, labels));
+        let value = (Accuracy::new(task), Brier::new(task), ExactMatch::new(task))
+            .evaluate((&scores, labels));
         assert_eq!(value, Ok((Some(1.0), Some(0.125), Some(1.0))));
 
         let task = Task::multilabel(2, Predictions::Probabilities).with_ignore_index(-1);
-        let value = (Accuracy::new(task), ExactMatch::new(task)).evaluate((scores, [[1, 1], [-1, -1]]));
+        let value =
+            (Accuracy::new(task), ExactMatch::new(task)).evaluate((scores, [[1, 1], [-1, -1]]));
         assert_eq!(value, Ok((Some(0.5), Some(0.0))));
         assert_eq!(Accuracy::new(task).evaluate(([[f64::NAN, 0.9]], [[-1, 1]])), Ok(Some(1.0)));
     }
@@ -134,7 +136,8 @@ fn an_undefined_class_is_left_out_or_filled() {
     assert_value(CosineSimilarity::new().evaluate(batch), 1.0);
     assert_value(CosineSimilarity::new().with_fill(0.0).evaluate(batch), 0.5);
 
-    let (dice, batch) = (Dice::new(Task::binary(Predictions::Labels)).imagewise(), ([[1], [0]], [[0], [0]]));
+    let (dice, batch) =
+        (Dice::new(Task::binary(Predictions::Labels)).imagewise(), ([[1], [0]], [[0], [0]]));
     assert_value(dice.evaluate(batch), 0.0);
     assert_value(dice.with_fill(1.0).evaluate(batch), 0.5);
 }
@@ -158,7 +161,10 @@ fn counts_stay_exact() {
     assert_eq!(metrics.compute(), Ok((Some(0.5), Some(0.5))));
 
     // Three positives in 10¹⁵ samples: tp = 2, fp = fn = 1, so the coefficient is 2/3 to 15 digits.
-    assert_value(Mcc::new(task).evaluate(([1, 1, 0, 0], [1, 0, 1, 0], [2.0, 1.0, 1.0, 1e15])), 2.0 / 3.0);
+    assert_value(
+        Mcc::new(task).evaluate(([1, 1, 0, 0], [1, 0, 1, 0], [2.0, 1.0, 1.0, 1e15])),
+        2.0 / 3.0,
+    );
 
     // With four equal cells the index is -1/(n - 2), and pairs of pairs number 2¹⁴⁰.
     let mut rand = AdjustedRand::new().init().unwrap();
@@ -192,7 +198,10 @@ fn zero_over_zero_is_undefined() {
     let correlations = (R2::new(), Pearson::new(), Spearman::new(), Kendall::new());
     assert_eq!(correlations.evaluate(([1.0, 2.0, 4.0], [0.1; 3])), Ok((None, None, None, None)));
     assert_eq!(Variance::new().evaluate(1.0), Ok(None));
-    assert_eq!((AdjustedRand::new(), NormalizedMutualInfo::new()).evaluate(([1, 1], [2, 2])), Ok((None, None)));
+    assert_eq!(
+        (AdjustedRand::new(), NormalizedMutualInfo::new()).evaluate(([1, 1], [2, 2])),
+        Ok((None, None))
+    );
     assert_eq!(RetrievalRecall::new().evaluate(([0.5], [0], [0])), Ok(None));
     assert_eq!((WordErrorRate::new(), Bleu::new()).evaluate((["word"], [""])), Ok((None, None)));
 }
@@ -202,8 +211,14 @@ fn infinities_are_values() {
     let infinite = Ok(Some(f64::INFINITY));
     assert_eq!(Mean::new().evaluate([1.0, f64::INFINITY]), infinite);
     assert_eq!(Mean::new().evaluate([f64::NEG_INFINITY, f64::INFINITY]), Ok(None));
-    assert_eq!(LogLoss::new(Task::binary(Predictions::Probabilities)).evaluate(([0.0], [1])), infinite);
-    assert_eq!(KlDivergence::new(Predictions::Probabilities).evaluate(([0.5, 0.5], [1.0, 0.0])), infinite);
+    assert_eq!(
+        LogLoss::new(Task::binary(Predictions::Probabilities)).evaluate(([0.0], [1])),
+        infinite
+    );
+    assert_eq!(
+        KlDivergence::new(Predictions::Probabilities).evaluate(([0.5, 0.5], [1.0, 0.0])),
+        infinite
+    );
 
     for (_, device) in backends() {
         let masked = Tensor::<2>::from_floats([[0.0, f32::NEG_INFINITY, 0.0]], &device);
@@ -227,7 +242,10 @@ fn ties_go_to_the_lowest_class_on_every_backend() {
             let scores = Tensor::<2>::from_data(scores.clone(), &device);
             let accuracy = Accuracy::new(Task::multiclass(classes, Predictions::Logits));
             assert_value(accuracy.evaluate((&scores, &first[..])), 1.0);
-            assert_value(accuracy.with_top_k(2).evaluate((&scores, &last[..])), 2.0 / classes as f64);
+            assert_value(
+                accuracy.with_top_k(2).evaluate((&scores, &last[..])),
+                2.0 / classes as f64,
+            );
         }
     }
 }
@@ -245,15 +263,24 @@ fn any_layout_of_a_tensor_is_read_in_its_logical_order() {
     for (_, device) in cpu_backends() {
         let logits = f64_tensor::<2>([[3.0, 0.0, 1.0], [1.0, 2.0, 0.0]], &device).transpose();
         let truth = Tensor::<1, Bool>::from_bool([false, true, true], &device);
-        assert_value(Accuracy::new(Task::multiclass(2, Predictions::Logits)).evaluate((&logits, &truth)), 2.0 / 3.0);
+        assert_value(
+            Accuracy::new(Task::multiclass(2, Predictions::Logits)).evaluate((&logits, &truth)),
+            2.0 / 3.0,
+        );
         let column = logits.slice(s![.., 1..]);
-        assert_value(Accuracy::new(Task::binary(Predictions::Logits)).evaluate((column, truth)), 1.0 / 3.0);
+        assert_value(
+            Accuracy::new(Task::binary(Predictions::Logits)).evaluate((column, truth)),
+            1.0 / 3.0,
+        );
     }
 }
 
 #[test]
 fn squared_hinge_squares_each_sample() {
-    assert_value(Hinge::new(Task::binary(Predictions::Logits)).squared().evaluate(([2.0, 0.5], [1, 0])), 1.125);
+    assert_value(
+        Hinge::new(Task::binary(Predictions::Logits)).squared().evaluate(([2.0, 0.5], [1, 0])),
+        1.125,
+    );
     let hinge = Hinge::new(Task::multiclass(3, Predictions::Logits)).squared();
     assert_value(hinge.evaluate(([[0.0, 2.0, 1.0]], [0])), 9.0);
 }
@@ -261,11 +288,38 @@ fn squared_hinge_squares_each_sample() {
 #[test]
 fn intervals_use_students_quantiles() {
     // scipy.stats.t.ppf(0.975, n - 1)
-    let quantiles = [(2, 12.706204736174694), (3, 4.302652729749462), (600, 1.9639322489452784), (20_000, 1.960082611089815)];
+    let quantiles = [
+        (2, 12.706204736174694),
+        (3, 4.302652729749462),
+        (600, 1.9639322489452784),
+        (20_000, 1.960082611089815),
+    ];
     for (count, quantile) in quantiles {
         let values: Vec<f64> = (0..count).map(f64::from).collect();
         let interval = MeanInterval::new().evaluate(values).unwrap().unwrap();
         assert_close(&[interval.half_width() / interval.standard_error], &[quantile], 1e-11);
     }
     assert_eq!(MeanInterval::new().evaluate(0.5).unwrap().unwrap().to_string(), "0.5000 ± inf");
+}
+
+/// Enough scores to be sorted on two threads, against a count of pairs.
+#[test]
+fn long_rankings_match_their_definition() {
+    use rand::{RngExt, SeedableRng};
+
+    let mut rng = rand_pcg::Pcg64::seed_from_u64(1);
+    let spreads: [fn(f64) -> f64; 4] =
+        [|x| x.powi(9) * 1e30, |x| f64::from(x as f32), |x| (x * 3.0).round(), |_| -2.5];
+    for spread in spreads {
+        let labels: Vec<i64> = (0..40_000).map(|at| (at % 2000 == 0).into()).collect();
+        let scores: Vec<f64> = labels.iter().map(|_| spread(rng.random_range(-1.0..1.0))).collect();
+        let side = |label| {
+            scores.iter().zip(&labels).filter(move |pair| *pair.1 == label).map(|pair| *pair.0)
+        };
+        let wins =
+            |p: f64| side(0).map(|n| f64::from(p > n) + f64::from(p == n) / 2.0).sum::<f64>();
+        let auroc =
+            Auroc::new(Task::binary(Predictions::Logits)).evaluate((&scores[..], &labels[..]));
+        assert_value(auroc, side(1).map(wins).sum::<f64>() / (20.0 * 39_980.0));
+    }
 }

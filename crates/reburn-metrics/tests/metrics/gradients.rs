@@ -82,7 +82,8 @@ fn what_evaluate_would_refuse_is_nan() {
     let loss = LogLoss::new(Task::binary(Predictions::Probabilities)).on_graph((beyond, one));
     assert!(values(&loss)[0].is_nan());
 
-    let (x, constant) = (f64_tensor::<1>([1.0, 2.0], &device), f64_tensor::<1>([3.0, 3.0], &device));
+    let (x, constant) =
+        (f64_tensor::<1>([1.0, 2.0], &device), f64_tensor::<1>([3.0, 3.0], &device));
     assert!(values(&R2::new().on_graph((x, constant)))[0].is_nan());
 }
 
@@ -91,7 +92,8 @@ fn tails_neither_overflow_nor_cancel() {
     let device = flex();
     let float = |x: f32| Tensor::<1>::from_floats([x], &device);
     let one = Tensor::<1, Int>::from_ints([1], &device);
-    let log_loss = |x| LogLoss::new(Task::binary(Predictions::Logits)).on_graph((float(x), one.clone()));
+    let log_loss =
+        |x| LogLoss::new(Task::binary(Predictions::Logits)).on_graph((float(x), one.clone()));
     let log_cosh = |x| LogCosh::new().on_graph((float(x), float(0.0)));
     assert_close(&values(&log_loss(-900.0)), &[900.0], 1e-7);
     assert_close(&values(&(log_loss(45.0) * 45f64.exp())), &[1.0], 1e-6);

@@ -7,8 +7,8 @@ use burn::module::Param;
 use burn::optim::SgdConfig;
 use burn::prelude::*;
 use burn_train::{
-    ClassificationOutput, InferenceStep, Learner, LearnerSummary, LearningResult, SupervisedTraining,
-    TrainOutput, TrainStep,
+    ClassificationOutput, InferenceStep, Learner, LearnerSummary, LearningResult,
+    SupervisedTraining, TrainOutput, TrainStep,
 };
 use reburn_metrics::prelude::*;
 use reburn_metrics::train::TrainMetric;
@@ -18,7 +18,8 @@ type Sample = (f32, i32);
 type Batch = (Tensor<2>, Tensor<1, Int>);
 
 /// In batches of 3, 3 and 1. The last has one class, so it has no AUROC of its own.
-const SAMPLES: [Sample; 7] = [(-2.0, 0), (3.0, 1), (-1.0, 0), (1.0, 0), (-0.5, 1), (-3.0, 1), (2.0, 1)];
+const SAMPLES: [Sample; 7] =
+    [(-2.0, 0), (3.0, 1), (-1.0, 0), (1.0, 0), (-0.5, 1), (-3.0, 1), (2.0, 1)];
 
 /// Logits (0, w·x).
 #[derive(Module, Debug)]
@@ -58,7 +59,10 @@ struct Stack;
 impl Batcher<Sample, Batch> for Stack {
     fn batch(&self, samples: Vec<Sample>, device: &Device) -> Batch {
         let (x, targets): (Vec<f32>, Vec<i32>) = samples.into_iter().unzip();
-        (Tensor::<1>::from_floats(&x[..], device).unsqueeze_dim(1), Tensor::from_ints(&targets[..], device))
+        (
+            Tensor::<1>::from_floats(&x[..], device).unsqueeze_dim(1),
+            Tensor::from_ints(&targets[..], device),
+        )
     }
 }
 
@@ -68,7 +72,10 @@ fn task(classes: usize) -> Task {
 
 fn train(folder: &std::path::Path, task: Task) -> LearningResult<Slope> {
     let loader = || {
-        DataLoaderBuilder::new(Stack).batch_size(3).set_device(flex()).build(InMemDataset::new(SAMPLES.to_vec()))
+        DataLoaderBuilder::new(Stack)
+            .batch_size(3)
+            .set_device(flex())
+            .build(InMemDataset::new(SAMPLES.to_vec()))
     };
     let model = Slope { w: Param::from_tensor(Tensor::ones([1, 1], &flex().autodiff())) };
     let recall = TrainMetric::new("Recall", Recall::new(task), Goal::Maximize).unwrap();

@@ -10,10 +10,15 @@ const HOSTILE: &str = "<b>R&D\u{0}\"";
 
 fn pictures() -> [(&'static str, plot::Picture); 5] {
     let [scores, labels] = &DATASETS["binary logits"].arrays[..] else { panic!("two arrays") };
-    let batch = (scores.values.clone(), labels.values.iter().map(|&y| y as i64).collect::<Vec<_>>());
+    let batch =
+        (scores.values.clone(), labels.values.iter().map(|&y| y as i64).collect::<Vec<_>>());
     let task = Task::binary(Predictions::Logits);
-    let metrics =
-        (ConfusionMatrix::new(task), Roc::new(task), PrecisionRecallCurve::new(task), Reliability::new(task).with_bins(5));
+    let metrics = (
+        ConfusionMatrix::new(task),
+        Roc::new(task),
+        PrecisionRecallCurve::new(task),
+        Reliability::new(task).with_bins(5),
+    );
     let (confusion, roc, pr, bins) = metrics.evaluate(batch).unwrap();
     let history = [Some(3.0), Some(2.0), None, Some(f64::INFINITY), Some(1.5), Some(1.0)];
     [
@@ -40,7 +45,10 @@ fn pictures_are_written_whole() {
     for (name, picture) in pictures() {
         picture.write(folder.path().join(name)).unwrap();
         let svg = std::fs::read_to_string(folder.path().join(name)).unwrap();
-        assert!(svg.starts_with("<svg") && svg.trim_end().ends_with("</svg>") && !svg.contains("NaN"), "{name}");
+        assert!(
+            svg.starts_with("<svg") && svg.trim_end().ends_with("</svg>") && !svg.contains("NaN"),
+            "{name}"
+        );
     }
 }
 

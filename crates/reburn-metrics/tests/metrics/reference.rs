@@ -72,7 +72,9 @@ fn wgpu_matches() {
 /// The fixtures' scores have few enough bits for f16.
 #[test]
 fn half_precision_input_loses_nothing() {
-    check_all(|case| Ok(case.check(&case.metric.evaluate(case.data, (&flex(), DType::F16))?, false, "f16")?));
+    check_all(|case| {
+        Ok(case.check(&case.metric.evaluate(case.data, (&flex(), DType::F16))?, false, "f16")?)
+    });
 }
 
 #[test]

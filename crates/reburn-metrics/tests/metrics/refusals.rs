@@ -66,17 +66,31 @@ fn shapes_are_checked_at_once_on_every_backend() {
         let mut refused = |input: reburn_metrics::input::Labelled, wording| {
             assert_refused(accuracy.update(input), ErrorKind::Shape, wording);
         };
-        refused((logits(2, 4), [0, 1]).into(), "Accuracy::update: predictions have shape [2, 4], but axis 1");
+        refused(
+            (logits(2, 4), [0, 1]).into(),
+            "Accuracy::update: predictions have shape [2, 4], but axis 1",
+        );
         refused((logits(2, 3), [0, 1, 2]).into(), "shape [2, 3] and targets [3]");
-        refused((logits(2, 3), [0, 1], [1.0; 3]).into(), "weights have shape [3], and the rows to weigh [2]");
+        refused(
+            (logits(2, 3), [0, 1], [1.0; 3]).into(),
+            "weights have shape [3], and the rows to weigh [2]",
+        );
         assert_eq!(accuracy.compute(), Ok(None));
     }
     let (shape, image) = (ErrorKind::Shape, Tensor::<4>::zeros([1, 1, 8, 8], &flex()));
-    assert_refused(Mse::new().evaluate(([[1.0], [2.0]], [1.0, 2.0])), shape, "[2, 1] and targets [2]");
+    assert_refused(
+        Mse::new().evaluate(([[1.0], [2.0]], [1.0, 2.0])),
+        shape,
+        "[2, 1] and targets [2]",
+    );
     assert_refused(R2::new().evaluate(([[1.0, 2.0]], [[1.0, 2.0]])), shape, "with_outputs");
     assert_refused(Ssim::new(1.0).evaluate((&image, &image)), shape, "sides of at least 11");
     assert_refused(RetrievalMrr::new().evaluate(([1.0], [1], [0, 1])), shape, "queries [2]");
-    assert_refused(Bleu::new().evaluate((["a", "b"], ["a"])), shape, "2 predictions and references for 1");
+    assert_refused(
+        Bleu::new().evaluate((["a", "b"], ["a"])),
+        shape,
+        "2 predictions and references for 1",
+    );
     let texts = Texts::with_references(["a"], [["a", "b"]]);
     assert_refused(WordErrorRate::new().evaluate(texts), shape, "prediction 0 has 2 references");
 }
@@ -87,14 +101,42 @@ fn values_are_named() {
     for (_, device) in backends() {
         let scores = |row: [f32; 3]| Tensor::<2>::from_floats([[0.5, 0.25, 0.25], row], &device);
         let task = three(Predictions::Probabilities);
-        assert_refused(F1::new(task).evaluate((scores([0.0, 1.5, 0.0]), [0, 1])), value, "hold 1.5 in row 1");
-        assert_refused(LogLoss::new(task).evaluate((scores([0.5, -0.5, 1.0]), [0, 1])), value, "hold -0.5 in row 1");
-        assert_refused(Reliability::new(task).evaluate((scores([2.0; 3]), [0, 1])), value, "hold 2 in row 1");
-        assert_refused(Brier::new(task).evaluate((scores([0.5; 3]), [0, -1])), value, "targets hold -1 in row 1");
+        assert_refused(
+            F1::new(task).evaluate((scores([0.0, 1.5, 0.0]), [0, 1])),
+            value,
+            "hold 1.5 in row 1",
+        );
+        assert_refused(
+            LogLoss::new(task).evaluate((scores([0.5, -0.5, 1.0]), [0, 1])),
+            value,
+            "hold -0.5 in row 1",
+        );
+        assert_refused(
+            Reliability::new(task).evaluate((scores([2.0; 3]), [0, 1])),
+            value,
+            "hold 2 in row 1",
+        );
+        assert_refused(
+            Brier::new(task).evaluate((scores([0.5; 3]), [0, -1])),
+            value,
+            "targets hold -1 in row 1",
+        );
     }
-    assert_refused(F1::new(three(Predictions::Labels)).evaluate(([3], [0])), value, "predictions hold 3");
-    assert_refused(F1::new(Task::binary(Predictions::Labels)).evaluate(([0.7], [0])), value, "hold 0.7");
-    assert_refused(Mean::new().evaluate(([1.0, 2.0], [1.0, -1.0])), value, "weights hold -1 in row 1");
+    assert_refused(
+        F1::new(three(Predictions::Labels)).evaluate(([3], [0])),
+        value,
+        "predictions hold 3",
+    );
+    assert_refused(
+        F1::new(Task::binary(Predictions::Labels)).evaluate(([0.7], [0])),
+        value,
+        "hold 0.7",
+    );
+    assert_refused(
+        Mean::new().evaluate(([1.0, 2.0], [1.0, -1.0])),
+        value,
+        "weights hold -1 in row 1",
+    );
     assert_refused(Msle::new().evaluate((0.0, -1.0)), value, "targets hold -1");
     let kl = KlDivergence::new(Predictions::Probabilities);
     assert_refused(kl.evaluate(([0.0, 0.0], [0.5, 0.5])), value, "hold only 0 in row 0");
@@ -106,10 +148,15 @@ fn values_are_named() {
 fn a_cpu_batch_is_refused_at_once() {
     for (_, device) in cpu_backends() {
         let mut accuracy = Accuracy::new(three(Predictions::Labels)).init().unwrap();
-        let labels = |labels: [i32; 2]| Tensor::<1, Int>::from_ints(labels, &device.clone().autodiff());
+        let labels =
+            |labels: [i32; 2]| Tensor::<1, Int>::from_ints(labels, &device.clone().autodiff());
         accuracy.update((labels([0, 1]), labels([0, 2]))).unwrap();
         let refusal = accuracy.update((labels([0, 0]), labels([0, 3])));
-        assert_refused(refusal, ErrorKind::Value, "targets hold 3 in row 1; labels run from 0 to 2");
+        assert_refused(
+            refusal,
+            ErrorKind::Value,
+            "targets hold 3 in row 1; labels run from 0 to 2",
+        );
         assert_eq!(accuracy.compute(), Ok(Some(0.5)));
     }
 }
@@ -125,7 +172,11 @@ fn a_gpu_batch_is_refused_by_compute() {
     let wording = "update 1 (counting from 0) was left out: targets hold 9 in row 1";
     assert_refused(accuracy.compute(), ErrorKind::Value, wording);
     assert_refused(accuracy.save(), ErrorKind::Value, wording);
-    assert_refused(accuracy.definition().init().unwrap().merge(&accuracy), ErrorKind::Value, wording);
+    assert_refused(
+        accuracy.definition().init().unwrap().merge(&accuracy),
+        ErrorKind::Value,
+        wording,
+    );
 
     let mut fresh = accuracy.clone();
     fresh.reset();
@@ -148,7 +199,11 @@ fn batches_from_several_devices_keep_their_order() {
 fn one_member_refusing_a_batch_keeps_it_from_all() {
     let mut metrics = (Mae::new(), Msle::new()).init().unwrap();
     metrics.update((0.0, 0.0)).unwrap();
-    assert_refused(metrics.update((0.0, -2.0)), ErrorKind::Value, "(Mae, Msle)::update: targets hold -2");
+    assert_refused(
+        metrics.update((0.0, -2.0)),
+        ErrorKind::Value,
+        "(Mae, Msle)::update: targets hold -2",
+    );
     assert_eq!(metrics.compute(), Ok((Some(0.0), Some(0.0))));
 }
 
@@ -158,16 +213,26 @@ fn another_configuration_is_neither_merged_nor_loaded() {
     let mut recall = Recall::new(task).init().unwrap();
     recall.update(([0, 1], [0, 0])).unwrap();
     for (other, wording) in [
-        (Recall::new(Task::multiclass(5, Predictions::Labels)), "`classes` is 3 here and 5 on the other side"),
+        (
+            Recall::new(Task::multiclass(5, Predictions::Labels)),
+            "`classes` is 3 here and 5 on the other side",
+        ),
         (Recall::new(task.with_ignore_index(2)), "`ignore_index` is null here and 2"),
-        (Recall::new(task).with_average(Average::Micro), "`average` is \"Macro\" here and \"Micro\""),
+        (
+            Recall::new(task).with_average(Average::Micro),
+            "`average` is \"Macro\" here and \"Micro\"",
+        ),
     ] {
         let other = other.init().unwrap();
         assert_refused(recall.merge(&other), ErrorKind::Mismatch, wording);
         assert_refused(recall.load(&other.save().unwrap()), ErrorKind::Mismatch, wording);
     }
     let precision = Precision::new(task).init().unwrap().save().unwrap();
-    assert_refused(recall.load(&precision), ErrorKind::Mismatch, "is \"Recall\" here and \"Precision\"");
+    assert_refused(
+        recall.load(&precision),
+        ErrorKind::Mismatch,
+        "is \"Recall\" here and \"Precision\"",
+    );
     assert_eq!(recall.compute(), Ok(Some(0.5)));
 }
 

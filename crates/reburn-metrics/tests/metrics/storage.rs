@@ -10,12 +10,14 @@ use reburn_test_support::flex;
 use crate::catalogue::{Case, cases};
 use crate::refusals::assert_refused;
 
-const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/saved-v1.json");
-
 /// The first case of each metric, and those whose states have a layout of their own.
 fn sampled_cases() -> Vec<Case> {
     let mut seen = std::collections::BTreeSet::new();
-    let special = ["binary logits: auroc binned", "binary probabilities: roc", "multiclass labels: confusion"];
+    let special = [
+        "binary logits: auroc binned",
+        "binary probabilities: roc",
+        "multiclass labels: confusion",
+    ];
     let mut cases = cases();
     cases.retain(|case| seen.insert(case.metric.name()) || special.contains(&case.name.as_str()));
     cases
@@ -32,7 +34,7 @@ fn best() -> Best<Bootstrap<Mean>> {
 #[test]
 fn states_of_version_1_still_load() {
     let mut sample: BTreeMap<String, Saved> =
-        serde_json::from_str(&std::fs::read_to_string(SAMPLE).unwrap()).unwrap();
+        serde_json::from_str(include_str!("../fixtures/saved-v1.json")).unwrap();
 
     let mut window = window();
     window.load(&sample.remove("window").unwrap()).unwrap();
@@ -54,7 +56,7 @@ fn states_of_version_1_still_load() {
 }
 
 #[test]
-#[ignore = "writes the sample of a new format version; it never replaces one"]
+#[ignore = "writes target/tmp/saved.json, to commit as the sample of a new format version"]
 fn write_sample() {
     let (mut window, mut best) = (window(), best());
     [1.0, 2.0, 3.0].into_iter().for_each(|value| window.update(value).unwrap());
@@ -71,8 +73,8 @@ fn write_sample() {
         format!("{name:?}:{}", serde_json::to_string(&saved.unwrap()).unwrap())
     };
     let lines: Vec<_> = states.into_iter().map(line).collect();
-    let mut file = std::fs::File::create_new(SAMPLE).unwrap();
-    std::io::Write::write_all(&mut file, format!("{{\n{}\n}}\n", lines.join(",\n")).as_bytes()).unwrap();
+    let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/saved.json");
+    std::fs::write(path, format!("{{\n{}\n}}\n", lines.join(",\n"))).unwrap();
 }
 
 #[test]
@@ -106,7 +108,11 @@ fn a_damaged_state_is_refused_and_changes_nothing() {
     for (pointer, wording) in [("/state/0", "damaged"), ("/version", "format version 7")] {
         let mut json = json.clone();
         *json.pointer_mut(pointer).unwrap() = 7.into();
-        assert_refused(mean.load(&serde_json::from_value(json).unwrap()), ErrorKind::Format, wording);
+        assert_refused(
+            mean.load(&serde_json::from_value(json).unwrap()),
+            ErrorKind::Format,
+            wording,
+        );
     }
     assert_eq!(mean.compute(), Ok(Some(3.0)));
 }

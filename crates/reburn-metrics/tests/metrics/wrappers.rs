@@ -8,7 +8,8 @@ use crate::refusals::assert_refused;
 
 #[test]
 fn members_with_equal_values_keep_their_own_states() {
-    let mut errors = Collection::new().with("mae", Mae::new()).with("mse", Mse::new()).init().unwrap();
+    let mut errors =
+        Collection::new().with("mae", Mae::new()).with("mse", Mse::new()).init().unwrap();
     errors.update((1.0, 0.0)).unwrap();
     errors.update((3.0, 0.0)).unwrap();
     for _ in 0..2 {
@@ -26,7 +27,10 @@ fn equal_statistics_are_kept_once() {
     assert_eq!((Auroc::new(task), Roc::new(task), accuracy).init().unwrap().statistics(), 2);
     assert_eq!((accuracy, accuracy.with_top_k(2)).init().unwrap().statistics(), 2);
     assert_eq!((accuracy, F1::new(task.with_ignore_index(0))).init().unwrap().statistics(), 2);
-    assert_eq!((Mse::new(), Rmse::new(), R2::new(), Pearson::new()).init().unwrap().statistics(), 2);
+    assert_eq!(
+        (Mse::new(), Rmse::new(), R2::new(), Pearson::new()).init().unwrap().statistics(),
+        2
+    );
 
     let mut nested = (Collection::new().with("accuracy", accuracy), matrix).init().unwrap();
     nested.update(([[1.0, 0.0, 0.0]; 2], [0, 2])).unwrap();
@@ -40,7 +44,10 @@ fn a_report_names_each_part() {
     let inner = Collection::new().with("each", Mae::new().with_outputs(2).per_output());
     let outer = Collection::new().with("test", inner).with("r2", R2::new().with_outputs(2));
     let report = outer.evaluate(([[1.0, 2.0]], [[0.0, 0.0]])).unwrap();
-    assert_eq!(serde_json::to_string(&report).unwrap(), r#"{"test/each/0":1.0,"test/each/1":2.0,"r2":null}"#);
+    assert_eq!(
+        serde_json::to_string(&report).unwrap(),
+        r#"{"test/each/0":1.0,"test/each/1":2.0,"r2":null}"#
+    );
     assert_eq!(format!("{report:.0}"), "test/each/0 1, test/each/1 2, r2 undefined");
     assert_eq!(report.get("test"), None);
 }
@@ -70,7 +77,11 @@ fn a_window_pools_its_batches_and_survives_a_refusal() {
     assert_eq!(recall.compute(), Ok(Some(0.4)));
 
     let mut wider = Window::new(Recall::new(Task::binary(Predictions::Labels)), 3).unwrap();
-    assert_refused(wider.load(&recall.save().unwrap()), ErrorKind::Mismatch, "`size` is 3 here and 2");
+    assert_refused(
+        wider.load(&recall.save().unwrap()),
+        ErrorKind::Mismatch,
+        "`size` is 3 here and 2",
+    );
     recall.reset();
     assert_eq!(recall.compute(), Ok(None));
 }
@@ -110,7 +121,8 @@ fn a_bootstrap_finds_the_binomial_interval_in_any_order() {
 #[test]
 fn a_bootstrap_keeps_weights_and_wide_rows() {
     let bootstrap = Bootstrap::new(Mae::new().with_outputs(2)).with_resamples(200);
-    let interval = bootstrap.evaluate(([[1.0, 3.0], [5.0, 7.0]], [[0.0; 2]; 2], [3.0, 1.0])).unwrap().unwrap();
+    let interval =
+        bootstrap.evaluate(([[1.0, 3.0], [5.0, 7.0]], [[0.0; 2]; 2], [3.0, 1.0])).unwrap().unwrap();
     assert_eq!(format!("{interval:.0}"), "3 [2, 6]");
     assert_eq!(bootstrap.init().unwrap().compute(), Ok(None));
 }
