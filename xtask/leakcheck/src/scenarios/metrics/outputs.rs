@@ -18,6 +18,10 @@ pub struct Outputs {
     pub scores: Tensor<1>,
     /// `[ROWS]`, 0 or 1.
     pub hits: Tensor<1, Int>,
+    /// `[ROWS]`, real targets for the scores.
+    pub targets: Tensor<1>,
+    /// `[1, 1, ROWS, CLASSES]`, the logits as an image.
+    pub image: Tensor<4>,
     /// A scalar.
     pub loss: Tensor<1>,
 }
@@ -33,6 +37,34 @@ impl Outputs {
 
     pub fn values(&self) -> Tensor<1> {
         self.scores.clone()
+    }
+
+    pub fn weighted(&self) -> (Tensor<1>, Tensor<1, Int>, Tensor<1>) {
+        (self.scores.clone(), self.hits.clone(), self.targets.clone())
+    }
+
+    pub fn multilabel(&self) -> (Tensor<2>, [[i64; CLASSES]; ROWS]) {
+        (self.logits.clone(), [[0, 1, 1]; ROWS])
+    }
+
+    pub fn pairs(&self) -> (Tensor<1>, Tensor<1>) {
+        (self.scores.clone(), self.targets.clone())
+    }
+
+    pub fn images(&self) -> (Tensor<4>, Tensor<4>) {
+        (self.image.clone(), self.image.clone())
+    }
+
+    pub fn ranked(&self) -> (Tensor<1>, Tensor<1, Int>, Tensor<1, Int>) {
+        (self.scores.clone(), self.hits.clone(), self.labels.clone())
+    }
+
+    pub fn clusters(&self) -> (Tensor<1, Int>, Tensor<1, Int>) {
+        (self.hits.clone(), self.labels.clone())
+    }
+
+    pub fn texts(&self) -> ([&'static str; 1], [&'static str; 1]) {
+        (["the tide turns at noon"], ["the tide turns at night"])
     }
 }
 
@@ -52,12 +84,17 @@ impl Model {
         // The layer saves this new tensor for its backward pass.
         let logits = self.layer.forward(self.inputs.clone() - 0.5);
         let scores = sigmoid(logits.clone().sum_dim(1).reshape([ROWS]));
+        // The loss depends on every output, so that its backward pass consumes them all.
+        let targets = scores.clone().square();
+        let image = logits.clone().reshape([1, 1, ROWS, CLASSES]);
         Outputs {
             logits,
             labels: Tensor::from_ints([0, 1, 2, 2, 1, 0], &device),
             hits: Tensor::from_ints([0, 1, 1, 0, 1, 0], &device),
-            loss: scores.clone().sum(),
+            loss: targets.clone().sum() + image.clone().sum(),
             scores,
+            targets,
+            image,
         }
     }
 
