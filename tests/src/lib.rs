@@ -1,1 +1,5 @@
 //! Tests across reburn's crates and burn's backends.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/metrics.md")]
+struct MetricsManual;
