@@ -14,12 +14,9 @@ pub enum Mode {
 
 impl Graph {
     /// Appends the Jacobian of `body` at `args`, as a matrix. `body` has one output, a vector, and
-    /// is differentiated in its first input, also a vector. Without a `mode`, the one with fewer
-    /// passes is taken.
-    pub fn jacobian(&mut self, body: &Graph, args: &[Value], mode: Option<Mode>) -> Result<Value> {
+    /// is differentiated in its first input, also a vector.
+    pub fn jacobian(&mut self, body: &Graph, args: &[Value], mode: Mode) -> Result<Value> {
         let (x, y) = (self.ty(args[0]).clone(), body.ty(body.outputs()[0]).clone());
-        let mode =
-            mode.unwrap_or(if x.count() <= y.count() { Mode::Forward } else { Mode::Reverse });
         let seed = if mode == Mode::Forward { x } else { y };
 
         let types = [self.types(args), vec![seed.clone()]].concat();

@@ -1,0 +1,205 @@
+//! Turns a recording into a graph: burn's operations are imported, and each marker's transform is
+//! applied to the bodies before it.
+
+mod apply;
+
+use burn_ir::{OperationIr, TensorIr};
+use reburn_graph::{Binary, DType, Graph, NotDifferentiable, Type, Value, tidy};
+use rustc_hash::FxHashMap;
+
+use crate::trace::marker::{BodyId, Flow, Kind, Marker};
+use crate::trace::recording::{Recording, with_markers};
+use crate::{Error, convert, import};
+
+/// The random input: four integers of 16 bits, which every device can draw.
+pub(crate) const SEED_WORDS: usize = 4;
+
+/// A linked program.
+pub(crate) struct Linked {
+    /// Its inputs are the markers', the literals, and the seed if it draws.
+    pub graph: Graph,
+    pub draws: bool,
+}
+
+pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Linked, Error> {
+    let mut linker = Linker {
+        name,
+        frames: vec![Frame::default()],
+        bodies: Vec::new(),
+        next: recording.stopped.len(),
+    };
+    let operations = || with_markers(&recording.operations, &recording.markers);
+    let is_input =
+        |marker: Option<&Marker>| marker.is_some_and(|marker| marker.kind == Kind::Input);
+    let inputs =
+        operations().filter(|(_, marker)| is_input(*marker)).flat_map(|(op, _)| op.outputs());
+    for input in inputs.chain(&recording.literals) {
+        let value = linker.frames[0].graph.input(linker_type(name, input)?);
+        linker.define(input, value, &recording.stopped);
+    }
+
+    for (operation, marker) in operations().filter(|(_, marker)| !is_input(*marker)) {
+        let mut args = operation
+            .inputs()
+            .map(|input| linker.read(slot(input)))
+            .collect::<Result<Vec<_>, _>>()?;
+        let results = match marker {
+            None => linker.import(operation, &args)?,
+            Some(Marker { kind, flows }) => {
+                for (arg, _) in
+                    args.iter_mut().zip(flows).filter(|(_, flow)| **flow == Flow::Stopped)
+                {
+                    *arg = linker.graph().stop_gradient(*arg);
+                }
+                if *kind == Kind::Output {
+                    let Frame { graph, key, .. } = linker.frames.swap_remove(0);
+                    return Ok(Linked { graph: graph.finish(args), draws: key.is_some() });
+                }
+                let types = operation.outputs().map(|output| linker_type(name, output));
+                linker.marker(kind, args, types.collect::<Result<_, _>>()?)?
+            }
+        };
+        operation
+            .outputs()
+            .zip(results)
+            .for_each(|(output, value)| linker.define(output, value, &recording.stopped));
+    }
+    unreachable!("a recording ends with its outputs")
+}
+
+/// A recorded tensor by its number, or a random key by a number past theirs.
+type Slot = usize;
+
+fn slot(tensor: &TensorIr) -> Slot {
+    tensor.id.value() as usize
+}
+
+fn linker_type(name: &str, tensor: &TensorIr) -> Result<Type, Error> {
+    let dtype = convert::dtype(tensor.dtype).ok_or_else(|| unsupported(name, "quantisation"))?;
+    Ok(Type::new(dtype, &tensor.shape[..]))
+}
+
+fn unsupported(name: &str, operation: &str) -> Error {
+    Error::Unsupported(format!(
+        "{name}: `{operation}` cannot be traced; compute it outside the transform, or run it in a \
+         `callback` and give that a derivative with `custom_jvp`"
+    ))
+}
+
+/// The graph of the program, or of a body that is still open.
+#[derive(Default)]
+struct Frame {
+    graph: Graph,
+    values: FxHashMap<Slot, Value>,
+    /// What it reads from outside: the inputs after its parameters.
+    captures: Vec<Slot>,
+    /// The key that its random operations derive theirs from, and how many have.
+    key: Option<Slot>,
+    draws: i64,
+}
+
+/// A closed body. Its inputs are its parameters, then what it captured.
+struct Body {
+    graph: Graph,
+    captures: Vec<Slot>,
+    /// The capture that is its random key.
+    key: Option<Slot>,
+}
+
+struct Linker {
+    name: &'static str,
+    frames: Vec<Frame>,
+    bodies: Vec<Body>,
+    next: Slot,
+}
+
+impl Linker {
+    fn frame(&mut self) -> &mut Frame {
+        self.frames.last_mut().expect("the program's own frame stays open")
+    }
+
+    fn graph(&mut self) -> &mut Graph {
+        &mut self.frame().graph
+    }
+
+    fn define(&mut self, tensor: &TensorIr, value: Value, stopped: &[bool]) {
+        let value = if stopped[slot(tensor)] { self.graph().stop_gradient(value) } else { value };
+        self.frame().values.insert(slot(tensor), value);
+    }
+
+    /// A value of the innermost frame, captured if it belongs to an outer one.
+    fn read(&mut self, slot: Slot) -> Result<Value, Error> {
+        if let Some(&value) = self.frame().values.get(&slot) {
+            return Ok(value);
+        }
+        let owner =
+            self.frames.iter().find_map(|frame| Some(frame.graph.ty(*frame.values.get(&slot)?)));
+        let ty = owner.ok_or_else(|| Error::escaped(self.name))?.clone();
+        Ok(self.frame().capture(slot, ty))
+    }
+
+    fn import(&mut self, operation: &OperationIr, args: &[Value]) -> Result<Vec<Value>, Error> {
+        let key = import::is_random(operation).then(|| self.fresh_key());
+        let operands: FxHashMap<_, _> =
+            operation.inputs().map(slot).zip(args.iter().copied()).collect();
+        import::operation(self.graph(), operation, &|tensor| operands[&slot(tensor)], key)
+            .map_err(|refused| unsupported(self.name, &refused.name))
+    }
+
+    /// A key that no other operation or body of the innermost frame has.
+    fn fresh_key(&mut self) -> Value {
+        let (is_program, next) = (self.frames.len() == 1, self.next);
+        self.next += 1;
+        let frame = self.frame();
+        if frame.key.replace(frame.key.unwrap_or(next)).is_none() {
+            if is_program {
+                let key = key_from_seed(&mut frame.graph);
+                frame.values.insert(next, key);
+            } else {
+                frame.capture(next, Type::new(DType::U32, [2]));
+            }
+        }
+        frame.draws += 1;
+        let key = frame.values[&frame.key.unwrap_or(next)];
+        frame.graph.binary_scalar(Binary::Mix, key, frame.draws)
+    }
+
+    fn begin(&mut self, types: &[Type]) -> Vec<Value> {
+        self.frames.push(Frame::default());
+        self.graph().inputs_of(types)
+    }
+
+    fn end(&mut self, results: Vec<Value>) {
+        let Frame { graph, captures, key, .. } = self.frames.pop().expect("a body is open");
+        if let Some(slot) = key {
+            let value = self.fresh_key();
+            self.frame().values.insert(slot, value);
+        }
+        self.bodies.push(Body { graph: tidy(&graph.finish(results)), captures, key });
+    }
+
+    fn body(&self, id: BodyId) -> &Body {
+        &self.bodies[id.0]
+    }
+
+    fn refuse(&self, reason: NotDifferentiable) -> Error {
+        Error::NotDifferentiable(format!("{}: {reason}", self.name))
+    }
+}
+
+impl Frame {
+    fn capture(&mut self, slot: Slot, ty: Type) -> Value {
+        let value = self.graph.input(ty);
+        self.values.insert(slot, value);
+        self.captures.push(slot);
+        value
+    }
+}
+
+fn key_from_seed(g: &mut Graph) -> Value {
+    let seed = g.input(Type::new(DType::I32, [SEED_WORDS]));
+    let seed = g.cast(seed, DType::U32);
+    let (low, high) = (g.narrow(seed, 0, 0..2), g.narrow(seed, 0, 2..4));
+    let high = g.binary_scalar(Binary::Shl, high, 16_i64);
+    g.binary(Binary::Or, low, high)
+}

@@ -1,0 +1,137 @@
+//! Choices that apply to a whole call.
+
+use std::cell::Cell;
+
+use burn::tensor::Device;
+
+use crate::adapter;
+
+/// What computes a program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Engine {
+    /// The compiled engine where it applies, and otherwise burn's.
+    #[default]
+    Auto,
+    /// reburn's own CPU engine, for flex and ndarray. Another device, or half precision, is an
+    /// error. A result that has to be on burn's tape is still computed by burn.
+    Compiled,
+    /// burn's own operations, on any device.
+    Burn,
+}
+
+impl Engine {
+    /// The engine that `Auto` stands for on this device. The others stand for themselves.
+    pub fn resolve(self, device: &Device) -> Self {
+        match self {
+            Self::Auto if adapter::is_host(device) => Self::Compiled,
+            Self::Auto => Self::Burn,
+            chosen => chosen,
+        }
+    }
+}
+
+/// Whether results go on burn's tape, for a later `.backward()`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Tape {
+    /// As `Keep`, except that a call which differentiates with respect to a module is `Off`.
+    #[default]
+    Auto,
+    /// A result is tracked if an argument or a [`constant`](crate::constant) behind it is.
+    Keep,
+    /// No result is tracked.
+    Off,
+}
+
+/// What becomes of the running statistics that a call computes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Statistics {
+    /// They are written to the caller's module once the call has succeeded.
+    #[default]
+    Update,
+    /// The caller's module stays as it was.
+    Discard,
+}
+
+/// Settings for the transforms. Those in force at the outermost transform count.
+///
+/// ```
+/// # use burn::prelude::*;
+/// use reburn_diff::{Engine, Settings, grad};
+///
+/// let x = Tensor::<1>::from_floats([3.0], &Device::flex());
+/// let slope = Settings::new().with_engine(Engine::Burn).scope(|| grad(|x| x.square(), &x));
+/// assert_eq!(slope.into_scalar::<f32>(), 6.0);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Settings {
+    pub(crate) engine: Engine,
+    pub(crate) tape: Tape,
+    pub(crate) statistics: Statistics,
+    pub(crate) size_limit: u64,
+}
+
+thread_local! {
+    static CURRENT: Cell<Settings> = const { Cell::new(Settings::new()) };
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Settings {
+    /// The defaults: each enum's own, and a size limit of 8 GiB.
+    pub const fn new() -> Self {
+        Self {
+            engine: Engine::Auto,
+            tape: Tape::Auto,
+            statistics: Statistics::Update,
+            size_limit: 8 << 30,
+        }
+    }
+
+    /// The settings in force on this thread.
+    pub fn current() -> Self {
+        CURRENT.get()
+    }
+
+    /// Chooses the engine.
+    #[must_use]
+    pub const fn with_engine(self, engine: Engine) -> Self {
+        Self { engine, ..self }
+    }
+
+    /// Chooses whether results go on burn's tape.
+    #[must_use]
+    pub const fn with_tape(self, tape: Tape) -> Self {
+        Self { tape, ..self }
+    }
+
+    /// Chooses whether running statistics are written back.
+    #[must_use]
+    pub const fn with_statistics(self, statistics: Statistics) -> Self {
+        Self { statistics, ..self }
+    }
+
+    /// Refuses, before anything runs, a program in which one array takes more than this.
+    #[must_use]
+    pub const fn with_size_limit(self, bytes: u64) -> Self {
+        Self { size_limit: bytes, ..self }
+    }
+
+    /// Runs `body` with these settings in force on this thread.
+    pub fn scope<R>(self, body: impl FnOnce() -> R) -> R {
+        struct Restore(Settings);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                CURRENT.set(self.0);
+            }
+        }
+        let _restore = Restore(CURRENT.replace(self));
+        body()
+    }
+}

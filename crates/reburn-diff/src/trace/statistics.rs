@@ -1,0 +1,302 @@
+//! Running statistics during a trace.
+//!
+//! burn keeps each in a cell that a module's clones share. A staged module gets cells of its own,
+//! which hold traced tensors. Every body returns those that it changed, loops carry them, and the
+//! outermost call writes them to the caller's module once it has succeeded.
+
+use std::rc::Rc;
+
+use burn::module::{Module, Param, ParamId, Reparameterization, Reparameterizer};
+use burn::prelude::*;
+use rustc_hash::FxHashSet;
+
+use super::marker::{Flow, Kind};
+use super::region::{self, Hand};
+use super::{capture, is_active, with};
+use crate::raw::{Raw, Spec};
+use crate::tree::Model;
+use crate::tree::flat::{Leaf, Role};
+use crate::tree::model::{self, Field};
+
+/// The cells of every staged module.
+#[derive(Default)]
+pub(super) struct Cells {
+    modules: Vec<Rc<dyn Access>>,
+    /// For each cell, in order: what it held at first, and where its last value goes.
+    origins: Vec<(Raw, Update)>,
+    /// The batch norms that have run since the cells were last read.
+    used: FxHashSet<u64>,
+}
+
+/// Where a changed statistic goes.
+#[derive(Clone)]
+pub(crate) struct Update {
+    /// The program input that it replaces.
+    pub input: usize,
+    /// Writes it to the real module.
+    pub write: Rc<dyn Fn(Raw)>,
+}
+
+trait Access {
+    fn count(&self) -> usize;
+    fn read(&self) -> Vec<Raw>;
+    fn write(&self, values: &[Raw]);
+}
+
+/// A module that shares its cells with a staged one, and is good for nothing else.
+struct Shadow<M> {
+    module: M,
+    is_cell: Vec<bool>,
+}
+
+impl<M: Model> Shadow<M> {
+    fn held(&self) -> Vec<Raw> {
+        let (mut values, mut is_cell) = (Vec::new(), self.is_cell.iter());
+        model::visit(&self.module, &mut |field| {
+            if let Field::Tensor(param) = field {
+                values.extend(is_cell.next().is_some_and(|&is| is).then(|| param.tensor()));
+            }
+        });
+        values
+    }
+}
+
+impl<M: Model> Access for Shadow<M> {
+    fn count(&self) -> usize {
+        self.is_cell.iter().filter(|&&is| is).count()
+    }
+
+    /// burn holds an update back until `valid` or `train` asks for it. Only `train` can on traced
+    /// tensors, and only if every cell is on the autodiff device.
+    fn read(&self) -> Vec<Raw> {
+        let old = self.held();
+        self.write(&vec![capture::tape_leaf(); old.len()]);
+        self.module.clone().train();
+        let latest = |(new, old): (Raw, Raw)| if capture::is_blank(&new) { old } else { new };
+        let values: Vec<_> = self.held().into_iter().zip(old).map(latest).map(to_plain).collect();
+        self.write(&values);
+        values
+    }
+
+    fn write(&self, values: &[Raw]) {
+        let mut values = values.iter().cloned();
+        let mut replace =
+            |i: usize, old| if self.is_cell[i] { values.next().unwrap_or(old) } else { old };
+        model::map(self.module.clone(), &mut replace, &[]);
+    }
+}
+
+/// burn's `detach` on a fresh statistic is honoured here, except during calibration.
+fn to_plain(value: Raw) -> Raw {
+    if capture::taped(&value).is_none() {
+        return value;
+    }
+    let (kind, flow) = match with(|trace| trace.nesting.calibrating) {
+        true => (Kind::Identity, Flow::Untaped),
+        false => (Kind::StopGradient, Flow::Ignored),
+    };
+    let output = (Spec::of(&value), Hand::Statistic);
+    region::mark(kind, &[(value, flow)], &[output]).remove(0)
+}
+
+/// Follows the cells that `copy` shares with the stand-in of `real`. `leaves` are the stand-in's,
+/// and the program's inputs from `first_input` on.
+pub(super) fn register<M: Model>(real: &M, copy: M, leaves: &[Leaf], first_input: usize) {
+    let is_cell: Vec<_> = leaves.iter().map(|leaf| leaf.role == Role::Statistic).collect();
+    let mut hollow = |i: usize, old: Raw| {
+        use burn::backend::TensorMetadata;
+        if !is_cell[i] && old.dtype().is_float() { capture::tape_leaf() } else { old }
+    };
+    let module = model::map(copy, &mut hollow, &[]);
+    let real = Rc::new(real.clone());
+    let origins = leaves.iter().enumerate().filter(|(i, _)| is_cell[*i]).map(|(position, leaf)| {
+        let real = real.clone();
+        let write = move |value: Raw| {
+            model::map(
+                M::clone(&real),
+                &mut |i, old| if i == position { value.clone() } else { old },
+                &[],
+            );
+        };
+        (leaf.tensor.clone(), Update { input: first_input + position, write: Rc::new(write) })
+    });
+    let origins: Vec<_> = origins.collect();
+    with(|trace| {
+        trace.cells.origins.extend(origins);
+        trace.cells.modules.push(Rc::new(Shadow { module, is_cell }));
+    });
+}
+
+/// What every cell holds now.
+pub(crate) fn read() -> Vec<Raw> {
+    let modules = with(|trace| {
+        trace.cells.used.clear();
+        trace.cells.modules.clone()
+    });
+    modules.iter().flat_map(|module| module.read()).collect()
+}
+
+/// Sets the first cells, and resets those of modules staged since. Call [`read`] first.
+pub(crate) fn write(values: &[Raw]) {
+    let (modules, values) =
+        with(|trace| (trace.cells.modules.clone(), trace.cells.completed(values)));
+    let mut rest = &values[..];
+    for module in modules {
+        module.write(rest.split_off(..module.count()).expect("there is a value for each cell"));
+    }
+}
+
+impl Cells {
+    fn completed(&self, values: &[Raw]) -> Vec<Raw> {
+        values
+            .iter()
+            .chain(self.origins[values.len()..].iter().map(|(first, _)| first))
+            .cloned()
+            .collect()
+    }
+}
+
+fn is_same(a: &Raw, b: &Raw) -> bool {
+    capture::handle(a).map(|handle| handle.id()) == capture::handle(b).map(|handle| handle.id())
+}
+
+/// The cells that a body changed.
+pub(crate) struct Changes {
+    pub cells: Vec<usize>,
+    pub specs: Vec<Spec>,
+}
+
+impl Changes {
+    /// The changes since `before` and the new values. The cells go back to `before`.
+    pub fn take(before: &[Raw]) -> (Self, Vec<Raw>) {
+        let (now, before) = (read(), with(|trace| trace.cells.completed(before)));
+        write(&before);
+        let changed = now.into_iter().enumerate().filter(|(i, value)| !is_same(value, &before[*i]));
+        let (cells, values): (Vec<_>, Vec<_>) = changed.unzip();
+        (Self { cells, specs: Spec::all(&values) }, values)
+    }
+
+    /// Puts a value in each of the changed cells.
+    pub fn store(&self, values: Vec<Raw>) {
+        if !values.is_empty() {
+            let mut all = read();
+            self.cells.iter().zip(values).for_each(|(&cell, value)| all[cell] = value);
+            write(&all);
+        }
+    }
+}
+
+/// The cells as a loop or a branch hands them on: all of them, changed or not.
+pub(crate) struct Carried {
+    pub before: Vec<Raw>,
+    changed: Vec<bool>,
+}
+
+impl Carried {
+    pub fn new() -> Self {
+        let before = read();
+        Self { changed: vec![false; before.len()], before }
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = (Spec, Hand)> + use<> {
+        region::slots(Spec::all(&self.before), Hand::Statistic)
+    }
+
+    /// Runs part of a body with `start` in the cells, and returns what they hold after it.
+    pub fn through<R>(
+        &mut self,
+        name: &str,
+        start: &[Raw],
+        run: impl FnOnce() -> R,
+    ) -> (R, Vec<Raw>) {
+        write(start);
+        let result = run();
+        let (changes, values) = Changes::take(start);
+        let mut end = start.to_vec();
+        for (cell, value) in changes.cells.into_iter().zip(values) {
+            if cell >= end.len() {
+                crate::Error::Unsupported(format!(
+                    "{name}: the closure updates the running statistics of a module that it brings \
+                     in itself; pass that module as an argument, or call `constant` before `{name}`"
+                ))
+                .raise();
+            }
+            (end[cell], self.changed[cell]) = (value, true);
+        }
+        (result, end)
+    }
+
+    /// Stores the values that come out of the loop or branch.
+    pub fn finish(self, after: impl Iterator<Item = Raw>) {
+        let choose = |((before, changed), after)| if changed { after } else { before };
+        write(
+            &self.before.into_iter().zip(self.changed).zip(after).map(choose).collect::<Vec<_>>(),
+        );
+    }
+}
+
+/// The statistics that differ from the real modules'.
+pub(super) fn updates() -> Vec<(Update, Raw)> {
+    let (changes, values) = Changes::take(&[]);
+    with(|trace| {
+        changes.cells.iter().map(|&cell| trace.cells.origins[cell].1.clone()).zip(values).collect()
+    })
+}
+
+/// Lets a batch norm run twice in one closure.
+///
+/// Its second run would find the first one's update on the autodiff capture device, and panic in
+/// `to_device`. The only code of ours that it can be made to call beforehand is a
+/// reparameterisation of its scale, so this one moves the update to the plain device.
+#[derive(Module, Debug)]
+pub(super) struct Refresh {
+    layer: u64,
+}
+
+impl Reparameterization for Refresh {
+    const NAME: &'static str = "reburn_refresh";
+
+    fn apply<const D: usize>(&self, scale: Tensor<D>) -> Tensor<D> {
+        if is_active() && !with(|trace| trace.cells.used.insert(self.layer)) {
+            read();
+            with(|trace| trace.cells.used.insert(self.layer));
+        }
+        scale
+    }
+}
+
+/// Gives each batch norm of a staged module a [`Refresh`].
+pub(super) fn with_refresh<M: Model>(module: M) -> M {
+    struct Scales(FxHashSet<ParamId>);
+    impl Reparameterizer for Scales {
+        type Reparam = Refresh;
+
+        fn reparameterize<const D: usize>(
+            &mut self,
+            _: &str,
+            param: Param<Tensor<D>>,
+        ) -> (Param<Tensor<D>>, Option<Refresh>) {
+            let refresh = self.0.contains(&param.id).then(|| Refresh { layer: param.id.val() });
+            (param, refresh)
+        }
+    }
+    let (mut scales, mut is_scale) = (FxHashSet::default(), false);
+    model::visit(&module, &mut |field| match field {
+        Field::Enter { name, container } => {
+            is_scale = (container, name) == ("Struct:BatchNorm", "gamma")
+        }
+        Field::Tensor(param) if is_scale => scales.extend([param.id()]),
+        _ => {}
+    });
+    module.apply_reparameterization(Scales(scales))
+}
+
+/// Takes every [`Refresh`] off again. burn can only take all reparameterisations off, so a module
+/// with others keeps ours, which does nothing outside a trace.
+pub(super) fn without_refresh<M: Model>(module: M) -> M {
+    let mut has_others = false;
+    model::visit(&module, &mut |field| {
+        has_others |= matches!(field, Field::Enter { name, container: "Reparameterization" } if name != Refresh::NAME);
+    });
+    if has_others { module } else { module.materialize() }
+}

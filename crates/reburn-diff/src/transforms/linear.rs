@@ -1,0 +1,128 @@
+//! A function recorded once, to which either derivative can be applied any number of times.
+
+use super::{operands, refill, require_alike, specs};
+use crate::raw::{Raw, Spec};
+use crate::trace::marker::{Flow, Kind};
+use crate::trace::region::{self, Body, Hand, Purpose};
+use crate::tree::Tree;
+use crate::tree::arithmetic::no_variables;
+use crate::tree::flat::Flat;
+use crate::{constant, trace};
+
+/// Stages the argument that a derivative is taken with respect to.
+pub(super) fn variables<X: Tree<K>, K>(name: &str, x: &X) -> X {
+    let flat = Flat::of(x);
+    if flat.variables().next().is_none() {
+        no_variables(name).raise();
+    }
+    if flat.has_module() {
+        trace::differentiates_module();
+    }
+    constant(x)
+}
+
+/// A recorded function from `X` to `Y`, and the point where it is differentiated.
+pub(super) struct Linearized<'a, X, Y> {
+    name: &'a str,
+    point: X,
+    pub body: Body<Y>,
+}
+
+impl<'a, X, Y> Linearized<'a, X, Y> {
+    pub fn new<KX, KY>(name: &'a str, f: impl FnOnce(X) -> Y, x: &X) -> Self
+    where
+        X: Tree<KX>,
+        Y: Tree<KY>,
+    {
+        Self::with_results(name, |x| super::returned(f(x)), variables(name, x))
+    }
+
+    /// `f` also says which tensors are its results. `point` is traced.
+    pub fn with_results<K>(
+        name: &'a str,
+        f: impl FnOnce(X) -> (Y, Vec<(Raw, Flow)>),
+        point: X,
+    ) -> Self
+    where
+        X: Tree<K>,
+    {
+        let run = |parameters: Vec<Raw>| f(refill(&point, &mut parameters.into_iter()));
+        let body = Body::record(Purpose::Derivative, specs(&point), run);
+        Self { name, point, body }
+    }
+
+    /// The function at another point.
+    pub fn call<KX, KY>(&self, x: &X) -> Y
+    where
+        X: Tree<KX>,
+        Y: Tree<KY>,
+    {
+        let x = constant(x);
+        require_alike(
+            self.name,
+            ["the map's argument", "the right-hand side"],
+            &specs(&x),
+            &specs(&self.point),
+        );
+        let mut outputs = self.body.apply(
+            Kind::Call(self.body.id),
+            operands(&x),
+            self.body.specs.clone(),
+            Vec::new(),
+        );
+        refill(&self.body.result, &mut outputs)
+    }
+
+    /// The value, and the Jacobian times `v`.
+    pub fn jvp<KX, KY>(&self, v: &X) -> (Y, Y)
+    where
+        X: Tree<KX>,
+        Y: Tree<KY>,
+    {
+        let (point, v, body) = (Flat::of(&self.point), constant(v), &self.body);
+        require_alike(self.name, ["the tangent", "the argument"], &specs(&v), &specs(&self.point));
+        let kind = Kind::Jvp { body: body.id, variables: point.variable_of_operands() };
+        let tangents = region::slots(body.specs.clone(), Hand::Live).collect();
+        let mut outputs = body.apply(
+            kind,
+            [point.operands(), operands(&v)].concat(),
+            body.specs.clone(),
+            tangents,
+        );
+        (refill(&body.result, &mut outputs), refill(&body.result, &mut outputs))
+    }
+
+    /// The value, and the transposed Jacobian times `w`.
+    pub fn vjp<KX, KY>(&self, w: &Y) -> (Y, X)
+    where
+        X: Tree<KX>,
+        Y: Tree<KY>,
+    {
+        let w = operands(&constant(w));
+        require_alike(
+            self.name,
+            ["the cotangent", "the closure's result"],
+            &Spec::all(&w),
+            &self.body.specs,
+        );
+        let variables = Flat::of(&self.body.result).variable_of_operands();
+        self.pull_back(
+            w.into_iter().enumerate().filter(|(i, _)| variables[*i] == Some(*i)).collect(),
+        )
+    }
+
+    /// [`vjp`](Self::vjp) for cotangents of the results at these positions only.
+    pub fn pull_back<KX, KY>(&self, seeds: Vec<(usize, Raw)>) -> (Y, X)
+    where
+        X: Tree<KX>,
+        Y: Tree<KY>,
+    {
+        let (point, body) = (Flat::of(&self.point), &self.body);
+        let (seeded, seeds): (Vec<_>, Vec<_>) = seeds.into_iter().unzip();
+        let kind = Kind::Vjp { body: body.id, variables: point.variable_of_operands(), seeded };
+        let cotangents = region::slots(specs(&self.point), Hand::Live).collect();
+        let mut outputs =
+            body.apply(kind, [point.operands(), seeds].concat(), body.specs.clone(), cotangents);
+        (refill(&body.result, &mut outputs), refill(&self.point, &mut outputs))
+    }
+}

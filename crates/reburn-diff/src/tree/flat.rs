@@ -1,0 +1,277 @@
+//! Taking a tree apart into leaves, and putting one together again.
+
+use std::fmt::{Arguments, Display, Write};
+
+use burn::backend::TensorMetadata;
+use burn::module::ParamId;
+
+use super::Tree;
+use crate::raw::{Raw, Spec};
+use crate::{Error, trace};
+
+/// What a leaf is to a derivative.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    /// It is differentiated.
+    Variable,
+    /// It is one parameter with the variable this many leaves earlier.
+    Tied(usize),
+    /// A frozen parameter, an integer or a boolean.
+    Fixed,
+    /// A running statistic: a cell that a module's clones share and its forward pass writes.
+    Statistic,
+}
+
+/// One tensor of a tree.
+#[derive(Clone)]
+pub(crate) struct Leaf {
+    pub tensor: Raw,
+    pub role: Role,
+    /// Set for the tensors of a module.
+    pub id: Option<ParamId>,
+}
+
+/// Collects a tree's leaves, and on request their paths and a description of all else in it.
+#[derive(Default)]
+pub struct Visitor {
+    pub(crate) leaves: Vec<Leaf>,
+    pub(crate) paths: Option<Vec<String>>,
+    pub(crate) structure: Option<String>,
+    /// Whether the tensors being visited have one more axis than their types say.
+    pub(super) stacked: bool,
+    path: Vec<String>,
+}
+
+impl Visitor {
+    pub(crate) fn with_paths() -> Self {
+        Self { paths: Some(Vec::new()), ..Self::default() }
+    }
+
+    /// Visits a named part.
+    pub fn field<T: Tree<K>, K>(&mut self, name: impl Display, tree: &T) {
+        self.enter(&name);
+        tree.visit_tree(self);
+        self.exit();
+    }
+
+    /// Notes something other than a tensor that a closure could depend on.
+    pub fn note(&mut self, fact: Arguments<'_>) {
+        if let Some(structure) = &mut self.structure {
+            write!(structure, "{fact}\0").expect("writing to a string succeeds");
+        }
+    }
+
+    pub(super) fn enter(&mut self, name: &dyn Display) {
+        self.path.extend(self.paths.is_some().then(|| name.to_string()));
+    }
+
+    pub(super) fn exit(&mut self) {
+        self.path.pop();
+    }
+
+    pub(super) fn push(&mut self, leaf: Leaf) {
+        self.leaves.push(leaf);
+        if let Some(paths) = &mut self.paths {
+            paths.push(self.path.join("."));
+        }
+    }
+}
+
+/// What a rebuilt tree is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Target {
+    /// Real tensors. A module gets running statistics of its own.
+    Real,
+    /// Traced tensors, for a traced tree. A module keeps sharing its running statistics.
+    Traced,
+    /// The traced stand-in of a real tree. The leaves are the real ones.
+    Stage,
+    /// A traced tree without its tensors, which outlives the trace to be rebuilt as `Real`.
+    Template,
+    /// The leaves' running statistics are written into the real tree itself.
+    WriteStatistics,
+}
+
+/// Hands out the leaves of a tree that is being rebuilt.
+pub struct Builder {
+    leaves: std::vec::IntoIter<Leaf>,
+    pub(super) target: Target,
+}
+
+impl Builder {
+    pub(super) fn take(&mut self, count: usize) -> Vec<Leaf> {
+        self.leaves.by_ref().take(count).collect()
+    }
+
+    /// The tensor that stands for the next leaf, which is not a module's.
+    pub(super) fn tensor(&mut self) -> Raw {
+        let tensor =
+            self.leaves.next().expect("a tree is rebuilt from as many leaves as it has").tensor;
+        match self.target {
+            Target::Real | Target::Traced | Target::WriteStatistics => tensor,
+            Target::Stage => trace::input(tensor),
+            Target::Template => trace::capture::blank(tensor.dtype()),
+        }
+    }
+}
+
+/// [`Tree`]'s methods as values, for types that cannot name the marker.
+pub(crate) struct Methods<T> {
+    pub visit: fn(&T, &mut Visitor),
+    pub rebuild: fn(&T, &mut Builder) -> T,
+}
+
+impl<T> Clone for Methods<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Methods<T> {}
+
+impl<T> Methods<T> {
+    pub fn new<K>() -> Self
+    where
+        T: Tree<K>,
+    {
+        Self { visit: T::visit_tree, rebuild: T::rebuild_tree }
+    }
+
+    pub fn flatten(self, tree: &T) -> Flat {
+        let mut visitor = Visitor::default();
+        (self.visit)(tree, &mut visitor);
+        Flat(visitor.leaves)
+    }
+
+    pub fn build(self, like: &T, flat: Flat, target: Target) -> T {
+        (self.rebuild)(like, &mut Builder { leaves: flat.0.into_iter(), target })
+    }
+
+    /// `like` with other leaves, all real or all traced.
+    pub fn rebuild(self, like: &T, flat: Flat) -> T {
+        if !flat.is_traced() {
+            return self.build(like, flat, Target::Real);
+        }
+        // A forward pass would write traced tensors into a real module's statistics.
+        let is_real_cell =
+            |leaf: &Leaf| leaf.role == Role::Statistic && !trace::capture::is_traced(&leaf.tensor);
+        if trace::is_active() && flat.0.iter().any(is_real_cell) {
+            trace::refuse_outside_tensor();
+        }
+        self.build(like, flat, Target::Traced)
+    }
+}
+
+/// A tree's leaves, in order.
+#[derive(Clone)]
+pub(crate) struct Flat(pub Vec<Leaf>);
+
+impl Flat {
+    pub fn of<T: Tree<K>, K>(tree: &T) -> Self {
+        Methods::new().flatten(tree)
+    }
+
+    /// The leaves with their dotted paths.
+    pub fn with_paths<T: Tree<K>, K>(tree: &T) -> (Self, Vec<String>) {
+        let mut visitor = Visitor::with_paths();
+        tree.visit_tree(&mut visitor);
+        (Self(visitor.leaves), visitor.paths.unwrap_or_default())
+    }
+
+    /// The leaves with a description of all else in the tree.
+    pub fn with_structure<T>(tree: &T, methods: Methods<T>) -> (Self, String) {
+        let mut visitor = Visitor { structure: Some(String::new()), ..Visitor::default() };
+        (methods.visit)(tree, &mut visitor);
+        (Self(visitor.leaves), visitor.structure.unwrap_or_default())
+    }
+
+    /// A tree like `like` that holds these leaves.
+    pub fn into_tree<T: Tree<K>, K>(self, like: &T) -> T {
+        Methods::new().rebuild(like, self)
+    }
+
+    pub fn is_traced(&self) -> bool {
+        self.0.iter().any(|leaf| trace::capture::is_traced(&leaf.tensor))
+    }
+
+    pub fn has_module(&self) -> bool {
+        self.0.iter().any(|leaf| leaf.id.is_some())
+    }
+
+    pub fn tensors(&self) -> Vec<Raw> {
+        self.0.iter().map(|leaf| leaf.tensor.clone()).collect()
+    }
+
+    /// The leaves that cross into and out of a transform. Running statistics travel on their own.
+    pub fn operands(&self) -> Vec<Raw> {
+        self.operand_leaves().map(|leaf| leaf.tensor.clone()).collect()
+    }
+
+    /// These leaves, with the next of `operands` in place of each operand.
+    pub fn with_operands(&self, operands: &mut dyn Iterator<Item = Raw>) -> Self {
+        let mut flat = self.clone();
+        for leaf in flat.0.iter_mut().filter(|leaf| leaf.role != Role::Statistic) {
+            leaf.tensor = operands.next().expect("there is a tensor for each operand");
+        }
+        flat
+    }
+
+    /// For each operand that is differentiated, the first operand that is the same variable.
+    pub fn variable_of_operands(&self) -> Vec<Option<usize>> {
+        let (mut variables, mut count) = (Vec::<Option<usize>>::new(), 0);
+        for leaf in &self.0 {
+            variables.push(match leaf.role {
+                Role::Variable => Some(count),
+                Role::Tied(back) => variables[variables.len() - back],
+                Role::Fixed | Role::Statistic => None,
+            });
+            count += usize::from(leaf.role != Role::Statistic);
+        }
+        let operands =
+            variables.into_iter().zip(&self.0).filter(|(_, leaf)| leaf.role != Role::Statistic);
+        operands.map(|(variable, _)| variable).collect()
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &Leaf> {
+        self.0.iter().filter(|leaf| leaf.role == Role::Variable)
+    }
+
+    /// These leaves with each variable replaced, and whatever is tied to it.
+    pub fn map_variables(mut self, mut replace: impl FnMut(Raw) -> Raw) -> Self {
+        for i in 0..self.0.len() {
+            self.0[i].tensor = match self.0[i].role {
+                Role::Variable => replace(self.0[i].tensor.clone()),
+                Role::Tied(back) => self.0[i - back].tensor.clone(),
+                Role::Fixed | Role::Statistic => continue,
+            };
+        }
+        self
+    }
+
+    fn operand_leaves(&self) -> impl Iterator<Item = &Leaf> {
+        self.0.iter().filter(|leaf| leaf.role != Role::Statistic)
+    }
+}
+
+/// Checks that two lists of tensors agree in number, shape and element type.
+pub(crate) fn check_alike(
+    name: &str,
+    what: [&str; 2],
+    given: &[Spec],
+    wanted: &[Spec],
+) -> Result<(), Error> {
+    let [this, that] = what;
+    let problem = match given.iter().zip(wanted).position(|(given, wanted)| given != wanted) {
+        _ if given.len() != wanted.len() => {
+            format!("{this} holds {} tensors, but {that} holds {}", given.len(), wanted.len())
+        }
+        Some(0) if given.len() == 1 => {
+            format!("{this} is {}, but {that} is {}", given[0], wanted[0])
+        }
+        Some(i) => {
+            format!("tensor {i} of {this} is {}, but that of {that} is {}", given[i], wanted[i])
+        }
+        None => return Ok(()),
+    };
+    Err(Error::Mismatch(format!("{name}: {problem}; give {this} the same shapes and types")))
+}
