@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use burn::prelude::*;
 use clap::{Args, ValueEnum};
+use reburn::diff::{Engine, Settings};
 use serde::Serialize;
 
 /// A burn backend.
@@ -101,6 +102,14 @@ impl EngineChoice {
             Backend::Wgpu => Self::Burn,
         }
     }
+
+    /// The settings under which transforms use this engine.
+    pub fn settings(self) -> Settings {
+        Settings::new().with_engine(match self {
+            Self::Compiled => Engine::Compiled,
+            Self::Burn => Engine::Burn,
+        })
+    }
 }
 
 impl fmt::Display for Backend {
@@ -130,6 +139,22 @@ impl ComputeArgs {
     /// The engine that was asked for, or else the one that suits the backend.
     pub fn engine(&self) -> EngineChoice {
         self.engine.unwrap_or(EngineChoice::default_for(self.backend))
+    }
+
+    /// Opens the device, and runs `program` on it with the engine in force.
+    ///
+    /// # Errors
+    ///
+    /// If the device cannot be opened, the engine cannot compute on it, or `program` fails.
+    pub fn run<T>(&self, program: impl FnOnce(&Device) -> Result<T>) -> Result<T> {
+        let (backend, engine) = (self.backend, self.engine());
+        ensure!(
+            (backend, engine) != (Backend::Wgpu, EngineChoice::Compiled),
+            "the compiled engine runs on the CPU, so it cannot use --backend wgpu; pass --engine \
+             burn, or a CPU backend"
+        );
+        let device = backend.device()?;
+        engine.settings().scope(|| program(&device))
     }
 }
 
