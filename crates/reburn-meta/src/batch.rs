@@ -3,15 +3,16 @@
 use std::ops::Range;
 
 use burn::prelude::*;
+use reburn_diff::{Model, Rows};
 
 use crate::Error;
 use crate::error::{ensure, or_panic};
 
 /// One task's inputs or targets: a float or integer tensor of rank 1 to 5, with one example in
 /// each row.
-pub trait Examples: Axes {
+pub trait Examples: Axes + Model {
     /// The same for several tasks: a tensor with one more axis, in front.
-    type Stacked: Axes;
+    type Stacked: Axes + Model + Rows<Row = Self>;
 
     /// Drops the task axis of a stack of one.
     #[doc(hidden)]
@@ -133,6 +134,12 @@ impl<X: Examples, Y: Examples> Tasks<X, Y> {
     /// Each stack, after its number of tasks.
     pub(crate) fn stacks(&self) -> impl Iterator<Item = (usize, &Stack<X, Y>)> {
         self.stacks.iter().map(|stack| (stack.0.0.axes()[0], stack))
+    }
+
+    pub(crate) fn moved_to(&self, device: &Device) -> Self {
+        let moved = |(x, y): &Pair<X, Y>| (x.moved_to(device), y.moved_to(device));
+        let stacks = self.stacks.iter().map(|(support, query)| (moved(support), moved(query)));
+        Self { stacks: stacks.collect() }
     }
 
     /// The tasks in a range that isn't empty.

@@ -1,7 +1,9 @@
 //! What can go wrong.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use crate::SolveStatus;
 
 /// A failure of a learner, a solver or the trainer.
 #[derive(Debug, thiserror::Error)]
@@ -15,6 +17,89 @@ pub enum Error {
     #[error("{0}")]
     Tasks(String),
 
+    /// A linear solve that failed.
+    #[error(
+        "{solver} {status}: the relative residual is {residual:.3e} after {steps} steps, against \
+         a tolerance of {tolerance:.1e}; try a solver that suits the matrix (conjugate gradients \
+         need a symmetric definite one), more steps, or damping"
+    )]
+    #[non_exhaustive]
+    Solve {
+        /// Which solver.
+        solver: String,
+        /// How it ended.
+        status: SolveStatus,
+        /// `‖b - A x‖ / ‖b‖`.
+        residual: f64,
+        /// The residual that was asked for.
+        tolerance: f64,
+        /// The number of steps taken.
+        steps: usize,
+    },
+
+    /// A black-box solver whose answer doesn't solve its problem.
+    #[error(
+        "the solver's answer leaves a residual of {residual:.3e}, above the tolerance of \
+         {tolerance:.1e}, so its implicit derivative would be wrong; solve more exactly"
+    )]
+    #[non_exhaustive]
+    NotASolution {
+        /// The residual's largest element.
+        residual: f64,
+        /// The largest that was allowed.
+        tolerance: f64,
+    },
+
+    /// An outer loss or a meta-gradient that is infinite or NaN. The step was not taken.
+    #[error(
+        "the meta-gradient{} is not finite (the loss is {loss}); lower the inner or the outer \
+         rate, or look for NaN in the tasks",
+        step.map(|step| format!(" of step {step}")).unwrap_or_default()
+    )]
+    #[non_exhaustive]
+    NonFinite {
+        /// The trainer's step, counted from 0.
+        step: Option<usize>,
+        /// The outer loss.
+        loss: f64,
+    },
+
+    /// A device of a split meta-batch that failed, or stopped answering.
+    #[error("device {index} of the meta-batch, {device}, failed: {reason}")]
+    #[non_exhaustive]
+    Device {
+        /// Its position among the learner's devices.
+        index: usize,
+        /// Its description.
+        device: String,
+        /// What happened.
+        reason: String,
+    },
+
+    /// A file that the trainer can't resume from, or won't overwrite.
+    #[error("the checkpoint {} {problem}; it was left as it is", path.display())]
+    #[non_exhaustive]
+    Checkpoint {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it, and what to do.
+        problem: String,
+    },
+
+    /// A failure of the function that gives the trainer its tasks.
+    #[error("cannot get the tasks of step {step}: {source}")]
+    #[non_exhaustive]
+    TaskSource {
+        /// The trainer's step, counted from 0.
+        step: usize,
+        /// The function's error.
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
+
+    /// A function that could not be traced, differentiated or run.
+    #[error(transparent)]
+    Transform(reburn_diff::Error),
+
     /// A file that could not be read or written.
     #[error("cannot {action} {}: {source}", path.display())]
     #[non_exhaustive]
@@ -26,6 +111,25 @@ pub enum Error {
         /// The system's reason.
         source: io::Error,
     },
+}
+
+impl Error {
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { action, path: path.to_owned(), source }
+    }
+}
+
+/// This crate's own errors pass through a transform as a callback's, and are unwrapped again.
+impl From<reburn_diff::Error> for Error {
+    fn from(error: reburn_diff::Error) -> Self {
+        match error {
+            reburn_diff::Error::Callback(source) => match source.downcast::<Self>() {
+                Ok(own) => *own,
+                Err(source) => Self::Transform(reburn_diff::Error::Callback(source)),
+            },
+            error => Self::Transform(error),
+        }
+    }
 }
 
 /// Returns early with an error of the given variant unless a condition holds.

@@ -1,8 +1,49 @@
 //! Meta-learning for burn on reusable inner learners.
+//!
+//! It works with any `#[derive(Module)]` model, and is written on `reburn-diff`'s public transforms
+//! alone. Each layer is built from the ones below it, and is usable by itself:
+//!
+//! | To | Use |
+//! |---|---|
+//! | run a whole experiment, with validation and checkpoints | [`Trainer`] |
+//! | get meta-gradients and scores from one of nine algorithms | [`AlgorithmConfig`], [`MetaLearner`] |
+//! | write an algorithm of your own | [`Algorithm`] |
+//! | differentiate through an inner loop | [`Learner`], [`MetaGradient`] |
+//! | differentiate through an optimizer's step | [`optim`] |
+//! | differentiate a black-box solver | [`Implicit`], [`LinearSolver`] |
+//! | differentiate what has no derivative | [`ZeroOrder`] |
 
+mod algorithms;
 mod batch;
 mod error;
+mod implicit;
+mod learner;
+mod leaves;
+mod meta_learner;
+mod model;
+mod objective;
+pub mod optim;
+mod repeat;
+mod solve;
 pub mod tasks;
+mod trainer;
+mod zero_order;
 
+use reburn_diff::{Settings, Statistics, Tape};
+
+pub use algorithms::{Algorithm, AlgorithmConfig, Method};
 pub use batch::{Examples, Task, Tasks};
 pub use error::Error;
+pub use implicit::Implicit;
+pub use learner::{Learner, LearnerConfig, MetaGradient};
+pub use meta_learner::{Estimate, MetaLearner, Score};
+pub use model::{MetaModel, Network};
+pub use objective::{Normalization, Objective};
+pub use solve::{LinearSolver, Solution, SolveStatus};
+pub use trainer::{LogEntry, Trained, Trainer, TrainerConfig};
+pub use zero_order::{Estimator, ZeroOrder};
+
+/// Runs transforms that put nothing on burn's tape and leave running statistics alone.
+fn off_tape<T>(transforms: impl FnOnce() -> T) -> T {
+    Settings::current().with_tape(Tape::Off).with_statistics(Statistics::Discard).scope(transforms)
+}

@@ -1,0 +1,99 @@
+//! MAML, and the frame that the other gradient-based algorithms fill in.
+
+use burn::module::ParamGroup;
+use burn::prelude::*;
+use reburn_diff::tree;
+
+use super::Algorithm;
+use crate::leaves::{Leaves, Selection};
+use crate::{Error, Examples, Learner, MetaModel, Network, Normalization, Objective, Task};
+
+/// Adapts a model by gradient steps on the support set, as a [`Variant`] says.
+pub(super) struct Maml<M: 'static, X: Examples, Y: Examples> {
+    pub name: &'static str,
+    pub learner: Learner<M, (X, Y)>,
+    pub objective: Objective<M, X, Y>,
+    pub normalization: Normalization,
+    pub variant: Box<dyn Variant<M, X, Y>>,
+}
+
+/// Where an algorithm departs from MAML.
+pub(super) trait Variant<M: Network, X: Examples, Y: Examples>: Send + Sync {
+    /// The first values of what is learned besides the model.
+    fn init(&self, _model: &M, _adapted: &Selection) -> Leaves {
+        Vec::new()
+    }
+
+    /// The inner learner for the current meta-model.
+    fn learner(&self, base: &Learner<M, (X, Y)>, _meta: &MetaModel<M>) -> Learner<M, (X, Y)> {
+        base.clone()
+    }
+
+    /// The outer loss. `score` is a model's loss on the query set.
+    fn loss(
+        &self,
+        learner: &Learner<M, (X, Y)>,
+        model: &M,
+        support: &(X, Y),
+        score: &dyn Fn(&M) -> Tensor<1>,
+    ) -> Tensor<1> {
+        score(&learner.unroll(model, support))
+    }
+}
+
+/// MAML itself. First-order MAML and iMAML differ only in their learner's settings.
+pub(super) struct Plain;
+
+impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for Plain {}
+
+/// ANIL when no group is given: it adapts the layer that holds the model's last parameter.
+pub(super) struct LastLayer;
+
+impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for LastLayer {
+    fn learner(&self, base: &Learner<M, (X, Y)>, meta: &MetaModel<M>) -> Learner<M, (X, Y)> {
+        fn layer(path: &str) -> Option<&str> {
+            path.rsplit_once('.').map(|(layer, _)| layer)
+        }
+        let infos = tree::describe(&meta.model);
+        let last = infos.last().and_then(|info| layer(&info.path));
+        let paths = infos.iter().map(|info| info.path.as_str()).filter(|path| layer(path) == last);
+        base.with_config(|config| config.group = ParamGroup::from_paths(paths.collect()))
+    }
+}
+
+impl<M: Network, X: Examples, Y: Examples> Maml<M, X, Y> {
+    fn for_queries(&self, model: &M, support: &(X, Y)) -> M {
+        self.normalization.prepare(model, |model| self.objective.forward(model, support.0.clone()))
+    }
+
+    fn outputs(&self, model: &M, support: &(X, Y), inputs: &X) -> Tensor<2> {
+        self.objective.forward(&self.for_queries(model, support), inputs.clone())
+    }
+}
+
+impl<M: Network, X: Examples, Y: Examples> Algorithm<M, X, Y> for Maml<M, X, Y> {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn init(&self, model: &M) -> Result<Leaves, Error> {
+        Ok(self.variant.init(model, &self.learner.selection(model)?))
+    }
+
+    fn loss(&self, meta: &MetaModel<M>, Task { support, query }: &Task<X, Y>) -> Tensor<1> {
+        let score = |model: &M| {
+            self.objective.loss(self.outputs(model, support, &query.0), query.1.clone())
+        };
+        self.variant.loss(&self.variant.learner(&self.learner, meta), &meta.model, support, &score)
+    }
+
+    fn predict(&self, meta: &MetaModel<M>, support: &(X, Y), inputs: X, steps: usize) -> Tensor<3> {
+        let learner = self.variant.learner(&self.learner, meta).with_steps(steps);
+        learner.trajectory(&meta.model, support, |model| self.outputs(model, support, &inputs))
+    }
+
+    fn adapt(&self, meta: &MetaModel<M>, support: &(X, Y), steps: usize) -> Option<M> {
+        let learner = self.variant.learner(&self.learner, meta).with_steps(steps);
+        Some(self.for_queries(&learner.unroll(&meta.model, support), support))
+    }
+}

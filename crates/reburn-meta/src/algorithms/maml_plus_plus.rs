@@ -1,0 +1,74 @@
+//! MAML++ (Antoniou, Edwards and Storkey, 2019).
+
+use std::sync::Arc;
+
+use burn::prelude::*;
+use reburn_diff::tree;
+
+use super::maml::Variant;
+use crate::leaves::{self, Leaves, Selection, row_at};
+use crate::model::batch_norm_ids;
+use crate::optim::{Hyper, sgd};
+use crate::{Examples, Learner, MetaModel, Network};
+
+/// Scores the query set after every step, and learns a rate for each step and layer (a multiple of
+/// the base rate) and, for each step, offsets to batch norm's scales and shifts.
+pub(super) struct MamlPlusPlus {
+    pub rate: f64,
+    pub steps: usize,
+}
+
+/// The positions of the batch-norm layers' leaves.
+fn batch_norm_leaves(model: &impl Network) -> Vec<usize> {
+    let ids = batch_norm_ids(model);
+    let infos = tree::describe(model).into_iter().enumerate();
+    infos
+        .filter(|(_, info)| info.id.is_some_and(|id| ids.contains(&id)))
+        .map(|(at, _)| at)
+        .collect()
+}
+
+impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for MamlPlusPlus {
+    fn init(&self, model: &M, adapted: &Selection) -> Leaves {
+        let all = tree::leaves(model);
+        let rates = leaves::write(vec![1.0; self.steps * adapted.infos().len()], &all[0]);
+        let offsets = batch_norm_leaves(model).into_iter().map(|leaf| {
+            leaves::write(vec![0.0; (self.steps + 1) * all[leaf].dims()[0]], &all[leaf])
+        });
+        std::iter::once(rates).chain(offsets).collect()
+    }
+
+    fn learner(&self, base: &Learner<M, (X, Y)>, meta: &MetaModel<M>) -> Learner<M, (X, Y)> {
+        let table = |values: Tensor<1>, rows: usize| {
+            let [len] = values.dims();
+            values.reshape([rows, len / rows])
+        };
+        let mut learned = meta.learned_values().into_iter();
+        let rates = learned.next().expect("the meta-model was made for another algorithm");
+        let rates = Hyper::per_step_and_layer(table(rates, self.steps)) * self.rate;
+        let tables = learned.map(|offsets| table(offsets, self.steps + 1));
+        let offsets: Vec<_> = batch_norm_leaves(&meta.model).into_iter().zip(tables).collect();
+
+        base.with_optimizer(sgd(rates)).with_view(Arc::new(move |mut all, count| {
+            for (leaf, offsets) in &offsets {
+                all[*leaf] = all[*leaf].clone() + row_at(offsets.clone(), count.clone());
+            }
+            all
+        }))
+    }
+
+    fn loss(
+        &self,
+        learner: &Learner<M, (X, Y)>,
+        model: &M,
+        support: &(X, Y),
+        score: &dyn Fn(&M) -> Tensor<1>,
+    ) -> Tensor<1> {
+        // Step k weighs k, so the last matters most and the early ones still get a direct signal.
+        let weighted = |model: &M, count: &Tensor<1, Int>| {
+            let loss = score(model);
+            leaves::to_float(count.clone(), &loss) * loss
+        };
+        learner.total(model, support, weighted) / (self.steps * (self.steps + 1) / 2) as f64
+    }
+}

@@ -1,0 +1,25 @@
+//! Reptile (Nichol, Achiam and Schulman, 2018).
+
+use burn::prelude::*;
+use reburn_diff::{stop_gradient, tree};
+
+use super::maml::Variant;
+use crate::{Examples, Learner, Network};
+
+/// The meta-gradient is `start - adapted`. The query set only provides the loss that is reported.
+pub(super) struct Reptile;
+
+impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for Reptile {
+    fn loss(
+        &self,
+        learner: &Learner<M, (X, Y)>,
+        model: &M,
+        support: &(X, Y),
+        score: &dyn Fn(&M) -> Tensor<1>,
+    ) -> Tensor<1> {
+        let adapted = learner.unroll(&stop_gradient(model.clone()), support);
+        let gap = tree::zip(model, &adapted, |start, adapted| start - adapted);
+        let pull = tree::dot(&gap, &gap) / 2.0;
+        score(&adapted) + (pull.clone() - stop_gradient(pull))
+    }
+}

@@ -1,0 +1,362 @@
+//! Linear solvers on trees, which need only the product with the matrix.
+
+mod dense;
+mod gmres;
+mod iterative;
+
+use std::fmt;
+
+use burn::prelude::*;
+use burn::tensor::DType;
+use reburn_diff::{Tree, callback_checked, linear_solve, tree, try_checkpoint, while_loop};
+
+use crate::error::ensure;
+use crate::leaves::{read, scalar};
+use crate::repeat::repeat;
+use crate::{Error, off_tape};
+use iterative::Iterate;
+
+/// A way to solve `A x = b`, where `x` and `b` are trees and `A` is a linear function.
+///
+/// By default it iterates until the relative residual `‖b - A x‖ / ‖b‖` is within a tolerance,
+/// and failing to get there is an error. [`with_fixed_steps`](Self::with_fixed_steps) asks for an
+/// approximation instead.
+///
+/// ```
+/// use burn::prelude::*;
+/// use reburn_diff::constant;
+/// use reburn_meta::{LinearSolver, SolveStatus};
+///
+/// let device = Device::flex();
+/// let diagonal = Tensor::<1>::from_floats([2.0, 4.0], &device);
+/// let b = Tensor::<1>::from_floats([2.0, 2.0], &device);
+///
+/// let solution = LinearSolver::cg().solve(|x: Tensor<1>| x * constant(&diagonal), &b)?;
+/// assert_eq!((solution.status, solution.steps), (SolveStatus::Converged, 2));
+/// assert!(solution.value.all_close(Tensor::from_floats([1.0, 0.5], &device), None, None));
+/// # Ok::<(), reburn_meta::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LinearSolver {
+    method: Method,
+    tolerance: Option<f64>,
+    limit: Limit,
+    damping: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Method {
+    Cg,
+    TruncatedCg,
+    NormalCg,
+    Gmres { restart: usize },
+    Neumann { scale: f64 },
+    Dense,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Limit {
+    AtMost(usize),
+    Exactly(usize),
+}
+
+/// How a solve ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SolveStatus {
+    /// The residual is within the tolerance.
+    Converged,
+    /// The solver stopped with a larger residual.
+    Unconverged,
+    /// The solver divided by zero or overflowed: the matrix is singular, or not of its kind.
+    Breakdown,
+}
+
+/// The result of [`LinearSolver::solve`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Solution<B> {
+    /// `x`.
+    pub value: B,
+    /// `‖b - A x‖ / ‖b‖`, computed afresh from `x`.
+    pub residual: f64,
+    /// The number of steps taken.
+    pub steps: usize,
+    /// Always [`SolveStatus::Converged`], unless the number of steps was fixed.
+    pub status: SolveStatus,
+}
+
+/// A linear function of flat tensors.
+type Operator<'a> = &'a dyn Fn(Tensor<1>) -> Tensor<1>;
+
+impl LinearSolver {
+    /// Conjugate gradients, for a symmetric definite matrix such as the Hessian at a minimum.
+    pub fn cg() -> Self {
+        Self::new(Method::Cg)
+    }
+
+    /// Conjugate gradients for a Hessian that may be indefinite, as a network's is short of a
+    /// minimum. It stops at the first direction of negative curvature, as Newton-CG does, so use
+    /// it with fixed steps.
+    pub fn truncated_cg() -> Self {
+        Self::new(Method::TruncatedCg)
+    }
+
+    /// Conjugate gradients on `AᵀA x = Aᵀb`, for any invertible matrix. It squares the condition
+    /// number, and takes two products a step.
+    pub fn normal_cg() -> Self {
+        Self::new(Method::NormalCg)
+    }
+
+    /// GMRES, for any invertible matrix. One step is a cycle of up to `restart` products, whose
+    /// vectors it keeps.
+    pub fn gmres(restart: usize) -> Self {
+        Self::new(Method::Gmres { restart })
+    }
+
+    /// The Neumann series `scale · Σₖ (I - scale · A)ᵏ b`, one term a step. It converges if every
+    /// eigenvalue of `scale · A` is within 1 of 1.
+    pub fn neumann(scale: f64) -> Self {
+        Self::new(Method::Neumann { scale })
+    }
+
+    /// Builds the whole matrix, and eliminates on the host in f64. For a few hundred unknowns.
+    pub fn dense() -> Self {
+        Self::new(Method::Dense)
+    }
+
+    fn new(method: Method) -> Self {
+        Self { method, tolerance: None, limit: Limit::AtMost(1000), damping: 0.0 }
+    }
+
+    /// The relative residual that counts as converged. Default: 1e-10 in f64, 1e-4 in f32 and
+    /// 1e-2 in half precision.
+    #[must_use]
+    pub fn with_tolerance(self, tolerance: f64) -> Self {
+        Self { tolerance: Some(tolerance), ..self }
+    }
+
+    /// Gives up, with an error, after this many steps. Default: 1,000.
+    #[must_use]
+    pub fn with_max_steps(self, steps: usize) -> Self {
+        Self { limit: Limit::AtMost(steps), ..self }
+    }
+
+    /// Takes exactly this many steps, and accepts whatever residual is left.
+    #[must_use]
+    pub fn with_fixed_steps(self, steps: usize) -> Self {
+        Self { limit: Limit::Exactly(steps), ..self }
+    }
+
+    /// Solves `(A + damping · I) x = b` instead. Default: 0.
+    #[must_use]
+    pub fn with_damping(self, damping: f64) -> Self {
+        Self { damping, ..self }
+    }
+
+    /// Solves `apply(x) = b` for real tensors, and reports how it went. `apply` is traced, so it
+    /// takes outside tensors through `constant`. Inside a transform, use
+    /// [`apply_inverse`](Self::apply_inverse).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Solve`] on a breakdown, or if it doesn't converge and the steps weren't fixed.
+    pub fn solve<B: Tree<K>, K>(
+        &self,
+        apply: impl Fn(B) -> B,
+        b: &B,
+    ) -> Result<Solution<B>, Error> {
+        self.validate()?;
+        let solve = |b: B| {
+            let apply = self.damped(&apply);
+            let flat = |x| tree::flatten(&apply(tree::unflatten(&b, x)));
+            let (x, report) = self.run(&flat, tree::flatten(&b), true);
+            (tree::unflatten(&b, x), report)
+        };
+        let (value, report) = off_tape(|| try_checkpoint(solve, b))?;
+        let report = report.expect("a report was asked for");
+        let (residual, steps, status) = self.judge(report)?;
+        Ok(Solution { value, residual, steps, status })
+    }
+
+    /// `A⁻¹ b` as a traceable function. It is differentiated implicitly, in both modes and to any
+    /// order, with respect to `b` and to whatever `apply` captures.
+    ///
+    /// A solve that fails makes the outermost transform fail; converting that error to this
+    /// crate's gives [`Error::Solve`]. With fixed steps nothing is checked, and a breakdown gives
+    /// values that aren't finite.
+    ///
+    /// # Panics
+    ///
+    /// If a setting is out of range.
+    #[track_caller]
+    pub fn apply_inverse<B: Tree<K>, K>(&self, apply: impl Fn(B) -> B, b: &B) -> B {
+        crate::error::or_panic(self.validate());
+        let solver = *self;
+        let solve = |apply: &dyn Fn(B) -> B, b: B| {
+            let flat = |x| tree::flatten(&apply(tree::unflatten(&b, x)));
+            let (mut x, report) = solver.run(&flat, tree::flatten(&b), !solver.is_fixed());
+            if let Some(report) = report {
+                // Unused callbacks are dropped, so the solution is made to depend on this one.
+                let check = move |report: Tensor<1>| {
+                    solver.judge(report.clone()).map(|_| scalar(1.0, &report))
+                };
+                x = x * callback_checked(check, &report, &scalar(1.0, &report));
+            }
+            tree::unflatten(&b, x)
+        };
+        linear_solve(self.damped(&apply), solve, b)
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), Error> {
+        let (Limit::AtMost(steps) | Limit::Exactly(steps)) = self.limit;
+        let (name, damping) = (self.method, self.damping);
+        ensure!(steps > 0, Config, "{name} is limited to 0 steps; allow at least one");
+        ensure!(damping.is_finite(), Config, "{name} has damping {damping}; it must be finite");
+        if let Some(value) = self.tolerance {
+            ensure!(value > 0.0, Config, "{name} has tolerance {value}; it must be above 0");
+        }
+        if let Method::Gmres { restart } = self.method {
+            ensure!(restart > 0, Config, "GMRES restarts after 0 products; allow at least one");
+        }
+        if let Method::Neumann { scale } = self.method {
+            let usable = scale.is_finite() && scale != 0.0;
+            ensure!(usable, Config, "{name} has scale {scale}; it must be finite and not 0");
+        }
+        Ok(())
+    }
+
+    fn is_fixed(&self) -> bool {
+        matches!(self.limit, Limit::Exactly(_)) && self.method != Method::Dense
+    }
+
+    fn tolerance(&self, dtype: DType) -> f64 {
+        self.tolerance.unwrap_or(match dtype {
+            DType::F64 => 1e-10,
+            DType::F16 | DType::BF16 => 1e-2,
+            _ => 1e-4,
+        })
+    }
+
+    fn damped<B: Tree<K>, K>(&self, apply: impl Fn(B) -> B) -> impl Fn(B) -> B {
+        let damping = self.damping;
+        move |x| {
+            if damping == 0.0 {
+                return apply(x);
+            }
+            let shift = tree::map(&x, |leaf| leaf * damping);
+            tree::zip(&apply(x), &shift, |product, shift| product + shift)
+        }
+    }
+
+    /// The solution, and if asked `[residual, steps]`.
+    fn run(&self, apply: Operator, b: Tensor<1>, report: bool) -> (Tensor<1>, Option<Tensor<1>>) {
+        // With a right side of norm 1, residuals are relative, and their squares stay in range.
+        let peak = or_one(b.clone().abs().max());
+        let b = b / peak.clone();
+        let length = or_one(norm(&b));
+        let b = b / length.clone();
+
+        let (x, steps) = match self.method {
+            Method::Dense => (dense::solve(apply, &b), scalar(1.0, &b)),
+            _ => self.iterate(apply, &b),
+        };
+        let report = report.then(|| Tensor::cat(vec![norm(&(b - apply(x.clone()))), steps], 0));
+        (x * (length * peak), report)
+    }
+
+    fn iterate(&self, apply: Operator, b: &Tensor<1>) -> (Tensor<1>, Tensor<1>) {
+        // The residual that a method tracks drifts from the true one, so it aims lower.
+        let target = if self.is_fixed() { epsilon(b) } else { self.tolerance(b.dtype()) / 2.0 };
+        let step = |iterate| match self.method {
+            Method::Cg => iterative::cg(apply, iterate, false),
+            Method::TruncatedCg => iterative::cg(apply, iterate, true),
+            Method::NormalCg => iterative::normal_cg(apply, iterate),
+            Method::Gmres { restart } => gmres::cycle(apply, b, iterate, restart, target),
+            Method::Neumann { scale } => iterative::neumann(apply, iterate, scale),
+            Method::Dense => unreachable!("elimination doesn't iterate"),
+        };
+        match self.limit {
+            Limit::Exactly(steps) => {
+                (repeat(steps, &b.device(), Iterate::start(b), &step).x, scalar(steps as f64, b))
+            }
+            Limit::AtMost(limit) => {
+                type Carry = (Iterate, Tensor<1, Int>);
+                let unfinished = |(iterate, steps): Carry| {
+                    let far = norm(&iterate.residual).greater_elem(target);
+                    far.bool_and(steps.lower_elem(limit.min(i32::MAX as usize) as i64))
+                };
+                let start: Carry = (Iterate::start(b), Tensor::zeros([1], &b.device()));
+                let advance = |(iterate, steps): Carry| (step(iterate), steps + 1);
+                let (iterate, steps) = while_loop(unfinished, advance, &start);
+                (iterate.x, crate::leaves::to_float(steps, b))
+            }
+        }
+    }
+
+    /// Reads a report, and decides whether the caller may have the solution.
+    fn judge(&self, report: Tensor<1>) -> Result<(f64, usize, SolveStatus), Error> {
+        let tolerance = self.tolerance(report.dtype());
+        let report = read(report);
+        let (residual, steps) = (report[0], report[1] as usize);
+        let status = if residual <= tolerance {
+            SolveStatus::Converged
+        } else if residual.is_finite() {
+            SolveStatus::Unconverged
+        } else {
+            SolveStatus::Breakdown
+        };
+        if status == SolveStatus::Converged
+            || (status == SolveStatus::Unconverged && self.is_fixed())
+        {
+            return Ok((residual, steps, status));
+        }
+        Err(Error::Solve { solver: self.method.to_string(), status, residual, tolerance, steps })
+    }
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cg => "the conjugate-gradient solver",
+            Self::TruncatedCg => "the truncated conjugate-gradient solver",
+            Self::NormalCg => "the normal-equation solver",
+            Self::Gmres { .. } => "GMRES",
+            Self::Neumann { .. } => "the Neumann series",
+            Self::Dense => "the dense solver",
+        })
+    }
+}
+
+impl fmt::Display for SolveStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Converged => "converged",
+            Self::Unconverged => "did not converge",
+            Self::Breakdown => "broke down",
+        })
+    }
+}
+
+fn dot(a: &Tensor<1>, b: &Tensor<1>) -> Tensor<1> {
+    (a.clone() * b.clone()).sum()
+}
+
+fn norm(a: &Tensor<1>) -> Tensor<1> {
+    dot(a, a).sqrt()
+}
+
+/// A divisor, with 1 in the place of 0.
+fn or_one(divisor: Tensor<1>) -> Tensor<1> {
+    divisor.clone().mask_fill(divisor.equal_elem(0.0), 1.0)
+}
+
+/// The gap between 1 and the next number of a tensor's type.
+fn epsilon(like: &Tensor<1>) -> f64 {
+    match like.dtype() {
+        DType::F64 => f64::EPSILON,
+        DType::F16 => 2f64.powi(-10),
+        DType::BF16 => 2f64.powi(-7),
+        _ => f32::EPSILON.into(),
+    }
+}
