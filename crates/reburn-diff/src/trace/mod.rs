@@ -289,17 +289,17 @@ fn record_erased(
         let outcome = catch_unwind(AssertUnwindSafe(|| mark_outputs(body(), settings.statistics)));
         let mut trace = TRACE.take().expect("a trace is open");
         trace.cells = statistics::Cells::default();
-        let findings =
-            trace.tape.take().map_or_else(|| Some(tape::Findings::default()), tape::Tape::finish);
-        closed = Some((trace, outcome, findings));
+        let pass =
+            trace.tape.take().map_or_else(|| Some(tape::Pass::default()), tape::Tape::finish);
+        closed = Some((trace, outcome, pass));
         scope.complete([], [])
     });
 
-    let (trace, outcome, findings) = closed.expect("a lent capture device opens a scope");
+    let (trace, outcome, pass) = closed.expect("a lent capture device opens a scope");
     let (result, updates) = outcome.map_err(|payload| panics::explain(name, payload))?;
     // The scope objects only to a tensor that it never saw made.
     let captured = captured.map_err(|_| Error::escaped(name))?;
-    let (recording, literals) = Recording::new(name, captured, trace.markers, findings)?;
+    let (recording, literals) = Recording::new(name, captured, trace.markers, pass)?;
     let mut inputs = trace.inputs;
     inputs.extend(literals.into_iter().map(|data| raw::from_data(data, &trace.real)));
     Ok(Traced {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::capture::MARKER;
 use super::marker::Marker;
-use super::tape::{Findings, stopped_tensors};
+use super::tape::{Pass, stopped_tensors};
 use crate::Error;
 
 /// burn's operations and our markers, with tensors numbered from zero.
@@ -28,11 +28,13 @@ impl Recording {
         name: &str,
         captured: CapturedGraph,
         markers: Vec<Marker>,
-        findings: Option<Findings>,
+        pass: Option<Pass>,
     ) -> Result<(Self, Vec<TensorData>), Error> {
         let CapturedGraph { graph, mut values } = captured;
         let mut operations = graph.operations;
-        operations.truncate(operations.iter().rposition(is_marker).map_or(0, |last| last + 1));
+        let end = operations.iter().rposition(is_marker).map_or(0, |last| last + 1);
+        let findings = pass.map(|pass| pass.findings(&operations[end..]));
+        operations.truncate(end);
         operations.retain(|operation| !matches!(operation, OperationIr::Init(_)));
         operations.shrink_to_fit();
 

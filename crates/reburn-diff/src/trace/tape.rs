@@ -15,11 +15,14 @@ use burn::backend::autodiff::NodeId;
 use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
 use burn::backend::autodiff::grads::{DistributedRegistration, GradID, Gradients};
 use burn::backend::autodiff::ops::{Backward, NodeGuard, Ops, OpsKind};
+use burn::backend::ops::FloatTensorOps;
 use burn::backend::tensor::FloatTensor;
-use burn::backend::{AutodiffBackend, Capture};
+use burn::backend::{AutodiffBackend, Capture, TensorMetadata, TensorPrimitive};
 use burn::tensor::container::TensorContainer;
-use burn_ir::{ModuleOperationIr, NumericOperationIr, OperationIr, TensorId, TensorIr};
-use rustc_hash::FxHashMap;
+use burn_ir::{
+    FloatOperationIr, ModuleOperationIr, NumericOperationIr, OperationIr, TensorId, TensorIr,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::capture::{Handle, Taped};
 use super::marker::{Flow, Marker};
@@ -32,41 +35,74 @@ pub(super) struct Tape {
     root: FloatTensor<Taped>,
     /// A node that depends on every tensor that a derivative flows back through.
     head: FloatTensor<Taped>,
+    pass: Observer,
+}
+
+/// The gradients of the backward pass, by the ids that its recorded operations have for them.
+#[derive(Debug, Default)]
+pub(super) struct Pass {
+    seeds: FxHashSet<TensorId>,
+    /// Those made by adding to a gradient that a node already had.
+    sums: FxHashSet<TensorId>,
+    latest: FxHashMap<NodeId, TensorId>,
+    /// How many gradients were held at the last arrival.
+    kept: usize,
     sources: Vec<(TensorId, NodeId)>,
 }
 
 /// What the backward pass showed.
-#[derive(Default)]
 pub(super) struct Findings {
     /// Each tracked output of a marker, and whether a gradient arrived there.
     pub sources: Vec<(TensorId, bool)>,
-    pub cycles: usize,
+    cycles: usize,
     /// Whether the closure made a leaf of its own, with `require_grad`.
-    pub foreign_leaf: bool,
+    foreign_leaf: bool,
+}
+
+impl Pass {
+    /// A gradient counts only if it depends on a seed. `floor` and x⁰ send back zeros that don't.
+    pub fn findings(self, operations: &[OperationIr]) -> Findings {
+        let (mut live, mut cycles) = (self.seeds, 0);
+        for operation in operations {
+            let live_inputs = operation.inputs().filter(|input| live.contains(&input.id)).count();
+            for output in operation.outputs().filter(|_| live_inputs > 0) {
+                live.insert(output.id);
+                cycles += usize::from(live_inputs == 2 && self.sums.contains(&output.id));
+            }
+        }
+        let reached = |node| self.latest.get(node).is_some_and(|gradient| live.contains(gradient));
+        let sources = self.sources.iter().map(|(id, node)| (*id, reached(node))).collect();
+        Findings { sources, cycles, foreign_leaf: self.kept > 1 }
+    }
 }
 
 impl Tape {
     pub fn new(anchor: &Handle) -> Self {
         let root = Taped::from_inner(anchor.clone()).require_grad();
         let head = node(Source, [root.node()], (), anchor.clone());
-        Self { anchor: anchor.clone(), root, head, sources: Vec::new() }
+        Self { anchor: anchor.clone(), root, head, pass: Observer::default() }
     }
 
     /// A tracked tensor. It is not a leaf, because burn's `detach` leaves a leaf tracked.
     pub fn source(&mut self, handle: Handle) -> FloatTensor<Taped> {
         let (id, taped) = (handle.id(), node(Source, [self.root.node()], (), handle));
-        self.sources.push((id, taped.id()));
+        self.pass.lock().sources.push((id, taped.id()));
         taped
     }
 
     /// Has the backward pass start from this tensor too.
     pub fn sink(&mut self, taped: &FloatTensor<Taped>) {
         let parents = [self.head.node(), taped.node()];
-        self.head = node(Sink, parents, taped.primitive().clone(), self.anchor.clone());
+        self.head = node(
+            Sink,
+            parents,
+            (taped.primitive().clone(), self.pass.clone()),
+            self.anchor.clone(),
+        );
     }
 
     /// Runs the backward pass. `None` means that burn has none for some operation.
-    pub fn finish(self) -> Option<Findings> {
+    pub fn finish(self) -> Option<Pass> {
         // burn recurses over the branches that its backward pass doesn't consume.
         const SHALLOW: u64 = 2_000;
         const STACK_PER_TENSOR: u64 = 1 << 10;
@@ -81,23 +117,14 @@ impl Tape {
         thread.expect("a thread for burn's backward pass starts").join().ok()?
     }
 
-    fn backward(self) -> Findings {
-        let Self { anchor, root, head, sources } = self;
-        let counter = Counter::default();
-        let start = node(Start, [head.node()], (anchor.clone(), counter.clone()), anchor.clone());
+    fn backward(self) -> Pass {
+        let Self { anchor, root, head, pass } = self;
+        let start = node(Start, [head.node()], (anchor.clone(), pass.clone()), anchor.clone());
         drop((root, head));
         let mut grads = Taped::backward(start);
         // Only leaves keep their gradients, and ours got none.
         grads.register::<Capture>(NodeId::new(), anchor);
-        let Counts { arrivals, kept } = std::mem::take(&mut *counter.lock());
-        Findings {
-            sources: sources
-                .into_iter()
-                .map(|(id, node)| (id, arrivals.contains_key(&node)))
-                .collect(),
-            cycles: arrivals.values().map(|count| count - 1).sum(),
-            foreign_leaf: kept > 1,
-        }
+        std::mem::take(&mut pass.lock())
     }
 }
 
@@ -128,11 +155,14 @@ impl Backward<Capture, 1> for Source {
 struct Sink;
 
 impl Backward<Capture, 2> for Sink {
-    /// The sunk tensor, which serves as its own gradient: only shapes matter here.
-    type State = Handle;
+    /// The sunk tensor.
+    type State = (Handle, Observer);
 
-    fn backward(self, ops: Ops<Handle, 2>, grads: &mut Gradients, _: &mut Checkpointer) {
-        let gradients = [grads.consume::<Capture>(&ops.node), ops.state];
+    fn backward(self, ops: Ops<Self::State, 2>, grads: &mut Gradients, _: &mut Checkpointer) {
+        let (sunk, pass) = ops.state;
+        let seed = Capture::float_empty(sunk.shape(), &sunk.device(), sunk.dtype().into());
+        pass.lock().seeds.insert(seed.id());
+        let gradients = [grads.consume::<Capture>(&ops.node), seed];
         for (parent, gradient) in ops.parents.into_iter().zip(gradients) {
             parent
                 .into_iter()
@@ -146,11 +176,11 @@ impl Backward<Capture, 2> for Sink {
 struct Start;
 
 impl Backward<Capture, 1> for Start {
-    type State = (Handle, Counter);
+    type State = (Handle, Observer);
 
     fn backward(self, ops: Ops<Self::State, 1>, grads: &mut Gradients, _: &mut Checkpointer) {
-        let (anchor, counter) = ops.state;
-        *grads = Gradients::new_distributed::<Capture>(ops.node.clone(), anchor, Box::new(counter));
+        let (anchor, pass) = ops.state;
+        *grads = Gradients::new_distributed::<Capture>(ops.node.clone(), anchor, Box::new(pass));
         burn::backend::autodiff::ops::unary::<Capture, _>(
             ops.parents,
             ops.node,
@@ -160,27 +190,24 @@ impl Backward<Capture, 1> for Start {
     }
 }
 
-#[derive(Debug, Default)]
-struct Counts {
-    arrivals: FxHashMap<NodeId, usize>,
-    /// How many gradients were held at the last arrival.
-    kept: usize,
-}
-
 #[derive(Clone, Debug, Default)]
-struct Counter(Arc<Mutex<Counts>>);
+struct Observer(Arc<Mutex<Pass>>);
 
-impl Counter {
-    fn lock(&self) -> std::sync::MutexGuard<'_, Counts> {
+impl Observer {
+    fn lock(&self) -> std::sync::MutexGuard<'_, Pass> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl DistributedRegistration for Counter {
+impl DistributedRegistration for Observer {
     fn on_register(&mut self, node: &NodeId, container: &mut TensorContainer<GradID>) {
-        let mut counts = self.lock();
-        *counts.arrivals.entry(*node).or_default() += 1;
-        counts.kept = container.len();
+        let gradient = container.get::<TensorPrimitive<Capture>>(&node.value);
+        let (id, mut pass) =
+            (gradient.expect("a gradient has just arrived").tensor().id(), self.lock());
+        if pass.latest.insert(*node, id).is_some() {
+            pass.sums.insert(id);
+        }
+        pass.kept = container.len();
     }
 }
 
@@ -227,9 +254,13 @@ pub(super) fn stopped_tensors(
     (cycles == findings.cycles && !findings.foreign_leaf).then_some(stopped)
 }
 
-/// The inputs that burn's tape joins to an operation's result.
+/// The inputs to which burn sends a gradient that depends on the result's.
 fn edges(operation: &OperationIr) -> Box<dyn Iterator<Item = &TensorIr> + '_> {
+    use FloatOperationIr::{Ceil, Floor, Round, Trunc};
     match operation {
+        OperationIr::Float(_, Ceil(_) | Floor(_) | Round(_) | Trunc(_)) => {
+            Box::new(std::iter::empty())
+        }
         // In training it is one node, whose own backward pass covers the mean and variance.
         OperationIr::Module(ModuleOperationIr::BatchNorm(norm)) => {
             Box::new([&norm.x, &norm.gamma, &norm.beta].into_iter())
