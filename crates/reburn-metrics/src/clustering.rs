@@ -5,49 +5,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-
 use crate::Result;
-use crate::custom::{Batch, Measure, Rows, Screen, Statistic};
+use crate::custom::{Batch, Rows, Screen, Statistic};
 use crate::input::{Input, Labelled};
 use crate::math::{pairs, ratio};
-use crate::options::with_fill;
+use crate::options::plain_measures;
 use crate::state::PairTally;
 
-macro_rules! clustering {
-    ($($(#[$doc:meta])* $name:ident: $value:ident;)+) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, Serialize)]
-        pub struct $name {
-            fill: Option<f64>,
-        }
-
-        impl $name {
-            /// The default settings.
-            pub fn new() -> Self {
-                Self::default()
-            }
-
-            with_fill!();
-        }
-
-        impl Measure for $name {
-            const NAME: &str = stringify!($name);
-            type Statistic = sealed::Contingency;
-            type Value = Option<f64>;
-
-            fn statistic(&self) -> sealed::Contingency {
-                sealed::Contingency
-            }
-
-            fn value(&self, table: &PairTally) -> Option<f64> {
-                $value(table).or(self.fill)
-            }
-        }
-    )+};
-}
-
-clustering! {
+plain_measures! {
     /// The adjusted Rand index: 1 for equal partitions, and near 0 for unrelated ones. It is
     /// undefined if both are a single cluster, or both all singletons.
     ///
@@ -55,7 +20,7 @@ clustering! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(AdjustedRand::new().evaluate(([5, 5, 9, 9], [0, 1, 0, 1])), Ok(Some(-0.5)));
     /// ```
-    AdjustedRand: adjusted_rand;
+    AdjustedRand: sealed::Contingency = sealed::Contingency, adjusted_rand;
 
     /// The mutual information divided by the arithmetic mean of the two entropies. It is undefined
     /// if both partitions are a single cluster.
@@ -64,7 +29,7 @@ clustering! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(NormalizedMutualInfo::new().evaluate(([5, 5, 9, 9], [1, 1, 0, 0])), Ok(Some(1.0)));
     /// ```
-    NormalizedMutualInfo: normalized_mutual_info;
+    NormalizedMutualInfo: sealed::Contingency = sealed::Contingency, normalized_mutual_info;
 }
 
 /// The sizes of the clusters, of the classes, and of their intersections.

@@ -51,4 +51,38 @@ macro_rules! per_class {
     };
 }
 
-pub(crate) use {per_class, with_fill, with_nan};
+/// Declares scalar metrics whose only setting is the fill value.
+macro_rules! plain_measures {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $statistic:expr, $value:ident;)+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+        pub struct $name {
+            fill: Option<f64>,
+        }
+
+        impl $name {
+            /// The default settings.
+            pub fn new() -> Self {
+                Self::default()
+            }
+
+            $crate::options::with_fill!();
+        }
+
+        impl $crate::custom::Measure for $name {
+            const NAME: &str = stringify!($name);
+            type Statistic = $type;
+            type Value = Option<f64>;
+
+            fn statistic(&self) -> $type {
+                $statistic
+            }
+
+            fn value(&self, state: &$crate::custom::StateOf<Self>) -> Option<f64> {
+                $value(state).or(self.fill)
+            }
+        }
+    )+};
+}
+
+pub(crate) use {per_class, plain_measures, with_fill, with_nan};

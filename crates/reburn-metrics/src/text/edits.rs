@@ -1,49 +1,14 @@
 //! Error rates from edit distances.
 
-use serde::Serialize;
-
 use crate::Result;
-use crate::custom::{Batch, Measure, Rows, Statistic};
+use crate::custom::{Batch, Rows, Statistic};
 use crate::error::ensure;
 use crate::input::Texts;
 use crate::math::ratio;
-use crate::options::with_fill;
+use crate::options::plain_measures;
 use crate::state::Tally;
 
-macro_rules! rates {
-    ($($(#[$doc:meta])* $name:ident: $unit:ident;)+) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, Serialize)]
-        pub struct $name {
-            fill: Option<f64>,
-        }
-
-        impl $name {
-            /// The metric, for one reference to each prediction.
-            pub fn new() -> Self {
-                Self::default()
-            }
-
-            with_fill!();
-        }
-
-        impl Measure for $name {
-            const NAME: &str = stringify!($name);
-            type Statistic = Edits;
-            type Value = Option<f64>;
-
-            fn statistic(&self) -> Edits {
-                Edits::$unit
-            }
-
-            fn value(&self, counts: &Tally) -> Option<f64> {
-                ratio(counts[0], counts[1]).or(self.fill)
-            }
-        }
-    )+};
-}
-
-rates! {
+plain_measures! {
     /// The words to insert, delete or replace, for each word of the references.
     ///
     /// ```
@@ -51,7 +16,7 @@ rates! {
     /// let batch = (["the cat sat", "hello"], ["the cat sat down", "hallo"]);
     /// assert_eq!(WordErrorRate::new().evaluate(batch), Ok(Some(0.4)));
     /// ```
-    WordErrorRate: Words;
+    WordErrorRate: Edits = Edits::Words, rate;
 
     /// The characters to insert, delete or replace, for each character of the references. A
     /// character is a Unicode scalar value, spaces included.
@@ -60,7 +25,11 @@ rates! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(CharErrorRate::new().evaluate((["cafe"], ["café"])), Ok(Some(0.25)));
     /// ```
-    CharErrorRate: Characters;
+    CharErrorRate: Edits = Edits::Characters, rate;
+}
+
+fn rate(counts: &Tally) -> Option<f64> {
+    ratio(counts[0], counts[1])
 }
 
 /// The total edit distance, and the total length of the references.
