@@ -3,3 +3,7 @@
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/metrics.md")]
 struct MetricsManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/derivatives.md")]
+struct DerivativesManual;

@@ -1,3 +1,4 @@
 //! Tests across reburn's crates and burn's backends, as one binary.
 
+mod gradient_penalty;
 mod metric_losses;

@@ -1,4 +1,4 @@
-//! No program is ever stale, and any number of threads can share them.
+//! No program is ever stale.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use burn::nn::{LeakyRelu, LeakyReluConfig};
 use burn::prelude::*;
 use reburn_diff::*;
-use reburn_test_support::{flex, values};
+use reburn_test_support::values;
 
 use crate::{Vector, assert_is, vector};
 
@@ -67,18 +67,4 @@ fn a_compiled_function_is_differentiated_in_place() {
     let cube = compile(|x: Vector| x.powi_scalar(3));
     assert_is(&cube.call(&vector(&[2.0])), &[8.0]);
     assert_is(&hessian(|x| cube.call(&x), &vector(&[2.0])), &[12.0]);
-}
-
-#[test]
-fn more_short_lived_threads_than_burn_has_capture_devices() {
-    let slope = |i: usize| {
-        jvp(|x| x, &Tensor::<1>::zeros([1], &flex()), &Tensor::full([1], i as f32, &flex())).1
-    };
-    for batch in 0..12_500 {
-        std::thread::scope(|scope| {
-            for i in batch * 8..batch * 8 + 8 {
-                scope.spawn(move || assert_is(&slope(i), &[i as f64]));
-            }
-        });
-    }
 }

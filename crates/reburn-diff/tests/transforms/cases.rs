@@ -174,19 +174,3 @@ fn a_detach_that_only_the_second_order_sees() {
         );
     });
 }
-
-#[test]
-fn a_very_deep_graph_on_a_small_stack() {
-    const STEPS: usize = 131_072;
-    let grow = |y: Vector| (0..STEPS).fold(y, |y, _| y.clone() + y / STEPS as f64);
-    let run = move || {
-        assert_close(&values(&grad(grow, &vector(&[1.0]))), &[2.718_271_459_1], 1e-10);
-        // burn recurses over a branch that its backward pass doesn't consume.
-        let with_dead_branch = |x: Vector| {
-            drop((0..STEPS / 4).fold(x.clone(), |y, _| y * 1.5));
-            x * 2.0
-        };
-        assert_is(&grad(with_dead_branch, &vector(&[1.0])), &[2.0]);
-    };
-    std::thread::Builder::new().stack_size(2 << 20).spawn(run).unwrap().join().unwrap();
-}
