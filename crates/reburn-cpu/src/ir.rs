@@ -117,10 +117,24 @@ pub enum Func {
     Select,
     /// `(a, b, x, y)`: `x` where `a` and `b` compare so and `y` elsewhere, with no mask in memory.
     Choose(Compare),
+    /// `(a, x)`: zero where `a <= 0` and `x` elsewhere, which is ReLU and each of its derivatives.
+    Gate,
+    Pair(Pair),
     /// To the result's kind of element.
     Cast,
     /// An integer cut down to the range of this type.
     Wrap(DType),
+}
+
+/// Sums, differences and products in one pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pair {
+    /// `(a ∘ b) • c`
+    Left(Binary, Binary),
+    /// `c - (a ∘ b)`
+    From(Binary),
+    /// `a b ∘ c d`
+    Products(Binary),
 }
 
 /// What happens to the elements that an instruction's result already holds.
@@ -134,7 +148,7 @@ pub enum Write {
 }
 
 /// An elementwise instruction. Each view is a walk of the same number of elements.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Map {
     pub func: Func,
     pub args: Vec<View>,

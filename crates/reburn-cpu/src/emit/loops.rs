@@ -19,10 +19,10 @@ impl Emitter<'_> {
     pub(super) fn fused(&mut self, group: &Loop) -> Fused {
         let views = group.maps.iter().flat_map(|map| map.args.iter().chain([&map.out]));
         let widest = views.map(|view| self.elem(view).size()).max().unwrap_or(1);
-        let mut limit = REGISTER_BYTES / widest;
+        let (maps, mut limit) = (self.paired(&group.maps), REGISTER_BYTES / widest);
         loop {
-            let mut writer = Writer::new(self, &group.maps, Blocking::new(&group.breaks, limit));
-            (0..group.maps.len()).for_each(|index| writer.map(index));
+            let mut writer = Writer::new(self, &maps, Blocking::new(&group.breaks, limit));
+            (0..maps.len()).for_each(|index| writer.map(index));
             let fused = writer.finish(widest);
             if fused.registers * fused.register_bytes <= SCRATCH_BYTES {
                 self.code.bytes += fused.heap_bytes();
@@ -85,7 +85,7 @@ impl Blocking {
 
 struct Writer<'a, 'e> {
     emitter: &'a mut Emitter<'e>,
-    maps: &'a [&'a Map],
+    maps: &'a [Map],
     blocking: Blocking,
     streams: Vec<Stream>,
     prologue: Vec<Operation>,
@@ -99,13 +99,13 @@ struct Writer<'a, 'e> {
 }
 
 impl<'a, 'e> Writer<'a, 'e> {
-    fn new(emitter: &'a mut Emitter<'e>, maps: &'a [&'a Map], blocking: Blocking) -> Self {
+    fn new(emitter: &'a mut Emitter<'e>, maps: &'a [Map], blocking: Blocking) -> Self {
         let (streams, prologue, body, held, skipped, free) = Default::default();
         Self { emitter, maps, blocking, streams, prologue, body, held, skipped, registers: 0, free }
     }
 
     fn map(&mut self, index: usize) {
-        let map = self.maps[index];
+        let map = &self.maps[index];
         if !self.skipped.contains(&index) {
             let mut operands = [0; 5];
             map.args
@@ -123,7 +123,7 @@ impl<'a, 'e> Writer<'a, 'e> {
     }
 
     fn compute(&mut self, index: usize, mut operands: [u16; 5]) {
-        let (map, emitter) = (self.maps[index], &*self.emitter);
+        let (map, emitter) = (&self.maps[index], &*self.emitter);
         let (out, elem) = (&map.out, emitter.elem(&map.out));
         let readers =
             self.maps.iter().flat_map(|map| &map.args).filter(|arg| arg.buffer == out.buffer);
@@ -132,7 +132,7 @@ impl<'a, 'e> Writer<'a, 'e> {
         let is_plain = |map: &Map| map.write == Write::Set && self.blocking.is_contiguous(&map.out);
         let target = if local {
             let copies =
-                |other: &&Map| other.func == Func::Copy && other.args[0] == *out && is_plain(other);
+                |other: &Map| other.func == Func::Copy && other.args[0] == *out && is_plain(other);
             let copy = self.maps.iter().position(copies);
             self.skipped.extend(copy);
             copy.map(|copy| &self.maps[copy].out)
@@ -229,14 +229,14 @@ impl<'a, 'e> Writer<'a, 'e> {
 
     fn finish(mut self, widest: usize) -> Fused {
         let Blocking { lens, axis, inner, .. } = &self.blocking;
-        let apart = |map: &&Map| match map.write {
+        let apart = |map: &Map| match map.write {
             Write::Set => true,
             Write::Reduce(_) => {
                 self.blocking.dims(&map.out)[..=*axis].iter().all(|dim| dim.stride != 0)
             }
             Write::Overlap => false,
         };
-        let weight = |map: &&Map| if matches!(map.func, Func::Unary(_)) { 6 } else { 1 };
+        let weight = |map: &Map| if matches!(map.func, Func::Unary(_)) { 6 } else { 1 };
         let work = self.maps[0]
             .out
             .count()

@@ -2,6 +2,7 @@
 
 mod arena;
 mod loops;
+mod pairs;
 mod product;
 mod steps;
 

@@ -29,10 +29,14 @@ impl Emitter<'_> {
             (axes(Some(true), true), axes(Some(false), true), axes(None, false));
         let (height, width, lanes) = (rows.count(), c.dims[last].len, level.bytes() / elem.size());
 
-        // Six rows of two vectors load least of `b`, but an odd vector joins a panel of three.
+        // Panels of two vectors take least cache, so wider ones must fill the registers better.
         let (vectors, most) = (width.div_ceil(lanes), matrix::max_vectors(level));
-        let panels =
-            if most == 3 && height > 4 { (vectors / 2).max(1) } else { vectors.div_ceil(most) };
+        let tiles = |panels: usize| {
+            let panels = (0..panels).map(|panel| part(vectors, panels, panel).len());
+            panels.map(|vectors| height.div_ceil(matrix::max_rows(level, vectors))).sum::<usize>()
+        };
+        let (narrow, wide) = ((vectors / 2).max(1), vectors.div_ceil(most));
+        let panels = if 20 * tiles(wide) < 19 * tiles(narrow) { wide } else { narrow };
         let widest = vectors.div_ceil(panels);
         let depth =
             terms.count().div_ceil(terms.count().div_ceil(PANEL_BYTES / (widest * level.bytes())));
@@ -62,20 +66,17 @@ impl Emitter<'_> {
         // if many rows use it. A narrow one must be, to be read in whole vectors.
         let spread =
             terms.0.last().map_or(0, |(_, strides)| strides[1].unsigned_abs()) * elem.size();
-        let crowded = spread > widest * level.bytes() && depth * spread > PANEL_BYTES;
+        let places = (32 << 10) >> spread.trailing_zeros().clamp(6, 12);
+        let crowded = spread > widest * level.bytes() && (depth > places / 2 || spread > 2048);
         let packed = (width < lanes
-            || (crowded && (height > 48 || (height > 6 && spread >= 1024))))
-            .then(|| {
-                let panel =
-                    [(terms.count().div_ceil(depth), 0), (depth, (widest * lanes) as isize)];
-                self.table([
-                    terms.dims(0),
-                    panel
-                        .into_iter()
-                        .map(|(len, stride)| crate::view::Dim::new(len, stride))
-                        .collect(),
-                ])
-            });
+            || (crowded && height > if depth > 4 * places { 6 } else { 24 }))
+        .then(|| {
+            let panel = [(terms.count().div_ceil(depth), 0), (depth, (widest * lanes) as isize)];
+            self.table([
+                terms.dims(0),
+                panel.into_iter().map(|(len, stride)| crate::view::Dim::new(len, stride)).collect(),
+            ])
+        });
         let product = Product {
             starts: views.map(|view| self.address(view)),
             batch,

@@ -6,7 +6,7 @@ use super::fused::{Kernel, Operands, Operation};
 use super::simd::{Isa, Vector, with_vector};
 use super::{math, scalar};
 use crate::Level;
-use crate::ir::{Elem, Func};
+use crate::ir::{Elem, Func, Pair};
 
 /// The kernel of a function whose last argument has elements `from`, and whose result has `to`.
 pub fn kernel(level: Level, func: Func, from: Elem, to: Elem) -> Kernel {
@@ -39,9 +39,34 @@ fn vectorised<V: Vector>(func: Func) -> Option<Kernel> {
             apply::<V, This>
         }};
     }
+    macro_rules! pair {
+        ($inner:expr, |$x:ident, $c:ident| $outer:expr) => {
+            match $inner {
+                Binary::Add => kernel!(true, |a, b, $c| {
+                    let $x = a + b;
+                    $outer
+                }),
+                Binary::Sub => kernel!(true, |a, b, $c| {
+                    let $x = a - b;
+                    $outer
+                }),
+                _ => kernel!(true, |a, b, $c| {
+                    let $x = a * b;
+                    $outer
+                }),
+            }
+        };
+    }
     Some(match func {
+        Func::Pair(Pair::Left(inner, Binary::Add)) => pair!(inner, |x, c| x + c),
+        Func::Pair(Pair::Left(inner, Binary::Sub)) => pair!(inner, |x, c| x - c),
+        Func::Pair(Pair::Left(inner, _)) => pair!(inner, |x, c| x * c),
+        Func::Pair(Pair::From(inner)) => pair!(inner, |x, c| c - x),
+        Func::Pair(Pair::Products(Binary::Add)) => kernel!(true, |a, b, c, d| a * b + c * d),
+        Func::Pair(Pair::Products(_)) => kernel!(true, |a, b, c, d| a * b - c * d),
+        Func::Gate => kernel!(true, |a, x| V::select(a.le(V::of(0.0)), V::of(0.0), x)),
         Func::Copy => kernel!(true, |x| x),
-        Func::Unary(Unary::Neg) => kernel!(true, |x| x.neg()),
+
         Func::Unary(Unary::Abs) => kernel!(false, |x| x.abs()),
         Func::Unary(Unary::Sign) => kernel!(false, |x| math::sign(x)),
         Func::Unary(Unary::Recip) => kernel!(false, |x| V::of(1.0) / x),
@@ -60,8 +85,8 @@ fn vectorised<V: Vector>(func: Func) -> Option<Kernel> {
         Func::Binary(Binary::Min) => kernel!(false, |a, b| math::min(a, b)),
         Func::Choose(Compare::Eq) => kernel!(false, |a, b, x, y| V::select(a.eq(b), x, y)),
         Func::Choose(Compare::Ne) => kernel!(false, |a, b, x, y| V::select(a.eq(b), y, x)),
-        Func::Choose(Compare::Lt) => kernel!(true, |a, b, x, y| V::select(a.lt(b), x, y)),
-        Func::Choose(Compare::Le) => kernel!(true, |a, b, x, y| V::select(a.le(b), x, y)),
+        Func::Choose(Compare::Lt) => kernel!(false, |a, b, x, y| V::select(a.lt(b), x, y)),
+        Func::Choose(Compare::Le) => kernel!(false, |a, b, x, y| V::select(a.le(b), x, y)),
         _ => return None,
     })
 }

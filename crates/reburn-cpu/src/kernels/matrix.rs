@@ -111,6 +111,7 @@ unsafe fn pieces<V: Vector>(product: &Product, slots: Slots, range: Range<usize>
             let mut done = 0;
             while done < product.terms.len() {
                 let span = done..product.terms.len().min(done + product.depth);
+
                 for piece in band {
                     let (width, vectors) = (piece.width, piece.width.div_ceil(V::LANES));
                     let mut column = Column {

@@ -15,6 +15,13 @@ pub struct Runs {
     pub run: Dim,
 }
 
+impl Runs {
+    /// Whether there are several runs, all in one place.
+    fn repeats(&self) -> bool {
+        self.starts.len() > 1 && self.starts.iter().all(|&start| start == 0)
+    }
+}
+
 /// A kind of move. Its operation's result is the side that it writes.
 #[derive(Clone, Copy)]
 pub enum Move {
@@ -38,6 +45,7 @@ fn vectorised<V: Vector>(kind: Move, runs: &Runs) -> Kernel {
     let long = runs.run.len >= V::LANES;
     match (kind, runs.run.stride) {
         (Move::Load, 0) if long => copy::<V, true, true>,
+        (Move::Load, 1) if long && runs.repeats() => spread::<V>,
         (Move::Load, 1) if long => copy::<V, true, false>,
         (Move::Store, 1) if long => copy::<V, false, false>,
         (Move::Load, _) => plain::<V::Elem, Load>,
@@ -52,9 +60,7 @@ fn combining<V: Vector, R: Reducer>(runs: &Runs) -> Kernel {
     match runs.run.stride {
         0 => rows::<V, R>,
         1 if runs.run.len < V::LANES => plain::<V::Elem, R>,
-        1 if runs.starts.len() > 1 && runs.starts.iter().all(|&start| start == 0) => {
-            columns::<V, R>
-        }
+        1 if runs.repeats() => columns::<V, R>,
         1 => elements::<V, R>,
         _ => plain::<V::Elem, R>,
     }
@@ -214,12 +220,32 @@ unsafe fn copy<V: Vector, const LOADS: bool, const REPEATS: bool>(
                     let end = if REPEATS { V::splat(*from) } else { V::load(from.add(last)) };
                     while i < last {
                         if REPEATS { end } else { V::load(from.add(i)) }.store(to.add(i));
-                        // Hiding the index keeps this from becoming a call to `memcpy`.
-                        i = last.min(i + V::LANES);
+                        i += V::LANES;
                     }
                     end.store(to.add(last));
                 }
             });
+        },
+    );
+}
+
+/// Fills the block with copies of one run.
+unsafe fn spread<V: Vector>(operation: &Operation, operands: Operands, total: usize) {
+    V::Isa::run(
+        #[inline(always)]
+        // SAFETY: the caller's contract. A block of several runs holds whole ones.
+        move || unsafe {
+            let (memory, block, runs) = sides::<V::Elem>(operation, operands, true);
+            let (width, mut column) = (runs.run.len, 0);
+            while column < width {
+                column = column.min(width - V::LANES);
+                let (vector, mut at) = (V::load(memory.add(column)), column);
+                while at < total {
+                    vector.store(block.add(at));
+                    at += width;
+                }
+                column += V::LANES;
+            }
         },
     );
 }

@@ -4,6 +4,7 @@
 use reburn_graph::{Axes, Binary, Contraction, Reduction, Scalar, Shape};
 
 use super::Lowering;
+use super::taps::{MIN_CHANNELS, Part, Taps, cut};
 use crate::ir::{Func, Other, Write};
 use crate::view::{Dim, Nest, View, collapse, row_major};
 
@@ -98,22 +99,76 @@ impl Lowering<'_> {
         let order = factors.order(&plan);
         let out = self.alloc(elem, &stored, &order);
         self.habits.insert(stored, order);
-        self.push_product(factors.clone(), &plan, &out, Write::Set);
+        let unpadded = [(a, &labels.lhs), (b, &labels.rhs)].into_iter().enumerate().find_map(
+            |(side, (view, own))| {
+                let taps = self.unfolded.get(view)?;
+                let place = |axis: usize| axes.iter().position(|(label, _)| **label == own[axis]);
+                let place = |axis| place(axis).expect("each label is kept or summed");
+                Some((side, taps.moved(spread(&taps.view, own).resized(&lens), place)))
+            },
+        );
+        if !unpadded.is_some_and(|(side, taps)| self.convolve(&factors, &plan, &out, side, &taps)) {
+            let views = self.operands(&factors, &plan, &out);
+            self.push_product(&views, &plan, Write::Set);
+        }
         self.note_product(factors, &out);
         out.resized(shape)
     }
 
-    /// Adds a product into `target`, which is contiguous along `axis`.
+    /// Runs a product whose factor `side` is padded windows without the padding, if that pays.
+    fn convolve(
+        &mut self,
+        factors: &Factors,
+        plan: &Plan,
+        out: &View,
+        side: usize,
+        taps: &Taps,
+    ) -> bool {
+        let dims = taps.view.dims.iter().enumerate();
+        let others = dims.filter(|(axis, dim)| !taps.slides_along(*axis) && dim.stride.abs() == 1);
+        let channels = others.map(|(_, dim)| dim.len).max().unwrap_or(0);
+        let in_place = side != plan.side || taps.view.permuted(&plan.run).is_contiguous();
+        let uncut = plan.run[1..].iter().all(|&axis| !taps.slides_along(axis));
+        let Some(parts) = taps.parts().filter(|_| channels >= MIN_CHANNELS && in_place && uncut)
+        else {
+            return false;
+        };
+        let mut factors = factors.clone();
+        factors.views[side] = taps.view.clone();
+        let views = self.operands(&factors, plan, out);
+        let written = |part: &Part| cut(&views[2], part).stored_count();
+        // Parts differ in their offsets, so they write apart unless an offset is summed over.
+        let offsets_kept = parts[0].iter().skip(1).step_by(2).all(|(axis, _)| *axis < factors.rank);
+        let apart = offsets_kept && parts.iter().map(written).sum::<usize>() == out.count();
+        let covered = apart || written(&parts[0]) == out.count();
+        if !covered {
+            self.fill(out, Scalar::Int(0));
+        }
+        for (index, part) in parts.iter().enumerate() {
+            let write = if apart || (covered && index == 0) {
+                Write::Set
+            } else {
+                Write::Reduce(Reduction::Sum)
+            };
+            self.push_product(&views.each_ref().map(|view| cut(view, part)), plan, write);
+        }
+        true
+    }
+
+    /// Adds these parts of a product into windows that are contiguous along `axis`.
     pub(super) fn product_into(
         &mut self,
         factors: Factors,
         target: &View,
         axis: usize,
-        write: Write,
+        parts: &[Part],
     ) {
         let side = factors.holder(axis).expect("the caller checked that one factor has the axis");
         let plan = Plan { side, run: Axes::from_slice(&[axis]), cost: 0.0 };
-        self.push_product(factors, &plan, target, write);
+        let views = self.operands(&factors, &plan, target);
+        for part in parts {
+            self.push_product(&views.each_ref().map(|view| cut(view, part)), &plan, Write::Overlap);
+        }
     }
 
     /// The cheapest use of the matrix kernel, unless an elementwise loop is cheaper still.
@@ -168,7 +223,8 @@ impl Lowering<'_> {
         per_element * view.stored_count() as f64
     }
 
-    fn push_product(&mut self, factors: Factors, plan: &Plan, out: &View, write: Write) {
+    /// The kernel's `a`, `b` and `c`, in one shape.
+    fn operands(&mut self, factors: &Factors, plan: &Plan, out: &View) -> [View; 3] {
         let (a, mut b) = (factors.views[1 - plan.side].clone(), factors.views[plan.side].clone());
         if !b.permuted(&plan.run).is_contiguous() {
             let mut order = b.order();
@@ -178,20 +234,21 @@ impl Lowering<'_> {
         }
         let summed = a.dims[factors.rank..].iter().map(|dim| Dim::new(dim.len, 0));
         let c = out.with_dims(out.dims.iter().copied().chain(summed));
+        [a, b, c]
+    }
+
+    fn push_product(&mut self, views: &[View; 3], plan: &Plan, write: Write) {
         // Rows follow the result's order, and the sum follows that of the factor read singly.
+        let [a, _, c] = views;
         let mut order = c.order();
-        order.retain(|axis| *axis < factors.rank && !plan.run.contains(axis));
-        order.extend(a.order().into_iter().filter(|&axis| axis >= factors.rank));
-        let nest = Nest::of([&a, &b, &c], order);
-        let arranged = |index: usize, view: &View| {
+        order.retain(|axis| c.dims[*axis].stride != 0 && !plan.run.contains(axis));
+        order.extend(a.order().into_iter().filter(|&axis| c.dims[axis].stride == 0));
+        let nest = Nest::of(views.each_ref(), order);
+        let [a, b, c] = [0, 1, 2].map(|index| {
             let outer = nest.0.iter().map(|(len, strides)| Dim::new(*len, strides[index]));
-            view.with_dims(outer.chain(collapse(view.permuted(&plan.run).dims)))
-        };
-        self.push(Other::Product {
-            a: arranged(0, &a),
-            b: arranged(1, &b),
-            c: arranged(2, &c),
-            write,
+            let run = collapse(views[index].permuted(&plan.run).dims).pop().unwrap_or(Dim::UNIT);
+            views[index].with_dims(outer.chain([run]))
         });
+        self.push(Other::Product { a, b, c, write });
     }
 }

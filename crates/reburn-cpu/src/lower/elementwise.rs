@@ -1,6 +1,6 @@
 //! Elementwise operations and reductions, and the axis orders that they run in.
 
-use reburn_graph::{Axes, Binary, Compare, Op, Reduction, Scalar, Shape};
+use reburn_graph::{Axes, Binary, Compare, Op, Reduction, Scalar, Shape, Unary};
 
 use super::Lowering;
 use crate::ir::{Elem, Func, Home, Instr, Map, Write};
@@ -49,18 +49,58 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn binary(&mut self, op: Binary, mut args: Vec<View>) -> View {
+    pub(super) fn unary(&mut self, op: Unary, x: View) -> View {
+        match self.elem(&x) {
+            elem if elem.is_float() && op == Unary::Neg => {
+                let (x, factor) = self.scaling(&x).unwrap_or((x, 1.0));
+                self.scale(x, -factor)
+            }
+            elem => self.map(Func::Unary(op), vec![x], elem),
+        }
+    }
+
+    pub(super) fn binary(&mut self, op: Binary, args: Vec<View>) -> View {
         let elem = self.elem(&args[0]);
-        let two = matches!(self.buffers[args[1].buffer].home, Home::Scalar(x) if x.to_f64() == 2.0);
-        if op == Binary::Pow && two {
-            args[1] = args[0].clone();
-            return self.map(Func::Binary(Binary::Mul), args, elem);
+        match (op, self.float(&args[1])) {
+            (Binary::Add, _) if elem.is_float() && args[0] == args[1] => {
+                self.scale(args[0].clone(), 2.0)
+            }
+            (Binary::Max, _) if self.is_zero(&args[0]) => {
+                let out = self.map(Func::Gate, vec![args[1].clone(); 2], elem);
+                let depth = self.depth();
+                self.scopes[depth].rectified.insert(args[1].clone(), out.clone());
+                out
+            }
+            (Binary::Mul, Some(factor)) => self.scale(args[0].clone(), factor),
+            _ => {
+                let out = self.map(Func::Binary(op), args.clone(), elem);
+                if op == Binary::Add {
+                    self.note_sum(args, &out);
+                }
+                out
+            }
         }
-        let out = self.map(Func::Binary(op), args.clone(), elem);
-        if op == Binary::Add {
-            self.note_sum(args, &out);
-        }
+    }
+
+    /// Doubling and negation are products too: those merge with each other, and pair up later.
+    fn scale(&mut self, x: View, factor: f64) -> View {
+        let elem = self.elem(&x);
+        let factors = self.splat(Scalar::Float(factor), elem, &x.shape());
+        let out = self.map(Func::Binary(Binary::Mul), vec![x.clone(), factors], elem);
+        self.note_scaling(x, factor, &out);
         out
+    }
+
+    fn is_zero(&self, view: &View) -> bool {
+        self.float(view).is_some_and(|x| x.to_bits() == 0)
+    }
+
+    /// The float that a view holds everywhere, if it is a constant.
+    fn float(&self, view: &View) -> Option<f64> {
+        match self.buffers[view.buffer].home {
+            Home::Scalar(scalar) if self.elem(view).is_float() => Some(scalar.to_f64()),
+            _ => None,
+        }
     }
 
     pub(super) fn compare(&mut self, op: Compare, args: Vec<View>) -> View {
@@ -75,6 +115,14 @@ impl Lowering<'_> {
     pub(super) fn select(&mut self, mut args: Vec<View>) -> View {
         let elem = self.elem(&args[1]);
         match self.comparison(&args[0], elem) {
+            Some((Compare::Le, compared))
+                if self.is_zero(&compared[1]) && self.is_zero(&args[1]) =>
+            {
+                // A rectified value has the sign of its source, and is usually kept anyway.
+                let rectified = self.scopes[self.depth()].rectified.get(&compared[0]);
+                let tested = rectified.unwrap_or(&compared[0]).clone();
+                self.map(Func::Gate, vec![tested, args.swap_remove(2)], elem)
+            }
             Some((op, compared)) => {
                 args.splice(..1, compared);
                 self.map(Func::Choose(op), args, elem)

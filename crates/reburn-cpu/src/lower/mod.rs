@@ -6,6 +6,7 @@ mod elementwise;
 mod indexing;
 mod movement;
 mod origin;
+mod taps;
 mod tiles;
 
 use reburn_graph::{Axes, DType, Graph, Node, Op, Scalar, Shape, Type, Value, scalar};
@@ -26,6 +27,7 @@ pub fn lower(graph: &Graph, options: &Options) -> (Block, Buffers) {
         scalars: FxHashMap::default(),
         habits: FxHashMap::default(),
         origins: FxHashMap::default(),
+        unfolded: FxHashMap::default(),
     };
     let inputs = graph.inputs().iter().enumerate();
     let inputs = inputs.map(|(i, &input)| lowering.external(Home::Input(i), graph.ty(input)));
@@ -45,6 +47,8 @@ struct Lowering<'a> {
     /// The axis order last chosen for a shape. Values of one shape tend to meet again.
     habits: FxHashMap<Shape, Axes>,
     origins: FxHashMap<BufferId, Origin>,
+    /// For the windows over each padded copy, those over the image itself.
+    unfolded: FxHashMap<View, taps::Taps>,
 }
 
 #[derive(Default)]
@@ -52,6 +56,8 @@ struct Scope {
     block: Block,
     /// The views that this block has copied into another axis order.
     copies: FxHashMap<(View, Axes), View>,
+    /// The result of each ReLU in this block, by its argument.
+    rectified: FxHashMap<View, View>,
 }
 
 /// One graph's values.
@@ -140,7 +146,7 @@ impl Lowering<'_> {
                 self.push(Other::Iota(line.clone()));
                 line.resized(shape)
             }
-            Op::Unary(op) => self.map(Func::Unary(*op), args, elem),
+            Op::Unary(op) => self.unary(*op, args.swap_remove(0)),
             Op::Binary(op) => self.binary(*op, args),
             Op::Compare(op) => self.compare(*op, args),
             Op::Select => self.select(args),

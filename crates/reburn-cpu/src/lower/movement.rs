@@ -5,6 +5,8 @@ use std::cmp::Reverse;
 use reburn_graph::{Axes, Scalar, Shape, Span, Window};
 
 use super::Lowering;
+use super::origin::Term;
+use super::taps::{MIN_CHANNELS, Taps};
 use crate::ir::{Func, Other, Write};
 use crate::view::{Dim, Nest, View, row_major};
 
@@ -16,7 +18,7 @@ pub fn slice(view: View, spans: &[Span], shape: &[usize]) -> View {
 }
 
 /// The windows of `shape` over a view that includes its padding.
-fn windows_of(padded: &View, windows: &[Window], shape: &[usize]) -> View {
+pub fn windows_of(padded: &View, windows: &[Window], shape: &[usize]) -> View {
     let mut view = padded.clone();
     for window in windows {
         let step = |by: usize| padded.dims[window.axis].stride.wrapping_mul(by as isize);
@@ -179,9 +181,14 @@ impl Lowering<'_> {
     /// Windows are overlapping strides, so only their padding is ever written.
     pub(super) fn unfold(&mut self, x: &View, windows: &[Window], shape: &[usize]) -> View {
         let (spans, padded) = padding(windows, &x.shape(), shape);
-        let padded =
-            if padded == x.shape() { x.clone() } else { self.pad(x, &spans, &padded, x.order()) };
-        windows_of(&padded, windows, shape)
+        if padded == x.shape() {
+            return windows_of(x, windows, shape);
+        }
+        let view = windows_of(&self.pad(x, &spans, &padded, x.order()), windows, shape);
+        if x.stored_count() == x.count() {
+            self.unfolded.insert(view.clone(), Taps::new(x, windows, shape));
+        }
+        view
     }
 
     pub(super) fn fold(&mut self, x: &View, windows: &[Window], shape: &[usize]) -> View {
@@ -199,6 +206,22 @@ impl Lowering<'_> {
                 order = x.order().into_iter().filter(|&axis| axis < shape.len()).collect();
             }
             None => {}
+        }
+        let products = |axis: usize| {
+            let runs_along = |term: &Term| matches!(term, Term::Product(factors, _) if factors.holder(axis).is_some());
+            shape[axis] >= MIN_CHANNELS && terms.iter().all(runs_along)
+        };
+        if let Some(axis) = channel.filter(|&axis| products(axis)) {
+            let out = self.alloc(elem, shape, &order);
+            let taps = Taps::new(&out, windows, &x.shape());
+            if let Some(parts) = taps.parts() {
+                self.fill(&out, zero);
+                for term in terms {
+                    let Term::Product(factors, _) = term else { unreachable!("checked above") };
+                    self.product_into(factors, &taps.view, axis, &parts);
+                }
+                return out;
+            }
         }
         let out = self.alloc(elem, &padded, &order);
         self.fill(&out, zero);

@@ -21,6 +21,8 @@ enum Kind {
     /// A sum with a product among its terms.
     Sum,
     Product,
+    /// A multiple of one operand.
+    Scaling(f64),
 }
 
 /// One term of a sum.
@@ -75,7 +77,9 @@ impl Lowering<'_> {
     }
 
     pub(super) fn note_sum(&mut self, args: Vec<View>, out: &View) {
-        if args.iter().any(|arg| self.origins.contains_key(&arg.buffer)) {
+        let kinds =
+            args.iter().filter_map(|arg| self.origins.get(&arg.buffer)).map(|origin| origin.kind);
+        if kinds.into_iter().any(|kind| matches!(kind, Kind::Sum | Kind::Product)) {
             self.origins.insert(out.buffer, Origin { kind: Kind::Sum, args, out: out.clone() });
         }
     }
@@ -85,15 +89,25 @@ impl Lowering<'_> {
         self.origins.insert(out.buffer, Origin { kind: Kind::Product, args, out: out.clone() });
     }
 
-    /// Arithmetic with several readers must not be done again for one of them.
-    pub(super) fn mark_shared(&mut self, buffer: BufferId) {
-        if self.elem_of(buffer) != Elem::Bool {
-            self.origins.remove(&buffer);
-        }
+    pub(super) fn note_scaling(&mut self, x: View, factor: f64, out: &View) {
+        self.origins.insert(
+            out.buffer,
+            Origin { kind: Kind::Scaling(factor), args: vec![x], out: out.clone() },
+        );
     }
 
-    fn elem_of(&self, buffer: BufferId) -> Elem {
-        self.buffers[buffer].elem
+    /// What a view is a multiple of, and by how much.
+    pub(super) fn scaling(&self, x: &View) -> Option<(View, f64)> {
+        let origin = self.origins.get(&x.buffer)?;
+        let Kind::Scaling(factor) = origin.kind else { return None };
+        Some((origin.seen_as(x)?.swap_remove(0), factor))
+    }
+
+    /// Arithmetic with several readers must not be done again for one of them.
+    pub(super) fn mark_shared(&mut self, buffer: BufferId) {
+        if self.buffers[buffer].elem != Elem::Bool {
+            self.origins.remove(&buffer);
+        }
     }
 
     /// The comparison of `elem` values that a mask holds.
@@ -129,7 +143,7 @@ impl Lowering<'_> {
     pub(super) fn add_term(&mut self, term: Term, target: &View, channel: Option<usize>) {
         let value = match (term, channel) {
             (Term::Product(factors, _), Some(axis)) if factors.holder(axis).is_some() => {
-                return self.product_into(factors, target, axis, Write::Overlap);
+                return self.product_into(factors, target, axis, &[Vec::new()]);
             }
             (Term::Product(_, value) | Term::Value(value), _) => value,
         };

@@ -54,7 +54,13 @@ pub fn choose(
     let grain = options.grain as f64;
     // Large sums are dearer to repeat for each thread than the rows are to keep, and rows that
     // leave the region are not kept in cache by tiling it.
-    if work < 2.0 * grain || 4.0 * sums * lanes as f64 > rows || 2.0 * leaving > rows {
+    if work < 2.0 * grain || 4.0 * sums * lanes as f64 > rows || 4.0 * leaving > rows {
+        return None;
+    }
+    // Large operations use threads by themselves, so then the cache is the only gain.
+    let large =
+        computed().map(|member| cycles(graph, member.node) as f64).filter(|&own| own > 2.0 * grain);
+    if large.sum::<f64>() > work / 2.0 && rows < 64.0 * grain {
         return None;
     }
     // Fusion and reuse leave about a sixth of a tile's values in memory at once.

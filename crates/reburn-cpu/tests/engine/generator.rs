@@ -214,7 +214,15 @@ impl Builder {
             _ if float => {
                 let ops = [self.one_of(&[Add, Sub, Mul, Max, Min]), self.one_of(&[Add, Sub, Mul])];
                 let first = self.g.binary(ops[0], x, other);
-                let second = self.g.binary(ops[1], first, x);
+                let term = match self.rng.random_range(0..4) {
+                    0 => self.g.mul(other, other),
+                    1 => first,
+                    _ => x,
+                };
+                let mut terms = [first, term];
+                terms.shuffle(&mut self.rng);
+                let second = self.g.binary(ops[1], terms[0], terms[1]);
+                let second = if self.rng.random() { self.g.neg(second) } else { second };
                 self.tamed(second)
             }
             _ => {

@@ -1,7 +1,11 @@
 //! Random programs give the interpreter's results, however they are optimised and compiled.
 
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
 use reburn_cpu::{Level, Options};
-use reburn_graph::{Array, Batch, DType, Graph, Scalar, interpret_with, optimize};
+use reburn_graph::{
+    Array, Batch, Binary, Contraction, DType, Graph, Scalar, Type, Window, interpret_with, optimize,
+};
 
 use crate::generator::{Reverser, program};
 use crate::run;
@@ -81,5 +85,48 @@ fn batched_programs_match_the_interpreter() {
         let mut outputs = graph.batch(&body, &operands, rows);
         outputs[0] = graph.sum(outputs[0], &[0]);
         check(seed, &graph.finish(outputs), &args);
+    }
+}
+
+/// Enough channels to skip the padding, under two convolutions and a ReLU, with their gradients.
+#[test]
+fn convolutions_match_the_interpreter() {
+    for seed in seeds().step_by(20) {
+        let mut rng = Pcg64::seed_from_u64(seed);
+        let mut pick = |range| rng.random_range::<usize, std::ops::Range<usize>>(range);
+        let (image, outputs) = ([pick(1..3), pick(16..19), pick(1..6), pick(2..5)], pick(15..18));
+        let windows = [2, 3].map(|axis| Window {
+            axis,
+            size: pick(1..4),
+            stride: pick(1..3),
+            dilation: pick(1..3),
+            padding: pick(0..3),
+        });
+        let counts = windows.map(|window| image[window.axis] / window.stride + pick(1..3));
+        let filter = [outputs, image[1], windows[0].size, windows[1].size];
+
+        let mut body = Graph::new();
+        let [x, first, second] =
+            [image, filter, filter].map(|shape| body.input(Type::new(DType::F32, shape)));
+        // This product leaves the channels innermost, as an earlier layer would.
+        let mix = body.input(Type::new(DType::F32, [image[1], image[1]]));
+        let x = body.contract(x, mix, Contraction::new(&[0, 1, 2, 3], &[1, 4], &[0, 4, 2, 3]));
+        let zero = body.fill_like(0.0, x);
+        let x = body.binary(Binary::Max, zero, x);
+        let patches = body.unfold(x, &windows, &counts);
+        let labels = Contraction::new(&[0, 1, 2, 3, 4, 5], &[6, 1, 4, 5], &[0, 6, 2, 3]);
+        let features = [first, second].map(|filter| body.contract(patches, filter, labels.clone()));
+        let body = body.finish(features);
+
+        let mut graph = Graph::new();
+        let inputs = graph.inputs_of(&body.types(body.inputs()));
+        let seeds: Vec<_> = graph.inputs_of(&body.types(&features)).into_iter().map(Some).collect();
+        let (features, gradients) =
+            graph.vjp(&body, &inputs, &[true, true, false, false], &seeds).unwrap();
+        let whole = |ty: Type| {
+            Array::from_floats(ty.clone(), (0..ty.count()).map(|_| pick(0..5) as f64 - 2.0))
+        };
+        let args: Vec<_> = graph.types(graph.inputs()).into_iter().map(whole).collect();
+        check(seed, &graph.finish(gradients.into_iter().flatten().chain([features[0]])), &args);
     }
 }
