@@ -8,7 +8,7 @@ use std::{env, thread};
 
 use anyhow::{Result, ensure};
 use burn::prelude::*;
-use clap::ValueEnum;
+use reburn::diff::Engine;
 use reburn_examples::{Backend, EngineChoice};
 
 use crate::Length;
@@ -26,8 +26,11 @@ pub struct Job {
 }
 
 /// The engines that can compute on a device.
-pub fn engines(_device: &Device) -> Vec<EngineChoice> {
-    EngineChoice::value_variants().to_vec()
+pub fn engines(device: &Device) -> &'static [EngineChoice] {
+    match Engine::Auto.resolve(device) {
+        Engine::Compiled => &[EngineChoice::Compiled, EngineChoice::Burn],
+        _ => &[EngineChoice::Burn],
+    }
 }
 
 /// Runs a few jobs at a time, and shows their outcomes in order as they arrive.
@@ -54,7 +57,7 @@ impl Job {
     /// Runs the scenario, and prints its cases as one line of JSON.
     pub fn run_here(self) -> Result<()> {
         let mut probe = Probe::new(self)?;
-        (self.scenario.run)(&mut probe)?;
+        self.engine.settings().scope(|| (self.scenario.run)(&mut probe))?;
         println!("{}", serde_json::to_string(&probe.into_cases())?);
         Ok(())
     }

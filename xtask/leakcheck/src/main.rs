@@ -91,6 +91,7 @@ fn run(flags: &Flags) -> Result<()> {
             let wanted = match scenario.kind {
                 Kind::Flat => flags.scenario.is_empty() || named(scenario.name),
                 Kind::Control => true,
+                Kind::HostControl => backend != Backend::Wgpu,
                 Kind::DeviceControl => backend == Backend::Wgpu,
             };
             let job = |&engine| Job { scenario, backend, engine, length: flags.length };

@@ -23,8 +23,8 @@ pub struct Case {
 pub enum Finding {
     /// How memory changed over a loop.
     Loop(Report),
-    /// The bytes that an experiment left behind every time that it was tried.
-    Left(usize),
+    /// The least growth that an experiment showed, and the iterations that it spanned.
+    Experiment { bytes: usize, iterations: usize },
 }
 
 /// Runs a scenario's cases, and collects what they show.
@@ -85,21 +85,33 @@ impl Probe {
     }
 
     /// Requires that an experiment leaves nothing behind. It returns the bytes that it left.
-    ///
-    /// It is tried a few times, since a first use fills caches. A real leak shows every time.
     pub fn leaves_nothing(
         &mut self,
         name: &str,
+        experiment: impl FnMut(&Self) -> Result<isize>,
+    ) -> Result<()> {
+        self.experiment(name, 1, experiment)
+    }
+
+    /// Records an experiment, which returns the bytes gained over so many iterations.
+    ///
+    /// It is tried a few times, since a first use fills caches. A real leak shows every time.
+    pub fn experiment(
+        &mut self,
+        name: &str,
+        iterations: usize,
         mut experiment: impl FnMut(&Self) -> Result<isize>,
     ) -> Result<()> {
-        let mut left = isize::MAX;
-        for _ in 0..8 {
-            left = left.min(experiment(self).with_context(|| format!("in the case {name}"))?);
-            if left <= 0 {
+        let mut bytes = usize::MAX;
+        for _ in 0..4 {
+            let gained = experiment(self).with_context(|| format!("in the case {name}"))?;
+            bytes = bytes.min(gained.max(0) as usize);
+            if bytes < iterations {
                 break;
             }
         }
-        self.cases.push(Case { name: name.into(), finding: Finding::Left(left.max(0) as usize) });
+        self.cases
+            .push(Case { name: name.into(), finding: Finding::Experiment { bytes, iterations } });
         Ok(())
     }
 
@@ -118,15 +130,14 @@ impl Case {
     pub fn report(&self) -> Option<&Report> {
         match &self.finding {
             Finding::Loop(report) => Some(report),
-            Finding::Left(_) => None,
+            Finding::Experiment { .. } => None,
         }
     }
 
-    /// Growth for each iteration. One try of an experiment counts as an iteration.
     pub fn bytes_per_iteration(&self) -> f64 {
         match self.finding {
             Finding::Loop(ref report) => report.bytes_per_iteration,
-            Finding::Left(bytes) => bytes as f64,
+            Finding::Experiment { bytes, iterations } => bytes as f64 / iterations as f64,
         }
     }
 
@@ -135,7 +146,7 @@ impl Case {
     }
 
     pub fn leaks(&self) -> bool {
-        self.report().map_or(self.bytes_per_iteration() > 0.0, Report::leaks)
+        self.report().map_or(self.bytes_per_iteration() >= 1.0, Report::leaks)
     }
 }
 
@@ -143,7 +154,9 @@ impl std::fmt::Display for Case {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.finding {
             Finding::Loop(report) => write!(f, "[{}] {report}", self.name),
-            Finding::Left(bytes) => write!(f, "[{}] leaves {bytes} bytes behind", self.name),
+            Finding::Experiment { bytes, iterations } => {
+                write!(f, "[{}] gains {bytes} bytes in {iterations} iterations", self.name)
+            }
         }
     }
 }

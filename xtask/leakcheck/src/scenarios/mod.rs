@@ -1,7 +1,12 @@
 //! The scenarios that must be flat, and the controls that must not.
 
 mod controls;
+mod derivatives;
+mod failures;
+mod inference;
+mod learners;
 mod metrics;
+mod perceptron;
 
 use anyhow::Result;
 
@@ -20,6 +25,8 @@ pub enum Kind {
     Flat,
     /// Every case must be flagged.
     Control,
+    /// A control that runs only on CPU backends.
+    HostControl,
     /// Every case must be flagged for its device memory. It runs only on wgpu.
     DeviceControl,
 }
@@ -31,11 +38,19 @@ macro_rules! scenarios {
 }
 
 pub const SCENARIOS: &[Scenario] = scenarios! {
+    Flat "hessian-loop" derivatives::hessian_loop, "A new input and closure for each Hessian";
     Flat "metric-detach" metrics::detach, "Every metric, fed tracked outputs";
     Flat "metric-reset" metrics::reset, "Every metric, reset or dropped after each epoch";
+    Flat "inner-learner" learners::inner_learner, "Every algorithm, and long adaptations";
+    Flat "sine-steps" learners::sine_steps, "MAML on sinusoids, at steps 200 and 2,000";
+    Flat "inference-loop" inference::inference_loop, "A compiled transformer on several threads";
+    Flat "optimizer-step" derivatives::optimizer_loop, "value_and_grad and burn's Adam";
+    Flat "changing-shapes" derivatives::changing_shapes, "A new shape on each call";
+    Flat "failing-calls" failures::failing_calls, "Panics, refusals and short-lived threads";
     Control "control-rc-cycle" controls::rc_cycle, "A small reference cycle";
     Control "control-kept-list" metrics::kept_list, "A metric whose reset doesn't free its list";
     Control "control-kept-graph" metrics::kept_graph, "A metric that keeps tracked tensors";
     Control "control-no-backward" controls::no_backward, "burn's forward pass with no backward pass";
+    HostControl "control-kept-history" learners::kept_history, "An exact meta-gradient's steps";
     DeviceControl "control-device-buffers" controls::device_buffers, "Buffers kept on wgpu";
 };
