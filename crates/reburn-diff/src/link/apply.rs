@@ -160,9 +160,8 @@ impl Linker {
         let ([condition, body], shared) = self.close(ids, &keys, usize::MAX)?;
         let mut body = Arc::unwrap_or_clone(body);
         let mut carried = body.outputs().to_vec();
-        for key in body.inputs()[shared.len() + args.len()..].to_vec() {
-            carried.push(body.binary_scalar(Binary::Mix, key, 0_i64));
-        }
+        let own_keys = body.inputs()[shared.len() + args.len()..].to_vec();
+        carried.extend(own_keys.into_iter().map(|key| body.binary_scalar(Binary::Mix, key, 0_i64)));
         let types = body.types(&carried);
         let op = While { condition, body: Arc::new(body.finish(carried)), shared: shared.len() };
         let operands = [shared, args, self.read_all(&keys)?].concat();
