@@ -8,9 +8,11 @@ mod host;
 pub mod optimize;
 mod output;
 pub mod picture;
+mod training;
 
 pub use download::fetch_zip;
 pub use flags::{Backend, CommonArgs, ComputeArgs, EngineChoice};
 pub use host::{values, vector};
 use output::write_atomically;
 pub use output::{prepare_folder, progress_bar};
+pub use training::{Recipe, TrainingArgs, in_groups};

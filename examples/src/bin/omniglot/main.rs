@@ -1,0 +1,153 @@
+//! Meta-learns to tell unseen handwritten characters apart from a drawing or a few of each.
+//!
+//! The data is Omniglot, by Lake, Salakhutdinov and Tenenbaum. The set-up follows Finn, Abbeel and
+//! Levine (2017).
+
+mod characters;
+mod network;
+
+use std::num::NonZeroUsize;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use burn::prelude::*;
+use clap::{Parser, ValueEnum};
+use reburn::meta::tasks::{EpisodesConfig, task_seed};
+use reburn::meta::{Method, Objective, Trainer};
+use reburn_examples::picture::{self, Mark, Panel};
+use reburn_examples::{CommonArgs, Recipe, TrainingArgs, in_groups};
+use serde_json::json;
+
+use crate::characters::DataArgs;
+use crate::network::Network;
+
+/// Meta-learns to tell unseen handwritten characters apart from a drawing or a few of each.
+#[derive(Parser)]
+struct Args {
+    #[command(flatten)]
+    common: CommonArgs<1000>,
+    /// The characters in a task
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(2..))]
+    ways: u16,
+    /// The drawings of each character that a task adapts on
+    #[arg(long, default_value = "1")]
+    shots: NonZeroUsize,
+    /// The same for validation and test tasks, which score as many more [default: --shots]
+    #[arg(long)]
+    test_shots: Option<NonZeroUsize>,
+    /// The drawings of each character that a training task scores [default: --shots]
+    #[arg(long)]
+    queries: Option<NonZeroUsize>,
+    /// The filters of each convolution
+    #[arg(long, default_value = "64")]
+    filters: NonZeroUsize,
+    /// The characters to report on. Choose settings on the validation ones
+    #[arg(long, value_enum, default_value = "test")]
+    report_on: Split,
+    #[command(flatten)]
+    data: DataArgs,
+    #[command(flatten)]
+    training: TrainingArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Split {
+    Validation,
+    Test,
+}
+
+fn defaults(method: Method) -> Recipe {
+    let maml = Recipe {
+        tasks: 32,
+        learning_rate: 5e-3,
+        inner_rate: 0.5,
+        inner_steps: 1,
+        test_steps: 3,
+        proximal: 0.0,
+    };
+    match method {
+        Method::Maml => maml,
+        Method::Reptile => {
+            Recipe { tasks: 5, inner_rate: 0.1, inner_steps: 5, test_steps: 20, ..maml }
+        }
+        Method::MamlPlusPlus => Recipe { tasks: 16, inner_steps: 2, test_steps: 2, ..maml },
+        Method::ImplicitMaml => {
+            Recipe { tasks: 8, inner_steps: 5, test_steps: 5, proximal: 0.2, ..maml }
+        }
+        Method::ProtoNet => Recipe { test_steps: 0, ..maml },
+        _ => maml,
+    }
+}
+
+fn run(args: &Args, device: &Device) -> Result<()> {
+    let Args { common, training, .. } = args;
+    let (ways, shots) = (usize::from(args.ways), args.shots.get());
+    let [queries, test_shots] =
+        [args.queries, args.test_shots].map(|n| n.map_or(shots, usize::from));
+    let drawings = shots.saturating_add(queries).max(test_shots.saturating_mul(2));
+    let characters = args.data.load(ways, drawings)?;
+    let counts = [&characters.train, &characters.validation, &characters.test].map(|set| set.len());
+    let [train_count, validation_count, test_count] = counts;
+    println!(
+        "Characters: {train_count} to train, {validation_count} to validate, {test_count} to test."
+    );
+
+    let episodes = |stream, config: EpisodesConfig, classes| {
+        let seed = task_seed(common.seed, 0, stream);
+        config.with_rotations(true).with_seed(seed).init::<4>(classes, device)
+    };
+    let train =
+        episodes(0, EpisodesConfig::new(ways, shots).with_queries(queries), &characters.train)?;
+    let validation = episodes(1, EpisodesConfig::new(ways, test_shots), &characters.validation)?;
+    let (split, unseen) = match args.report_on {
+        Split::Validation => ("validation", &characters.validation),
+        Split::Test => ("test", &characters.test),
+    };
+    let unseen = episodes(2, EpisodesConfig::new(ways, test_shots), unseen)?;
+    let test_tasks = training.test_tasks.get();
+
+    let recipe = training.recipe(defaults(training.algorithm));
+    let objective =
+        Objective::classification(ways, Network::forward).with_embedding(Network::embed);
+    let learner = training.algorithm(recipe).init(objective)?;
+    device.seed(common.seed);
+    let meta = learner.init(Network::new(args.filters.get(), ways, device))?;
+
+    let started = Instant::now();
+    let folder = training.folder("omniglot")?;
+    let label =
+        format!("omniglot ways={ways} shots={shots} queries={queries} characters={counts:?}");
+    let validation = in_groups(test_tasks.min(200), |n, size| validation.batch(n, size));
+    let trained = Trainer::new(&learner, training.trainer(common, recipe, &folder, &label))
+        .with_validation(validation, 250, recipe.test_steps)
+        .fit(meta, |step| train.batch(step, recipe.tasks))?;
+    let tasks = in_groups(test_tasks, |n, size| unseen.batch(n, size));
+    let scores = learner.evaluate(&trained.meta, &tasks, recipe.test_steps)?;
+    let seconds = started.elapsed().as_secs_f64();
+
+    let by_step: Vec<_> = scores.iter().filter_map(|score| score.accuracy).collect();
+    let accuracy = by_step.last().context("the learner reported no accuracy")?;
+    let by_step: Vec<_> = by_step.iter().map(|accuracy| accuracy.mean).collect();
+    let interval = accuracy.ci95.map_or(String::new(), |half| format!(" ± {:.2}", 100.0 * half));
+    println!(
+        "{}, {ways}-way {test_shots}-shot, on {test_tasks} tasks of {split} characters: {:.2}{interval}%",
+        training.algorithm,
+        100.0 * accuracy.mean
+    );
+    let panel = Panel::new(format!("Unseen {split} characters"), "adaptation steps", "accuracy");
+    picture::save(&folder.join("adaptation.svg"), &[panel.sequence("", Mark::Line, &by_step)])?;
+    let results = json!({
+        "accuracy": accuracy.mean, "ci95": accuracy.ci95, "accuracy_by_step": by_step,
+        "algorithm": training.algorithm.name(), "ways": ways, "shots": shots,
+        "test_shots": test_shots, "test_tasks": test_tasks, "report_on": split,
+        "characters": { "train": train_count, "validation": validation_count, "test": test_count },
+        "resumed_from": trained.resumed_from,
+    });
+    common.report(seconds, results);
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    args.common.compute.run(|device| run(&args, device))
+}

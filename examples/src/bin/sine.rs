@@ -1,0 +1,194 @@
+//! Meta-learns to fit a sinusoid from a few points, as in Finn, Abbeel and Levine (2017).
+
+use std::f64::consts::PI;
+use std::num::NonZeroUsize;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use burn::nn::{Linear, LinearConfig};
+use burn::prelude::*;
+use burn::tensor::activation::relu;
+use clap::Parser;
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+use reburn::meta::tasks::task_seed;
+use reburn::meta::{MetaLearner, MetaModel, Method, Objective, Tasks, Trainer};
+use reburn_examples::picture::{self, Mark, Panel};
+use reburn_examples::{CommonArgs, Recipe, TrainingArgs, in_groups, values};
+use serde_json::json;
+
+/// Meta-learns to fit a sinusoid from a few points, and draws the fit before and after adaptation.
+#[derive(Parser)]
+struct Args {
+    #[command(flatten)]
+    common: CommonArgs<10_000>,
+    /// The points that a training task adapts on
+    #[arg(long, default_value = "10")]
+    shots: NonZeroUsize,
+    /// The points that a test task adapts on [default: --shots]
+    #[arg(long)]
+    test_shots: Option<NonZeroUsize>,
+    #[command(flatten)]
+    training: TrainingArgs,
+}
+
+fn defaults(method: Method) -> Recipe {
+    let maml = Recipe {
+        tasks: 25,
+        learning_rate: 3e-3,
+        inner_rate: 0.01,
+        inner_steps: 1,
+        test_steps: 10,
+        proximal: 0.0,
+    };
+    match method {
+        Method::Reptile => Recipe { inner_steps: 8, ..maml },
+        Method::Anil | Method::MamlPlusPlus => Recipe { inner_steps: 3, ..maml },
+        Method::ImplicitMaml => Recipe { inner_steps: 10, proximal: 10.0, ..maml },
+        _ => maml,
+    }
+}
+
+#[derive(Module, Debug)]
+struct Network {
+    first: Linear,
+    second: Linear,
+    head: Linear,
+}
+
+impl Network {
+    fn new(device: &Device) -> Self {
+        let layer = |inputs, outputs| LinearConfig::new(inputs, outputs).init(device);
+        Self { first: layer(1, 40), second: layer(40, 40), head: layer(40, 1) }
+    }
+
+    fn forward(&self, x: Tensor<2>) -> Tensor<2> {
+        self.head.forward(relu(self.second.forward(relu(self.first.forward(x)))))
+    }
+}
+
+/// One task: a wave, and the generator of the points where it is sampled.
+struct Wave {
+    amplitude: f64,
+    phase: f64,
+    rng: Pcg64,
+}
+
+impl Wave {
+    fn new(seed: u64, step: usize, task: usize) -> Self {
+        let mut rng = Pcg64::seed_from_u64(task_seed(seed, step, task));
+        Self { amplitude: rng.random_range(0.1..5.0), phase: rng.random_range(0.0..PI), rng }
+    }
+
+    fn at(&self, x: f64) -> f64 {
+        self.amplitude * (x - self.phase).sin()
+    }
+
+    fn sample(&mut self) -> (f64, f64) {
+        let x = self.rng.random_range(-5.0..5.0);
+        (x, self.at(x))
+    }
+}
+
+/// A supply of tasks with `shots` points to adapt on and `queries` to score.
+struct Waves<'a> {
+    seed: u64,
+    shots: usize,
+    queries: usize,
+    device: &'a Device,
+}
+
+impl Waves<'_> {
+    fn batch(&self, step: usize, count: usize) -> Tasks<Tensor<2>, Tensor<2>> {
+        let mut waves: Vec<_> = (0..count).map(|task| Wave::new(self.seed, step, task)).collect();
+        let mut set = |points: usize| {
+            let (x, y): (Vec<f64>, Vec<f64>) =
+                (0..count * points).map(|i| waves[i / points].sample()).unzip();
+            let tensor =
+                |v| Tensor::<3>::from_data(TensorData::new(v, [count, points, 1]), self.device);
+            (tensor(x), tensor(y))
+        };
+        Tasks::new(set(self.shots), set(self.queries))
+    }
+}
+
+/// The first three test tasks, before and after adaptation.
+fn fits(
+    learner: &MetaLearner<Network, Tensor<2>, Tensor<2>>,
+    meta: &MetaModel<Network>,
+    test: &Waves,
+    steps: usize,
+) -> Result<Vec<Panel>> {
+    let x: Vec<f64> = (-100..=100).map(|i| f64::from(i) / 20.0).collect();
+    let inputs = Tensor::<1>::from_data(&x[..], test.device).unsqueeze_dim(1);
+    let tasks = test.batch(0, 3);
+    let fit = |task: usize| {
+        let (wave, support) = (Wave::new(test.seed, 0, task), tasks.get(task).support);
+        let curves = values(learner.predict(meta, &support, &inputs, steps.max(1))?);
+        let curves: Vec<_> = curves.chunks(x.len()).collect();
+        let mut panel = Panel::new(format!("Unseen task {}", task + 1), "x", "y")
+            .series("truth", Mark::Truth, &x, &x.iter().map(|&x| wave.at(x)).collect::<Vec<_>>())
+            .series("before", Mark::Dashes, &x, curves[0])
+            .series("1 step", Mark::Line, &x, curves[1]);
+        if steps > 1 {
+            panel = panel.series(format!("{steps} steps"), Mark::Line, &x, curves[steps]);
+        }
+        Ok(panel.series("", Mark::Dots, &values(support.0), &values(support.1)))
+    };
+    (0..tasks.len()).map(fit).collect()
+}
+
+fn run(Args { common, shots, test_shots, training }: &Args, device: &Device) -> Result<()> {
+    ensure!(
+        training.algorithm != Method::ProtoNet,
+        "protonet classifies, and sine is a regression; try it with the omniglot program"
+    );
+    let recipe = training.recipe(defaults(training.algorithm));
+    let learner = training.algorithm(recipe).init(Objective::regression(Network::forward))?;
+    device.seed(common.seed);
+    let meta = learner.init(Network::new(device))?;
+
+    let waves = |stream, shots: &NonZeroUsize, queries| Waves {
+        seed: task_seed(common.seed, 0, stream),
+        shots: shots.get(),
+        queries,
+        device,
+    };
+    let test_shots = test_shots.as_ref().unwrap_or(shots);
+    let train = waves(0, shots, shots.get());
+    let (validation, test) = (waves(1, test_shots, 100), waves(2, test_shots, 100));
+    let test_tasks = training.test_tasks.get();
+
+    let started = Instant::now();
+    let folder = training.folder("sine")?;
+    let config = training.trainer(common, recipe, &folder, &format!("sine shots={shots}"));
+    let validation = in_groups(test_tasks.min(100), |n, size| validation.batch(n, size));
+    let trained = Trainer::new(&learner, config)
+        .with_validation(validation, 1000, recipe.test_steps)
+        .fit(meta, |step| train.batch(step, recipe.tasks))?;
+    let tasks = in_groups(test_tasks, |n, size| test.batch(n, size));
+    let scores = learner.evaluate(&trained.meta, &tasks, recipe.test_steps)?;
+    let seconds = started.elapsed().as_secs_f64();
+
+    println!("{} on {test_tasks} unseen {test_shots}-shot tasks:", training.algorithm);
+    for (step, score) in scores.iter().enumerate() {
+        let interval = score.loss.ci95.map_or(String::new(), |half| format!(" ± {half:.3}"));
+        println!("  mean squared error after {step:>2} steps: {:.3}{interval}", score.loss.mean);
+    }
+    picture::save(
+        &folder.join("fit.svg"),
+        &fits(&learner, &trained.meta, &test, recipe.test_steps)?,
+    )?;
+    let (mse, ci95): (Vec<_>, Vec<_>) = scores.iter().map(|s| (s.loss.mean, s.loss.ci95)).unzip();
+    let results = json!({
+        "mse": mse, "ci95": ci95, "algorithm": training.algorithm.name(), "shots": shots,
+        "test_shots": test_shots, "test_tasks": test_tasks, "resumed_from": trained.resumed_from,
+    });
+    common.report(seconds, results);
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    args.common.compute.run(|device| run(&args, device))
+}

@@ -1,0 +1,11 @@
+//! Runs each program from end to end, on tiny problems.
+
+mod burgers;
+mod download;
+mod flags;
+mod hessian;
+mod omniglot;
+mod optimize;
+mod pinn;
+mod program;
+mod sine;

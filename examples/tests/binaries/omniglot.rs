@@ -1,0 +1,86 @@
+use std::fs;
+use std::io::{Cursor, Write};
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+use reburn::meta::Method;
+use serde_json::json;
+
+use crate::program::{Program, number};
+
+pub fn omniglot() -> Program {
+    Program::new(
+        env!("CARGO_BIN_EXE_omniglot"),
+        "--filters 3 --tasks 2 --test-tasks 4 --test-steps 1",
+    )
+}
+
+/// A zip of characters with four drawings each, which differ in one row of pixels.
+pub fn archive(set: &str, characters: std::ops::Range<u64>) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (character, drawer) in characters.flat_map(|c| (0..4).map(move |d| (c, d))) {
+        let mut rng = Pcg64::seed_from_u64(character);
+        let pixel = |_, y| [if rng.random_bool(0.3) || y == drawer { 0 } else { 255 }].into();
+        let mut png = Cursor::new(Vec::new());
+        image::GrayImage::from_fn(7, 7, pixel).write_to(&mut png, image::ImageFormat::Png).unwrap();
+        let name =
+            format!("{set}/Alphabet{}/character{}/{drawer}.png", character / 3, character % 3);
+        zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(png.get_ref()).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
+/// The program, with nine characters in `data/set.zip`.
+fn with_data() -> Program {
+    let omniglot = omniglot();
+    fs::create_dir(omniglot.path("data")).unwrap();
+    fs::write(omniglot.path("data/set.zip"), archive("set", 0..9)).unwrap();
+    omniglot
+}
+
+fn unpack(omniglot: &Program) {
+    let zip = fs::File::open(omniglot.path("data/set.zip")).unwrap();
+    zip::ZipArchive::new(zip).unwrap().extract(omniglot.path("data/unpacked")).unwrap();
+}
+
+#[test]
+fn every_form_of_the_data_gives_the_same_run() {
+    let omniglot = with_data();
+    unpack(&omniglot);
+    fs::write(omniglot.path("data/small.zip"), archive("small", 0..4)).unwrap();
+    let runs = ["data", "data/set.zip", "data/unpacked"].map(|data| {
+        let mut run = omniglot.json(&format!("--data {data} --ways 2 --steps 2"));
+        assert!(number(&run["seconds"].take()) > 0.0);
+        run
+    });
+    assert_eq!(runs[0]["characters"], json!({ "train": 5, "validation": 2, "test": 2 }));
+    assert_eq!(runs[0]["steps"], 2);
+    assert!((0.0..=1.0).contains(&number(&runs[0]["accuracy"])) && number(&runs[0]["ci95"]) >= 0.0);
+    assert_eq!([&runs[1], &runs[2]], [&runs[0], &runs[0]]);
+    omniglot.assert_drew("out/omniglot-3/adaptation.svg", "test characters");
+}
+
+#[test]
+fn every_algorithm_runs() {
+    let omniglot = with_data();
+    for method in Method::ALL {
+        let flags =
+            "--data data --ways 3 --shots 1 --test-shots 2 --steps 1 --report-on validation";
+        let run = omniglot.json(&format!("{flags} --inner-steps 1 --algorithm {method}"));
+        assert_eq!([&run["algorithm"], &run["report_on"]], [method.name(), "validation"]);
+        assert!((0.0..=1.0).contains(&number(&run["accuracy"])));
+    }
+}
+
+#[test]
+fn unusable_data_is_explained() {
+    let omniglot = with_data();
+    omniglot.assert_refuses("--data nowhere", "github.com/brendenlake/omniglot");
+    omniglot.assert_refuses("--data data", "5-way tasks need 15 characters");
+    omniglot.assert_refuses("--data data --shots 3", "a task takes 6 drawings");
+    unpack(&omniglot);
+    fs::write(omniglot.path("data/unpacked/set/Alphabet1/character2/broken.png"), "text").unwrap();
+    omniglot.assert_refuses("--data data --ways 2", "broken.png");
+    assert!(!omniglot.path("out").exists());
+}

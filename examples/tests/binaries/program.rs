@@ -1,0 +1,77 @@
+//! Runs a program in a folder of its own.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A program with some arguments, and a scratch folder that is its working and home folder.
+pub struct Program {
+    executable: &'static str,
+    arguments: &'static str,
+    folder: TempDir,
+}
+
+impl Program {
+    pub fn new(executable: &'static str, arguments: &'static str) -> Self {
+        Self { executable, arguments, folder: TempDir::new().unwrap() }
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.folder.path().join(relative)
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(self.executable);
+        command.args(self.arguments.split_whitespace()).args(arguments.split_whitespace());
+        command.current_dir(self.folder.path()).env("HOME", self.folder.path());
+        command.env("XDG_CACHE_HOME", self.path("cache"));
+        for proxy in ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"] {
+            command.env_remove(proxy).env_remove(proxy.to_lowercase());
+        }
+        command
+    }
+
+    /// The last line of a run that must succeed.
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Value {
+        let output = self.command(arguments).arg("--json").output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        serde_json::from_slice(
+            output.stdout.trim_ascii_end().rsplit(|&b| b == b'\n').next().unwrap(),
+        )
+        .unwrap()
+    }
+
+    #[track_caller]
+    pub fn assert_refuses(&self, arguments: &str, words: &str) {
+        assert_refusal(&mut self.command(arguments), words);
+    }
+
+    #[track_caller]
+    pub fn assert_drew(&self, relative: &str, words: &str) {
+        let svg = fs::read_to_string(self.path(relative)).unwrap();
+        assert!(svg.starts_with("<svg") && svg.contains(words), "{relative} lacks {words:?}");
+    }
+}
+
+/// The command fails with these words, and without a panic.
+#[track_caller]
+pub fn assert_refusal(command: &mut Command, words: &str) {
+    let output = command.output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success(), "{command:?} succeeded");
+    assert!(message.contains(words) && !message.contains("panicked"), "{command:?}: {message}");
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+#[track_caller]
+pub fn numbers(value: &Value) -> Vec<f64> {
+    value.as_array().unwrap().iter().map(number).collect()
+}
