@@ -39,6 +39,12 @@ pub(super) fn explain(name: &str, payload: Box<dyn Any + Send>) -> Error {
              `backward` don't work on traced tensors; call them before the transform, bring tensors \
              in with `constant`, and cut derivatives with `stop_gradient`"
         ))
+    } else if says(&["non leaf tensor into a tracked", "require_grad requires autodiff"]) {
+        Error::Detach(format!(
+            "{name}: the closure calls `require_grad` or `Param::from_tensor` on a traced tensor; a \
+             transform needs neither. Put computed weights into a module with `Param::map` or \
+             `tree::with_leaves`, and cut derivatives with `stop_gradient`"
+        ))
     } else {
         resume_unwind(payload)
     }

@@ -138,6 +138,7 @@ fn a_hidden_detach_is_refused() {
         assert_says(try_jvp(|x| vmap(cut, &x.unsqueeze::<2>()), &x, &x), &["stop_gradient"]);
     }
     assert_says(try_grad(|x| (x.clone() * x.inner()).sum(), &x), &["stop_gradient"]);
+    assert_says(try_grad(|x| x.require_grad().sum(), &x), &["needs neither", "stop_gradient"]);
 }
 
 #[test]
