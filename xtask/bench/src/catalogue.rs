@@ -1,0 +1,149 @@
+//! Every workload, with its sizes.
+
+use anyhow::{Context, Result};
+use burn::prelude::*;
+use clap::ValueEnum;
+
+use crate::metrics;
+use crate::workloads::maml::{self, Convnet, Sinusoids};
+use crate::workloads::{Workload, curvature, pinn};
+
+/// A group of workloads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Suite {
+    /// The five derivatives that the peers compute too
+    Derivatives,
+    /// The two epochs of metrics that TorchMetrics computes too
+    Metrics,
+    /// Other widths, odd sizes and other layers
+    Variants,
+    /// Sizes a factor of ten apart
+    Scaling,
+}
+
+pub struct Entry {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub suite: Suite,
+    pub build: Build,
+    /// The multiply-adds of its matrix products and convolutions, padding included, or zero if
+    /// they are not counted.
+    pub multiplications: usize,
+}
+
+pub enum Build {
+    Derivative(fn(&Device) -> Box<dyn Workload>),
+    Metric(fn(&Device) -> Box<dyn FnMut()>),
+}
+
+const SINE: Sinusoids = Sinusoids { width: 40, tasks: 25, points: 10 };
+const CONV: Convnet = Convnet { channels: 64, tasks: 32, side: 28, pooled: false };
+
+const fn entry(
+    suite: Suite,
+    name: &'static str,
+    about: &'static str,
+    build: fn(&Device) -> Box<dyn Workload>,
+) -> Entry {
+    Entry { name, about, suite, build: Build::Derivative(build), multiplications: 0 }
+}
+
+const fn metric(
+    name: &'static str,
+    about: &'static str,
+    build: fn(&Device) -> Box<dyn FnMut()>,
+) -> Entry {
+    Entry { name, about, suite: Suite::Metrics, build: Build::Metric(build), multiplications: 0 }
+}
+
+impl Entry {
+    /// Counts so many products with the first layer's weights, and with each later layer's. The
+    /// first has fewer, as its input needs no derivative.
+    const fn counting(self, rows: usize, first: (usize, usize), later: (usize, usize)) -> Self {
+        Self { multiplications: rows * (first.0 * first.1 + later.0 * later.1), ..self }
+    }
+}
+
+pub const ALL: &[Entry] = {
+    use Suite::{Derivatives, Scaling, Variants};
+    &[
+        entry(Derivatives, "hessian-rosenbrock", "the Hessian in 100 unknowns, in f64", |d| {
+            curvature::rosenbrock(100, d)
+        }),
+        entry(Derivatives, "maml-sine", "a meta-gradient through 5 steps, on 25 tasks", |d| {
+            maml::sine(SINE, d)
+        })
+        .counting(25 * 10, (22, 40), (48, 40 * 40 + 40)),
+        entry(Derivatives, "maml-conv", "a convnet's meta-gradient, on 32 tasks", |d| {
+            maml::conv(CONV, d)
+        })
+        .counting(
+            32 * 5,
+            (6, 14 * 14 * 9 * 64),
+            (12, (7 * 7 + 4 * 4 + 2 * 2) * 9 * 64 * 64 + 64 * 5),
+        ),
+        entry(Derivatives, "pinn-burgers", "a residual's gradient at 10,000 points", |d| {
+            pinn::burgers(8, 20, 10_000, d)
+        })
+        .counting(10_000, (6, 2 * 20), (12, 7 * 20 * 20 + 20)),
+        entry(Derivatives, "hvp-mlp", "a Hessian product of a 784-512-512-10 network", |d| {
+            curvature::mlp(&[784, 512, 512, 10], 128, d)
+        })
+        .counting(128, (3, 784 * 512), (8, 512 * 512 + 512 * 10)),
+        metric("metrics-multiclass", "three metrics over 200 batches", metrics::multiclass),
+        metric("metrics-auroc", "the exact AUROC of a million scores", metrics::auroc),
+        entry(Variants, "maml-sine-wide", "128 units", |d| {
+            maml::sine(Sinusoids { width: 128, ..SINE }, d)
+        }),
+        entry(Variants, "maml-sine-odd", "37 units, 23 tasks of 7 points", |d| {
+            maml::sine(Sinusoids { width: 37, tasks: 23, points: 7 }, d)
+        }),
+        entry(Variants, "maml-conv-odd", "27 channels, 7 tasks of 31 by 31 images", |d| {
+            maml::conv(Convnet { channels: 27, tasks: 7, side: 31, ..CONV }, d)
+        }),
+        entry(Variants, "maml-conv-pool", "32 channels, 4 tasks, max-pooling for strides", |d| {
+            maml::conv(Convnet { channels: 32, tasks: 4, pooled: true, ..CONV }, d)
+        }),
+        entry(Variants, "pinn-burgers-wide", "4 layers of 65 units, 2,003 points", |d| {
+            pinn::burgers(4, 65, 2003, d)
+        }),
+        entry(Variants, "hvp-mlp-odd", "301-257-129-7, 37 rows", |d| {
+            curvature::mlp(&[301, 257, 129, 7], 37, d)
+        }),
+        entry(Variants, "hvp-lstm", "64 units, 32 sequences of 20 steps", curvature::lstm),
+        entry(
+            Variants,
+            "hvp-transformer",
+            "2 layers of width 64, 16 sequences of 32 tokens",
+            curvature::transformer,
+        ),
+        entry(Scaling, "maml-sine-250", "250 tasks", |d| {
+            maml::sine(Sinusoids { tasks: 250, ..SINE }, d)
+        }),
+        entry(Scaling, "maml-sine-2500", "2,500 tasks", |d| {
+            maml::sine(Sinusoids { tasks: 2500, ..SINE }, d)
+        }),
+        entry(Scaling, "maml-conv-4", "4 tasks", |d| maml::conv(Convnet { tasks: 4, ..CONV }, d)),
+        entry(Scaling, "maml-conv-40", "40 tasks", |d| {
+            maml::conv(Convnet { tasks: 40, ..CONV }, d)
+        }),
+        entry(Scaling, "pinn-burgers-10000", "10,000 points", |d| pinn::burgers(8, 20, 10_000, d)),
+        entry(Scaling, "pinn-burgers-100000", "100,000 points", |d| {
+            pinn::burgers(8, 20, 100_000, d)
+        }),
+        entry(Scaling, "hvp-chain-1000", "1,000 unrolled steps", |d| curvature::chain(1000, d)),
+        entry(Scaling, "hvp-chain-10000", "10,000 unrolled steps", |d| curvature::chain(10_000, d)),
+    ]
+};
+
+/// The workloads that are named, or without names those of the suites.
+pub fn select(names: &[String], suites: &[Suite]) -> Result<Vec<&'static Entry>> {
+    if names.is_empty() {
+        return Ok(ALL.iter().filter(|entry| suites.contains(&entry.suite)).collect());
+    }
+    let find = |name: &String| {
+        let entry = ALL.iter().find(|entry| entry.name == name);
+        entry.with_context(|| format!("there is no workload `{name}`; --list names them all"))
+    };
+    names.iter().map(find).collect()
+}

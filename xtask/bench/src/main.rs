@@ -1,0 +1,119 @@
+//! Times reburn on the workloads of `peers/bench.py`, and on variants of them.
+
+mod catalogue;
+mod metrics;
+mod peak;
+mod peers;
+mod report;
+mod timing;
+mod workloads;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use reburn::leak::CountingAllocator;
+use reburn_examples::{Backend, ComputeArgs, EngineChoice};
+
+use crate::catalogue::{Build, Suite};
+use crate::report::Report;
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator::new();
+
+/// Times reburn's workloads. Each result is first checked against another engine's.
+#[derive(Parser)]
+struct Args {
+    /// The workloads to time, in place of a suite
+    workloads: Vec<String>,
+    /// The groups of workloads to time
+    #[arg(
+        long,
+        value_enum,
+        value_delimiter = ',',
+        default_value = "derivatives,metrics",
+        conflicts_with = "workloads"
+    )]
+    suite: Vec<Suite>,
+    /// Name every workload, and stop
+    #[arg(long)]
+    list: bool,
+    /// Print each workload's program in place of timing it
+    #[arg(long)]
+    programs: bool,
+    /// Print one line of JSON for each workload and peer
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    compute: ComputeArgs,
+    /// Time the burn engine too
+    #[arg(long, conflicts_with = "engine")]
+    both_engines: bool,
+    /// Time JAX, PyTorch, TorchOpt and TorchMetrics too, and print the ratios
+    #[arg(long)]
+    peers: bool,
+    /// A Python that has the peers [default: a virtual environment made under target/]
+    #[arg(long, value_name = "PATH", requires = "peers")]
+    python: Option<PathBuf>,
+    /// Keep calling each workload until this many seconds have passed, and five times at least
+    #[arg(long, default_value_t = 1.5)]
+    seconds: f64,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    if args.list {
+        catalogue::ALL.iter().for_each(|entry| println!("{:<26}{}", entry.name, entry.about));
+        return Ok(());
+    }
+    ensure!(
+        args.seconds.is_finite() && args.seconds >= 0.0,
+        "--seconds {}: give a time of zero or more",
+        args.seconds
+    );
+    let entries = catalogue::select(&args.workloads, &args.suite)?;
+    if args.programs {
+        return args.compute.run(|device| {
+            for entry in entries {
+                if let Build::Derivative(build) = entry.build {
+                    println!("{}\n{}", entry.name, build(device).program());
+                }
+            }
+            Ok(())
+        });
+    }
+    let python = args.peers.then(|| peers::python(args.python)).transpose()?;
+    let mut engines = vec![args.compute.engine()];
+    engines.extend(args.both_engines.then_some(EngineChoice::Burn));
+    engines.dedup();
+
+    let mut report = Report::new(args.json);
+    args.compute.run(|device| {
+        for entry in &entries {
+            for &engine in &engines[..if entry.suite == Suite::Metrics { 1 } else { engines.len() }]
+            {
+                report.add(timing::time(
+                    entry,
+                    device,
+                    args.compute.backend,
+                    engine,
+                    args.seconds,
+                )?)?;
+            }
+        }
+        // Measured last, so that no workload's first call finds the threads started by it.
+        if args.compute.backend != Backend::Wgpu
+            && entries.iter().any(|entry| entry.multiplications > 0)
+        {
+            report.set_peak(peak::flops(device, args.seconds)?);
+        }
+        Ok(())
+    })?;
+    if let Some(python) = python {
+        let shared = entries
+            .iter()
+            .filter(|entry| matches!(entry.suite, Suite::Derivatives | Suite::Metrics));
+        peers::run(&python, &shared.map(|entry| entry.name).collect::<Vec<_>>(), &mut report)?;
+    }
+    report.finish()
+}

@@ -1,0 +1,85 @@
+//! Runs `peers/bench.py`.
+
+use std::env;
+use std::fs;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::report::Report;
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers");
+const REQUIREMENTS: &str = include_str!("../peers/requirements.txt");
+
+/// A Python that has the peers: the one given, or that of a virtual environment beside this program.
+pub fn python(given: Option<PathBuf>) -> Result<PathBuf> {
+    if let Some(python) = given {
+        let finds =
+            "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1:])))";
+        let packages = REQUIREMENTS.lines().filter_map(|line| line.split("==").next());
+        complete(Command::new(&python).args(["-c", finds]).args(packages)).with_context(|| {
+            format!(
+                "--python {}: it needs the packages of {FOLDER}/requirements.txt",
+                python.display()
+            )
+        })?;
+        return Ok(python);
+    }
+    let program = env::current_exe()?;
+    let folder =
+        program.ancestors().nth(2).context("this program is in no target folder")?.join("peers");
+    let python = folder.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" });
+    // Written last, so that an interrupted installation is made again.
+    let stamp = folder.join("requirements.txt");
+    if fs::read_to_string(&stamp).ok().as_deref() != Some(REQUIREMENTS) {
+        eprintln!("Installing the peers into {}. They take several gigabytes.", folder.display());
+        let install = ["-m", "pip", "install", "--requirement"];
+        complete(Command::new("python3").args(["-m", "venv"]).arg(&folder))
+            .and_then(|()| {
+                complete(
+                    Command::new(&python)
+                        .args(install)
+                        .arg(Path::new(FOLDER).join("requirements.txt")),
+                )
+            })
+            .context(
+                "--peers could not install them; it needs python3 with venv, or else --python PATH",
+            )?;
+        fs::write(stamp, REQUIREMENTS)?;
+    }
+    Ok(python)
+}
+
+/// Adds the peers' rows for these workloads.
+pub fn run(python: &Path, workloads: &[&str], report: &mut Report) -> Result<()> {
+    // Given no names, the script would time everything.
+    if workloads.is_empty() {
+        eprintln!("The peers have none of these workloads.");
+        return Ok(());
+    }
+    let mut script = Command::new(python);
+    script.arg(Path::new(FOLDER).join("bench.py")).args(workloads).stdout(Stdio::piped());
+    let mut child = script.spawn().with_context(|| format!("{script:?} did not start"))?;
+    for line in BufReader::new(child.stdout.take().context("the script has no output")?).lines() {
+        let line = line?;
+        match serde_json::from_str(&line) {
+            Ok(row) => report.add(row)?,
+            Err(_) => eprintln!("{line}"),
+        }
+    }
+    let status = child.wait()?;
+    ensure!(status.success(), "{script:?} failed ({status})");
+    Ok(())
+}
+
+/// Runs a command to its end, with its output kept out of ours.
+fn complete(command: &mut Command) -> Result<()> {
+    let status = command
+        .stdout(io::stderr())
+        .status()
+        .with_context(|| format!("{command:?} did not start"))?;
+    ensure!(status.success(), "{} failed ({status})", command.get_program().display());
+    Ok(())
+}
