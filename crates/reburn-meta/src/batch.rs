@@ -99,7 +99,9 @@ impl<X: Examples, Y: Examples> Tasks<X, Y> {
             "Tasks::new: there are {supports} support sets and {queries} query sets; \
              give each task one of both"
         );
-        Ok(Self { stacks: vec![(support, query)] })
+        // Data needs no gradient, and slicing it must leave nothing on burn's tape.
+        let plain = |(x, y): Pair<X, Y>| (x.plain(), y.plain());
+        Ok(Self { stacks: vec![(plain(support), plain(query))] })
     }
 
     /// These tasks followed by others, of any size.
@@ -177,11 +179,12 @@ mod sealed {
         fn rows(&self, rows: Range<usize>) -> Self;
         fn followed_by(self, other: Self) -> Self;
         fn moved_to(&self, device: &Device) -> Self;
+        fn plain(self) -> Self;
     }
 
     impl<const D: usize, K> Axes for Tensor<D, K>
     where
-        K: burn::tensor::kind::Basic + 'static,
+        K: burn::tensor::kind::Autodiff + 'static,
         Self: Send + Sync,
     {
         fn axes(&self) -> Vec<usize> {
@@ -198,6 +201,10 @@ mod sealed {
 
         fn moved_to(&self, device: &Device) -> Self {
             self.clone().to_device(device)
+        }
+
+        fn plain(self) -> Self {
+            self.without_autodiff()
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Derivatives of a solution, from the equation that it solves.
 
 use burn::prelude::*;
-use reburn_diff::{Tree, callback, callback_checked, custom_jvp, grad, jvp, stop_gradient, tree};
+use reburn_diff::{
+    Tree, callback, callback_checked, constant, custom_jvp, grad, jvp, stop_gradient, tree,
+};
 
 use crate::leaves::{self, Leaves};
 use crate::{Error, LinearSolver};
@@ -60,7 +62,7 @@ impl Implicit {
         guess: &X,
         params: &P,
     ) -> X {
-        let frozen = stop_gradient((copy(guess), copy(params)));
+        let frozen = stop_gradient((constant(guess), constant(params)));
         let solution =
             callback(move |(guess, params): (X, P)| solve(guess, params), &frozen, guess);
         let residual = |x: Leaves, params: Leaves| {
@@ -83,7 +85,8 @@ impl Implicit {
         guess: &X,
         params: &P,
     ) -> X {
-        let residual = |x: X, params| tree::zip(&x, &map(copy(&x), params), |x, image| x - image);
+        let residual =
+            |x: X, params| tree::zip(&x, &map(constant(&x), params), |x, image| x - image);
         self.root(residual, solve, guess, params)
     }
 
@@ -130,9 +133,4 @@ fn checked(x: &[Tensor<1>], residual: Leaves, tolerance: f64) -> Leaves {
     };
     let one = callback_checked(check, &residual, &leaves::scalar(1.0, &residual[0]));
     x.iter().map(|x| x.clone() * leaves::cast_like(one.clone(), x)).collect()
-}
-
-/// Trees needn't be `Clone`.
-pub(crate) fn copy<X: Tree<K>, K>(tree: &X) -> X {
-    tree::map(tree, |leaf| leaf)
 }

@@ -29,16 +29,21 @@ impl<M: Module> MetaModel<M> {
 const BATCH_NORM: &str = "Struct:BatchNorm";
 
 /// The ids of the tensors in batch-norm layers.
-pub(crate) fn batch_norm_ids(model: &impl Module) -> Vec<ParamId> {
-    #[derive(Default)]
+pub(crate) fn batch_norm_ids(module: &impl Module) -> Vec<ParamId> {
+    float_ids(module, |container| container == BATCH_NORM)
+}
+
+/// The ids of the float tensors that are fields of a wanted kind of container.
+fn float_ids(module: &impl Module, wanted: fn(&str) -> bool) -> Vec<ParamId> {
     struct Finder {
+        wanted: fn(&str) -> bool,
         inside: bool,
         ids: Vec<ParamId>,
     }
 
     impl ModuleVisitor for Finder {
         fn enter_module(&mut self, _field: &str, container: &str) {
-            self.inside = container == BATCH_NORM;
+            self.inside = (self.wanted)(container);
         }
 
         fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
@@ -48,9 +53,28 @@ pub(crate) fn batch_norm_ids(model: &impl Module) -> Vec<ParamId> {
         }
     }
 
-    let mut finder = Finder::default();
-    model.visit(&mut finder);
+    let mut finder = Finder { wanted, inside: wanted(""), ids: Vec::new() };
+    module.visit(&mut finder);
     finder.ids
+}
+
+/// The ids of a module's float tensors, in order.
+pub(crate) fn ids(module: &impl Module) -> Vec<ParamId> {
+    float_ids(module, |_| true)
+}
+
+/// A module with the [`ids`] of another of the same structure.
+pub(crate) fn with_ids<M: Module>(module: M, ids: &[ParamId]) -> M {
+    struct Renamer<'a>(std::slice::Iter<'a, ParamId>);
+
+    impl ModuleMapper for Renamer<'_> {
+        fn map_float<const D: usize>(&mut self, mut param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+            param.id = *self.0.next().expect("the modules have the same structure");
+            param
+        }
+    }
+
+    module.map(&mut Renamer(ids.iter()))
 }
 
 /// The model for test time: dropout and the like are off, and batch norm still measures its input.

@@ -7,9 +7,8 @@ use burn::prelude::*;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
-use reburn_diff::{Tree, callback, custom_jvp, stop_gradient, tree};
+use reburn_diff::{Tree, callback, constant, custom_jvp, stop_gradient, tree};
 
-use crate::implicit::copy;
 use crate::leaves;
 
 /// How one sample `z ~ N(0, I)` estimates the gradient of `E[f(x + σ z)]`. All are unbiased.
@@ -69,7 +68,7 @@ impl ZeroOrder {
 
     /// An estimate of the gradient of `f` at a tree of real tensors.
     pub fn gradient<X: Tree<K>, K>(&self, f: impl Fn(X) -> f64, x: &X) -> X {
-        let x = &stop_gradient(copy(x));
+        let x = &stop_gradient(constant(x));
         let centre = tree::flatten(x);
         let at = |offset: Tensor<1>| f(tree::unflatten(x, centre.clone() + offset));
         let baseline = match self.estimator {
@@ -112,7 +111,7 @@ impl ZeroOrder {
         };
         let rule = |x: X, _: Tensor<1>, dx: X| {
             let estimate = move |x: X| estimator.gradient(&*slope_of, &x);
-            tree::dot(&callback(estimate, &x, &copy(&x)), &dx)
+            tree::dot(&callback(estimate, &x, &x), &dx)
         };
         custom_jvp(value, rule, x)
     }

@@ -7,13 +7,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use burn::prelude::*;
-use reburn_diff::{Compiled, Model, Tree, compile, stop_gradient, tree};
+use reburn_diff::{Compiled, Model, Tree, compile, constant, stop_gradient, tree};
 
 pub use config::{LearnerConfig, MetaGradient};
 use descent::{AtStep, Descent};
 
 use crate::error::or_panic;
-use crate::implicit::{attach, copy};
+use crate::implicit::attach;
 use crate::leaves::{Leaves, Selection};
 use crate::optim::Optimizer;
 use crate::{Error, LinearSolver, off_tape};
@@ -25,7 +25,7 @@ use crate::{Error, LinearSolver, off_tape};
 ///
 /// ```
 /// use burn::prelude::*;
-/// use reburn_diff::{constant, grad};
+/// use reburn_diff::{constant, constant, grad};
 /// use reburn_meta::{LearnerConfig, optim::sgd};
 ///
 /// let learner = LearnerConfig::new(sgd(0.25), 1)
@@ -180,7 +180,7 @@ impl<M: Model, D: 'static> InnerLoop<M, D> {
         let program: Compiled<(M, D), M> =
             compile(move |(model, data): (M, D)| self.run(&model, &data, MetaGradient::Exact));
         Arc::new(move |model, data| {
-            Ok(off_tape(|| program.try_call(&(model.clone(), copy(data))))?)
+            Ok(off_tape(|| program.try_call(&(model.clone(), constant(data))))?)
         })
     }
 
@@ -217,8 +217,8 @@ impl<M: Model, D: 'static> InnerLoop<M, D> {
         D: Tree<K>,
     {
         let selection = or_panic(self.selection(model));
-        let inputs = (model.clone(), copy(data));
-        let frozen = stop_gradient(copy(&inputs));
+        let inputs = (model.clone(), constant(data));
+        let frozen = stop_gradient(constant(&inputs));
         let solution = self.run(&frozen.0, &frozen.1, MetaGradient::Implicit(solver));
         let stationarity = |adapted: Leaves, inputs: Leaves| {
             let (model, data) = tree::with_leaves(&frozen, inputs);

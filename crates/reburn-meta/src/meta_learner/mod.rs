@@ -154,13 +154,23 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         meta: &mut MetaModel<M>,
         tasks: &Tasks<X, Y>,
     ) -> Result<f64, Error> {
+        let (loss, gradient) = self.finite_gradient(meta, tasks, None)?;
+        *meta = optimizer_step(optimizer, rate, meta.clone(), &gradient);
+        Ok(loss)
+    }
+
+    /// The loss and the meta-gradient of a step, if both are finite.
+    pub(crate) fn finite_gradient(
+        &self,
+        meta: &MetaModel<M>,
+        tasks: &Tasks<X, Y>,
+        step: Option<usize>,
+    ) -> Result<(f64, MetaModel<M>), Error> {
         let (summary, gradient) = self.summarised_gradient(meta, tasks)?;
-        let summary = read(summary);
-        if !summary.iter().all(|value| value.is_finite()) {
-            return Err(Error::NonFinite { step: None, loss: summary[0] });
+        match read(summary)[..] {
+            [loss, size] if loss.is_finite() && size.is_finite() => Ok((loss, gradient)),
+            ref summary => Err(Error::NonFinite { step, loss: summary[0] }),
         }
-        *meta = optimizer_step(optimizer, rate, training(meta), &gradient);
-        Ok(summary[0])
     }
 
     fn summarised_gradient(

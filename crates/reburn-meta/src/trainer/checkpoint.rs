@@ -13,14 +13,17 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
+use burn::module::ParamId;
 use burn::optim::ModuleOptimizer;
 use burn::prelude::*;
 use burn::store::{ModuleRecord, RecordError};
 use burn::tensor::Bytes;
+use reburn_diff::optimizer_step;
 use serde::{Deserialize, Serialize};
 
 use super::files::replace;
 use super::log::Journal;
+use crate::model::{ids, with_ids};
 use crate::{Error, MetaModel, Network};
 
 const MAGIC: &[u8; 8] = b"reburnCP";
@@ -44,18 +47,33 @@ struct Manifest {
 
 /// All that a run needs in order to go on.
 pub(super) struct Run<M: Network> {
+    /// It has the parameter ids that the caller gave it, which a `ParamGroup` may name.
     pub meta: MetaModel<M>,
-    pub optimizer: ModuleOptimizer,
+    /// The ids that the run began with. The optimizer's state and the file go by these.
+    first_ids: Vec<ParamId>,
+    optimizer: ModuleOptimizer,
     pub journal: Journal,
 }
 
 impl<M: Network> Run<M> {
+    pub fn new(meta: MetaModel<M>, optimizer: ModuleOptimizer) -> Self {
+        Self { first_ids: ids(&meta), meta, optimizer, journal: Journal::default() }
+    }
+
+    pub fn step(&mut self, rate: f64, loss: f64, gradient: MetaModel<M>) {
+        let [meta, gradient] = [self.meta.clone(), gradient].map(|m| with_ids(m, &self.first_ids));
+        let stepped = optimizer_step(&mut self.optimizer, rate, meta, &gradient);
+        self.meta = with_ids(stepped, &ids(&self.meta));
+        self.journal.record(loss);
+    }
+
     pub fn save(&self, path: &Path, identity: &Identity) -> Result<(), Error> {
         let encode = || -> Result<Vec<u8>, Box<dyn std::error::Error + Send + Sync>> {
             let manifest = Manifest { identity: identity.clone(), journal: self.journal.clone() };
+            let MetaModel { model, learned } = with_ids(self.meta.clone(), &self.first_ids);
             Ok(join([
-                &self.meta.model.clone().into_record().into_bytes()?,
-                &self.meta.learned.clone().into_record().into_bytes()?,
+                &model.into_record().into_bytes()?,
+                &learned.into_record().into_bytes()?,
                 &self.optimizer.into_bytes()?,
                 &serde_json::to_vec(&manifest)?,
             ]))
@@ -78,7 +96,9 @@ impl<M: Network> Run<M> {
                  settings, or choose another folder"
             )));
         }
-        self.meta = restore(&self.meta, parts).map_err(refuse(path))?;
+        let stored = restore(&self.meta, parts).map_err(refuse(path))?;
+        self.first_ids = ids(&stored);
+        self.meta = with_ids(stored, &ids(&self.meta));
         self.optimizer = self.optimizer.clone().from_bytes(owned(parts[2])).map_err(|error| {
             refuse(path)(format!("has an unreadable optimizer state ({error})"))
         })?;
@@ -97,7 +117,8 @@ impl<M: Network> MetaModel<M> {
     pub fn load_checkpoint(&self, path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let bytes = fs::read(path).map_err(Error::io("read", path))?;
-        split(&bytes).and_then(|parts| restore(self, parts)).map_err(refuse(path))
+        let stored = split(&bytes).and_then(|parts| restore(self, parts)).map_err(refuse(path))?;
+        Ok(with_ids(stored, &ids(self)))
     }
 }
 

@@ -15,7 +15,6 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use checkpoint::{Identity, Run, refuse};
 pub use config::TrainerConfig;
 use files::Folder;
-use log::Journal;
 pub use log::LogEntry;
 
 use crate::{Error, Examples, MetaLearner, MetaModel, Network, Score, Tasks};
@@ -126,7 +125,7 @@ impl<M: Network, X: Examples, Y: Examples> Trainer<M, X, Y> {
         config.validate(self.validation.as_ref().map(|validation| validation.interval))?;
         let device = meta.devices().swap_remove(0);
         let optimizer = adam::restorable(&config.adam, &device);
-        let mut run = Run { meta, optimizer, journal: Journal::default() };
+        let mut run = Run::new(meta, optimizer);
         let folder = config.output.as_deref().map(Folder::open).transpose()?;
         let resumed_from = match &folder {
             Some(folder) => self.take_over(folder, &mut run)?,
@@ -137,11 +136,9 @@ impl<M: Network, X: Examples, Y: Examples> Trainer<M, X, Y> {
         for step in run.journal.step..config.steps {
             device.seed(mix(config.seed, step));
             let rate = config.rate(step)?;
-            let loss = self.learner.step(&mut run.optimizer, rate, &mut run.meta, &tasks(step)?);
-            run.journal.record(loss.map_err(|error| match error {
-                Error::NonFinite { loss, .. } => Error::NonFinite { step: Some(step), loss },
-                error => error,
-            })?);
+            let (loss, gradient) =
+                self.learner.finite_gradient(&run.meta, &tasks(step)?, Some(step))?;
+            run.step(rate, loss, gradient);
             bar.inc(1);
 
             let due = |interval| (step + 1).is_multiple_of(interval) || step + 1 == config.steps;
