@@ -1,14 +1,15 @@
 //! The compiled CPU engine behind [reburn](https://docs.rs/reburn).
 //!
-//! [`Program::compile`] takes a [`Graph`](reburn_graph::Graph) through four stages, each linear in
+//! [`Program::compile`] takes a [`Graph`](reburn_graph::Graph) through five stages, each linear in
 //! its size:
 //!
-//! 1. `tile` finds axes whose rows are independent, such as the tasks of a `vmap`, so that one
+//! 1. `banded` does the work on a Jacobian's seed along its diagonals, while they are few.
+//! 2. `tile` finds axes whose rows are independent, such as the tasks of a `vmap`, so that one
 //!    tile of them can go through a whole region while it is in cache, one tile for each thread.
-//! 2. `lower` turns reshapes, transposes, slices, broadcasts and sliding windows into strides, and
+//! 3. `lower` turns reshapes, transposes, slices, broadcasts and sliding windows into strides, and
 //!    chooses an axis order for each value that is computed.
-//! 3. `fuse` gathers elementwise operations and reductions into loops.
-//! 4. `emit` places the values in one arena, and picks `kernels` for this processor.
+//! 4. `fuse` gathers elementwise operations and reductions into loops.
+//! 5. `emit` places the values in one arena, and picks `kernels` for this processor.
 //!
 //! This crate is an implementation detail of `reburn-diff`, which pins its exact version.
 //!
@@ -27,6 +28,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod banded;
 mod emit;
 mod fuse;
 mod ir;
@@ -38,6 +40,7 @@ mod options;
 mod program;
 #[allow(unsafe_code)]
 mod step;
+#[allow(unsafe_code)]
 mod threads;
 mod tile;
 mod view;

@@ -7,6 +7,7 @@ use reburn_graph::{Array, DType, Data, Graph, Host, RunError, Type};
 use smallvec::SmallVec;
 
 use crate::Options;
+use crate::banded::follow_identities;
 use crate::emit::{Code, emit};
 use crate::ir::Elem;
 use crate::lower::lower;
@@ -113,7 +114,7 @@ impl Program {
             return Err(Unsupported { dtype });
         }
         let (inputs, outputs) = (graph.types(graph.inputs()), graph.types(graph.outputs()));
-        let (block, buffers) = lower(graph, options);
+        let (block, buffers) = lower(follow_identities(graph).as_ref().unwrap_or(graph), options);
         let code = emit(&block, &buffers, [inputs.len(), outputs.len()], options);
         Ok(Self { code, inputs, outputs, idle: Mutex::default() })
     }

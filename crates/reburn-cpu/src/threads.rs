@@ -2,30 +2,105 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-/// How often the caller polls for its helpers before it sleeps: waking takes tens of microseconds.
-const SPINS: usize = 1 << 12;
+/// How often the caller polls for the last jobs before it sleeps: waking takes tens of microseconds.
+const SPINS: usize = 1 << 11;
+
+/// The helpers that were asked for and have not started. A busy pool is asked for no more.
+static WAITING: AtomicUsize = AtomicUsize::new(0);
+
+type Job<'a> = dyn Fn(usize) + Sync + 'a;
 
 /// Runs `job` once for each number below `jobs`, on up to `threads` threads, the caller's included.
 ///
-/// Whichever thread is free takes the next job, so a result must depend on the number alone.
-pub fn share(threads: usize, jobs: usize, job: &(dyn Fn(usize) + Sync)) {
-    let helpers = threads.min(jobs).saturating_sub(1);
+/// Whichever thread is free takes the next job, so a result must depend on the number alone. Unlike
+/// a rayon scope, this never waits for a helper that took no job, so a busy machine costs no more
+/// than the help.
+pub fn share(threads: usize, jobs: usize, job: &Job) {
+    let wanted = threads.min(jobs).saturating_sub(1);
+    let room =
+        || (2 * rayon::current_num_threads()).saturating_sub(WAITING.load(Ordering::Relaxed));
+    let helpers = if wanted == 0 { 0 } else { wanted.min(room()) };
     if helpers == 0 {
         return (0..jobs).for_each(job);
     }
-    let (next, finished) = (AtomicUsize::new(0), AtomicUsize::new(0));
-    let work = || {
-        let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        claims.take_while(|&claim| claim < jobs).for_each(job);
-        finished.fetch_add(1, Ordering::Relaxed);
-    };
-    rayon::in_place_scope(|scope| {
-        (0..helpers).for_each(|_| scope.spawn(|_| work()));
-        work();
-        let waiting = (0..SPINS).take_while(|_| finished.load(Ordering::Relaxed) <= helpers);
-        waiting.for_each(|_| std::hint::spin_loop());
+    let crew = Arc::new(Crew {
+        // SAFETY: only the lifetime changes, and `Crew::job` says when the pointer is followed.
+        job: unsafe { std::mem::transmute::<*const Job, *const Job<'static>>(job) },
+        jobs,
+        next: AtomicUsize::new(0),
+        ended: AtomicUsize::new(0),
+        all_ended: (Mutex::new(()), Condvar::new()),
     });
+    let _wait = Wait(&crew);
+    WAITING.fetch_add(helpers, Ordering::Relaxed);
+    for _ in 0..helpers {
+        let crew = crew.clone();
+        rayon::spawn(move || {
+            WAITING.fetch_sub(1, Ordering::Relaxed);
+            crew.work();
+        });
+    }
+    crew.work();
+}
+
+struct Crew {
+    /// Followed only under a [`Claim`], which the caller's [`Wait`] outlives.
+    job: *const Job<'static>,
+    jobs: usize,
+    next: AtomicUsize,
+    ended: AtomicUsize,
+    all_ended: (Mutex<()>, Condvar),
+}
+
+// SAFETY: the pointer is to a `Sync` closure, and the other fields are `Send` and `Sync`.
+unsafe impl Send for Crew {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Crew {}
+
+impl Crew {
+    fn claim(&self) -> Option<Claim<'_>> {
+        let number = self.next.fetch_add(1, Ordering::Relaxed);
+        (number < self.jobs).then(|| Claim(self, number))
+    }
+
+    fn work(&self) {
+        while let Some(claim) = self.claim() {
+            // SAFETY: the caller of `share` can't return while this claim is open.
+            unsafe { (*self.job)(claim.1) }
+        }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.ended.load(Ordering::Acquire) < self.jobs
+    }
+}
+
+/// One job, which ends when this is dropped.
+struct Claim<'a>(&'a Crew, usize);
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        let Crew { ended, jobs, all_ended: (lock, signal), .. } = self.0;
+        if ended.fetch_add(1, Ordering::Release) + 1 == *jobs {
+            drop(lock.lock());
+            signal.notify_one();
+        }
+    }
+}
+
+/// Waits for every job to end when it is dropped. After a panic, those not begun are given up.
+struct Wait<'a>(&'a Crew);
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        let (crew, (lock, signal)) = (self.0, &self.0.all_ended);
+        while crew.claim().is_some() {}
+        (0..SPINS).take_while(|_| crew.is_busy()).for_each(|_| std::hint::spin_loop());
+        let guard = lock.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(signal.wait_while(guard, |()| crew.is_busy()));
+    }
 }
 
 /// [`share`] over consecutive ranges that cover `0..count`.

@@ -41,10 +41,9 @@ impl Emitter<'_> {
         let depth =
             terms.count().div_ceil(terms.count().div_ceil(PANEL_BYTES / (widest * level.bytes())));
         let band_rows = (BAND_BYTES / (depth * elem.size())).clamp(48, 960);
-        let threads = match write {
-            Write::Overlap => 1,
-            _ => self.options.threads_for(c.count() / (2 * lanes)),
-        };
+        let overlaps = write == Write::Overlap;
+        let threads = self.options.threads_for(c.count() / (2 * lanes));
+        let threads = if overlaps { threads.min(panels) } else { threads };
         let for_threads =
             (2 * threads - 1).div_ceil(batch.count() * panels).min(height.div_ceil(12));
         let bands = height.div_ceil(band_rows).max(for_threads);
@@ -86,6 +85,8 @@ impl Emitter<'_> {
             depth,
             pieces: pieces.into(),
             pieces_per_band: panels,
+            overlaps,
+            distant: depth >= 64 && terms.count().max(height) * width * elem.size() >= 32 << 10,
             add: write != Write::Set,
             kernel: matrix::kernel(level, elem),
             threads,

@@ -3,7 +3,7 @@
 use reburn_graph::{Binary, Compare, Unary};
 
 use super::fused::{Kernel, Operands, Operation};
-use super::simd::{Isa, Vector, with_vector};
+use super::simd::{Isa, Number, Vector, with_vector};
 use super::{math, scalar};
 use crate::Level;
 use crate::ir::{Elem, Func, Pair};
@@ -77,6 +77,9 @@ fn vectorised<V: Vector>(func: Func) -> Option<Kernel> {
         Func::Unary(Unary::Tanh) => kernel!(false, |x| math::tanh(x)),
         Func::Unary(Unary::Sigmoid) => kernel!(false, |x| math::sigmoid(x)),
         Func::Unary(Unary::Softplus) => kernel!(false, |x| math::softplus(x)),
+        Func::Unary(Unary::Erf) if V::SINGLE => kernel!(false, |x| math::erf(x)),
+        Func::Unary(Unary::Sin) => periodic::<V, false>,
+        Func::Unary(Unary::Cos) => periodic::<V, true>,
         Func::Binary(Binary::Add) => kernel!(true, |a, b| a + b),
         Func::Binary(Binary::Sub) => kernel!(true, |a, b| a - b),
         Func::Binary(Binary::Mul) => kernel!(true, |a, b| a * b),
@@ -133,4 +136,33 @@ unsafe fn apply<V: Vector, F: Function>(operation: &Operation, operands: Operand
             }
         },
     );
+}
+
+/// Sine or cosine. Angles too large for the vector code are done again by the standard library.
+unsafe fn periodic<V: Vector, const COSINE: bool>(
+    operation: &Operation,
+    operands: Operands,
+    len: usize,
+) {
+    struct Wave<const COSINE: bool>;
+    impl<const COSINE: bool> Function for Wave<COSINE> {
+        const ARITY: usize = 1;
+        const UNROLL: bool = false;
+
+        #[inline(always)]
+        fn apply<V: Vector>([x, ..]: [V; 4]) -> V {
+            if COSINE { math::cos(x) } else { math::sin(x) }
+        }
+    }
+    // SAFETY: both operands have `len` elements.
+    unsafe {
+        apply::<V, Wave<COSINE>>(operation, operands, len);
+        let [out, angles] = [0, 1].map(|index| operation.operand::<V::Elem>(operands, index));
+        for i in 0..len {
+            let angle = (*angles.add(i)).widen();
+            if angle.abs() > math::angle_limit::<V>() {
+                *out.add(i) = V::Elem::narrow(if COSINE { angle.cos() } else { angle.sin() });
+            }
+        }
+    }
 }

@@ -1,8 +1,8 @@
-//! Transcendental functions of vectors: a range reduction, and then a Taylor series.
+//! Transcendental functions of vectors: a range reduction, and then a polynomial.
 //!
 //! All keep NaN and infinity. `tests/engine/accuracy.rs` holds them to their error bounds.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LOG2_E};
 
 use super::simd::Vector;
 
@@ -149,6 +149,74 @@ pub fn log1p<V: Vector>(x: V) -> V {
     let sum = one + x;
     let lost = (x - (sum - one)) / sum;
     V::select(sum.eq(one), x, log(sum) + V::select(lost.eq(lost), lost, V::of(0.0)))
+}
+
+/// The largest argument of [`sin`] and [`cos`].
+pub const fn angle_limit<V: Vector>() -> f64 {
+    if V::SINGLE { 8192.0 } else { 1_048_576.0 }
+}
+
+#[inline(always)]
+pub fn sin<V: Vector>(x: V) -> V {
+    let turns = round(x * V::of(FRAC_1_PI));
+    V::select(x.eq(V::of(0.0)), x, shifted_sine(x, turns, turns))
+}
+
+#[inline(always)]
+pub fn cos<V: Vector>(x: V) -> V {
+    let turns = round(x.mul_add(V::of(FRAC_1_PI), V::of(0.5)));
+    shifted_sine(x, turns - V::of(0.5), turns)
+}
+
+/// (−1)ⁿ sin(x − shift π). The first three parts of π are short enough for exact products.
+#[inline(always)]
+fn shifted_sine<V: Vector>(x: V, shift: V, n: V) -> V {
+    const TERMS: [f64; 10] = {
+        let (mut terms, mut term, mut k) = ([0.0; 10], 1.0, 0);
+        while k < 10 {
+            term /= -(((2 * k + 2) * (2 * k + 3)) as f64);
+            terms[k] = term;
+            k += 1;
+        }
+        terms
+    };
+    #[allow(clippy::approx_constant)]
+    let r = shift.mul_add(either(-3.140_625, -3.141_592_653_468_251_2), x);
+    let r = shift.mul_add(either(-9.675_025_939_941_406e-4, -1.215_420_101_260_793_2e-10), r);
+    let r = shift.mul_add(either(-1.509_906_724_095_344_5e-7, -4.044_532_497_422_333e-21), r);
+    let r = shift.mul_add(either(-5.126_688_303_189_038e-12, -1.695_685_532_073_78e-31), r);
+    let (half, square) = (n * V::of(0.5), r * r);
+    let sine = (r * square).mul_add(series(square, TERMS, 6), r);
+    V::select(round(half).eq(half), sine, sine.neg())
+}
+
+/// For `f32` only. The polynomials are fits of erf(x) / x in x² up to one, and of ln erfc(x) in
+/// x − 1 from there to four, where erf rounds to one.
+#[inline(always)]
+pub fn erf<V: Vector>(x: V) -> V {
+    #[allow(clippy::approx_constant)]
+    const NEAR: [f64; 7] = [
+        1.128_379_166,
+        -0.376_126_266_7,
+        0.112_835_947_2,
+        -0.026_854_212_01,
+        5.189_087_425e-3,
+        -8.016_864_302e-4,
+        7.875_875_112e-5,
+    ];
+    const FAR: [f64; 7] = [
+        -1.849_605_575,
+        -2.638_964_363,
+        -0.843_141_245,
+        -0.041_420_860_05,
+        9.768_610_104e-3,
+        -1.743_267_115e-3,
+        1.654_037_025e-4,
+    ];
+    let (size, one) = (at_most(x.abs(), V::of(4.0)), V::of(1.0));
+    let (n, q) = exp_parts(series(size - one, FAR, 7));
+    let (near, far) = (size * series(size * size, NEAR, 7), one - (q + one) * two_to(n));
+    V::select(size.lt(one), near, far).or(x.and(V::of(-0.0)))
 }
 
 /// The larger, or NaN if either is.

@@ -11,7 +11,7 @@ use super::simd::{Isa, Vector, with_vector};
 use crate::Level;
 use crate::ir::Elem;
 use crate::step::{Address, Line, Slots};
-use crate::threads::share_ranges;
+use crate::threads::{share, share_ranges};
 use crate::view::Nest;
 
 /// The room for a packed panel of `b`, which is on the stack.
@@ -36,6 +36,10 @@ pub struct Product {
     /// The pieces of `c`, in bands that share their rows.
     pub pieces: Box<[Piece]>,
     pub pieces_per_band: usize,
+    /// Whether rows of `c` may overlap, which leaves only its columns to share among threads.
+    pub overlaps: bool,
+    /// Whether `b` and `c` are too large to be in cache, and so are fetched ahead.
+    pub distant: bool,
     /// Whether to add to `c`.
     pub add: bool,
     pub kernel: Kernel,
@@ -76,7 +80,18 @@ impl Product {
         let pieces = self.batch.count() * self.pieces.len();
         // SAFETY: the caller's contract. With threads, no two pieces write one element.
         let part = |range| unsafe { (self.kernel)(self, slots, range) };
-        if self.threads == 1 { part(0..pieces) } else { share_ranges(self.threads, pieces, &part) }
+        if self.threads == 1 {
+            part(0..pieces);
+        } else if self.overlaps {
+            share(self.threads, self.threads, &|thread| {
+                let own = crate::threads::part(self.pieces_per_band, self.threads, thread);
+                (0..pieces)
+                    .step_by(self.pieces_per_band)
+                    .for_each(|band| part(band + own.start..band + own.end));
+            });
+        } else {
+            share_ranges(self.threads, pieces, &part);
+        }
     }
 }
 
@@ -112,7 +127,7 @@ unsafe fn pieces<V: Vector>(product: &Product, slots: Slots, range: Range<usize>
             while done < product.terms.len() {
                 let span = done..product.terms.len().min(done + product.depth);
 
-                for piece in band {
+                for (index, piece) in band.iter().enumerate() {
                     let (width, vectors) = (piece.width, piece.width.div_ceil(V::LANES));
                     let mut column = Column {
                         a,
@@ -133,11 +148,35 @@ unsafe fn pieces<V: Vector>(product: &Product, slots: Slots, range: Range<usize>
                             ..column
                         };
                     }
-                    let mut row = piece.first_row;
-                    for &(height, tiles) in piece.tiles.iter().filter(|(_, tiles)| *tiles > 0) {
-                        column.rows = &product.rows[row..row + height * tiles];
+                    let (mut row, tiles) =
+                        (piece.first_row, piece.tiles.iter().filter(|(_, tiles)| *tiles > 0));
+                    if !product.distant {
+                        for &(height, count) in tiles {
+                            column.rows = &product.rows[row..row + height * count];
+                            tile_kernel::<V>(height, vectors)(&column);
+                            row += height * count;
+                        }
+                        continue;
+                    }
+                    // Each tile asks for its share of the next panel, which arrives as it computes.
+                    let (next, terms) = match band.get(index + 1) {
+                        Some(next) => (next, &product.terms[span.clone()]),
+                        None => (&band[0], &product.terms[span.end..]),
+                    };
+                    let share = span.len().div_ceil(piece.tiles[0].1 + piece.tiles[1].1);
+                    let mut ahead = terms[..terms.len().min(span.len())].chunks(share);
+                    for height in
+                        tiles.flat_map(|&(height, count)| std::iter::repeat_n(height, count))
+                    {
+                        column.rows = &product.rows[row..row + height];
+                        prefetch(column.c, column.rows, width);
+                        prefetch(
+                            b.add(next.first_column),
+                            ahead.next().unwrap_or_default(),
+                            next.width,
+                        );
                         tile_kernel::<V>(height, vectors)(&column);
-                        row += height * tiles;
+                        row += height;
                     }
                 }
                 done = span.end;
@@ -146,6 +185,22 @@ unsafe fn pieces<V: Vector>(product: &Product, slots: Slots, range: Range<usize>
         (first, left) = (first + band.len(), left - band.len());
         if first == count {
             (position, first) = (position + 1, 0);
+        }
+    }
+}
+
+/// Asks the cache for `width` elements at the second offset of each pair.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+fn prefetch<T>(start: *const T, offsets: &[[isize; 2]], width: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for &[_, offset] in offsets {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        let (row, mut byte) = (start.wrapping_offset(offset).cast::<i8>(), 0);
+        while byte < width * size_of::<T>() {
+            // SAFETY: a prefetch reads nothing, and every x86-64 processor has it.
+            unsafe { _mm_prefetch::<_MM_HINT_T1>(row.wrapping_add(byte + size_of::<Line>() - 1)) };
+            byte += size_of::<Line>();
         }
     }
 }

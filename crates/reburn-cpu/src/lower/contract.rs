@@ -99,6 +99,7 @@ impl Lowering<'_> {
         let order = factors.order(&plan);
         let out = self.alloc(elem, &stored, &order);
         self.habits.insert(stored, order);
+        let first = self.scopes[self.depth()].block.len();
         let unpadded = [(a, &labels.lhs), (b, &labels.rhs)].into_iter().enumerate().find_map(
             |(side, (view, own))| {
                 let taps = self.unfolded.get(view)?;
@@ -111,6 +112,7 @@ impl Lowering<'_> {
             let views = self.operands(&factors, &plan, &out);
             self.push_product(&views, &plan, Write::Set);
         }
+        self.note_writers(first, &out);
         self.note_product(factors, &out);
         out.resized(shape)
     }
@@ -158,14 +160,14 @@ impl Lowering<'_> {
     /// Adds these parts of a product into windows that are contiguous along `axis`.
     pub(super) fn product_into(
         &mut self,
-        factors: Factors,
+        factors: &Factors,
         target: &View,
         axis: usize,
         parts: &[Part],
     ) {
         let side = factors.holder(axis).expect("the caller checked that one factor has the axis");
         let plan = Plan { side, run: Axes::from_slice(&[axis]), cost: 0.0 };
-        let views = self.operands(&factors, &plan, target);
+        let views = self.operands(factors, &plan, target);
         for part in parts {
             self.push_product(&views.each_ref().map(|view| cut(view, part)), &plan, Write::Overlap);
         }

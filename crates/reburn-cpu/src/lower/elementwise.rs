@@ -65,6 +65,7 @@ impl Lowering<'_> {
             (Binary::Add, _) if elem.is_float() && args[0] == args[1] => {
                 self.scale(args[0].clone(), 2.0)
             }
+            (Binary::Add, _) if let Some(sum) = self.add_products(&args[0], &args[1]) => sum,
             (Binary::Max, _) if self.is_zero(&args[0]) => {
                 let out = self.map(Func::Gate, vec![args[1].clone(); 2], elem);
                 let depth = self.depth();
@@ -103,7 +104,15 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn compare(&mut self, op: Compare, args: Vec<View>) -> View {
+    pub(super) fn compare(&mut self, op: Compare, mut args: Vec<View>) -> View {
+        // Positions that were found as floats are compared so. Rounding a large integer on the
+        // other side can't carry it past one of them.
+        if let Some((side, floats)) =
+            (0..2).find_map(|side| Some((side, self.positions(&args[side])?)))
+        {
+            args[1 - side] = self.cast(args[1 - side].clone(), self.elem(&floats));
+            args[side] = floats;
+        }
         let out = self.map(Func::Compare(op), args.clone(), Elem::Bool);
         if self.elem(&args[0]).is_float() {
             self.note_comparison(op, args, &out);

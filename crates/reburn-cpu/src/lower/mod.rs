@@ -6,6 +6,7 @@ mod elementwise;
 mod indexing;
 mod movement;
 mod origin;
+mod sums;
 mod taps;
 mod tiles;
 
@@ -27,6 +28,7 @@ pub fn lower(graph: &Graph, options: &Options) -> (Block, Buffers) {
         scalars: FxHashMap::default(),
         habits: FxHashMap::default(),
         origins: FxHashMap::default(),
+        writers: FxHashMap::default(),
         unfolded: FxHashMap::default(),
     };
     let inputs = graph.inputs().iter().enumerate();
@@ -47,6 +49,8 @@ struct Lowering<'a> {
     /// The axis order last chosen for a shape. Values of one shape tend to meet again.
     habits: FxHashMap<Shape, Axes>,
     origins: FxHashMap<BufferId, Origin>,
+    /// For each buffer that has one reader and that only products write, their places in its block.
+    writers: FxHashMap<BufferId, Vec<usize>>,
     /// For the windows over each padded copy, those over the image itself.
     unfolded: FxHashMap<View, taps::Taps>,
 }
@@ -189,7 +193,7 @@ impl Lowering<'_> {
     /// A result of 64-bit arithmetic, or of another type, as `dtype` holds it.
     fn convert(&mut self, view: View, dtype: DType) -> View {
         let view = self.cast(view, Elem::of(dtype));
-        if dtype.is_int() && dtype != DType::I64 {
+        if dtype.is_int() && dtype != DType::I64 && self.positions(&view).is_none() {
             self.map(Func::Wrap(dtype), vec![view], Elem::Int)
         } else {
             view

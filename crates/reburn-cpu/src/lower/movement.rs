@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use reburn_graph::{Axes, Scalar, Shape, Span, Window};
 
 use super::Lowering;
-use super::origin::Term;
+
 use super::taps::{MIN_CHANNELS, Taps};
 use crate::ir::{Func, Other, Write};
 use crate::view::{Dim, Nest, View, row_major};
@@ -208,18 +208,18 @@ impl Lowering<'_> {
             None => {}
         }
         let products = |axis: usize| {
-            let runs_along = |term: &Term| matches!(term, Term::Product(factors, _) if factors.holder(axis).is_some());
-            shape[axis] >= MIN_CHANNELS && terms.iter().all(runs_along)
+            let each =
+                terms.iter().map(|term| term.products_along(axis)).collect::<Option<Vec<_>>>()?;
+            (shape[axis] >= MIN_CHANNELS).then(|| (axis, each.concat()))
         };
-        if let Some(axis) = channel.filter(|&axis| products(axis)) {
+        if let Some((axis, products)) = channel.and_then(products) {
             let out = self.alloc(elem, shape, &order);
             let taps = Taps::new(&out, windows, &x.shape());
             if let Some(parts) = taps.parts() {
                 self.fill(&out, zero);
-                for term in terms {
-                    let Term::Product(factors, _) = term else { unreachable!("checked above") };
-                    self.product_into(factors, &taps.view, axis, &parts);
-                }
+                products
+                    .iter()
+                    .for_each(|factors| self.product_into(factors, &taps.view, axis, &parts));
                 return out;
             }
         }

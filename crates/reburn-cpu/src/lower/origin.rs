@@ -20,7 +20,10 @@ enum Kind {
     Comparison(Compare),
     /// A sum with a product among its terms.
     Sum,
+    /// Pairs of factors, whose products are added.
     Product,
+    /// Small whole numbers, which the one operand holds as floats.
+    Positions,
     /// A multiple of one operand.
     Scaling(f64),
 }
@@ -28,8 +31,8 @@ enum Kind {
 /// One term of a sum.
 pub enum Term {
     Value(View),
-    /// The factors, and their product as it was first computed.
-    Product(Factors, View),
+    /// Pairs of factors, and the sum of their products as it was first computed.
+    Products(Vec<Factors>, View),
 }
 
 impl Origin {
@@ -55,10 +58,17 @@ impl Origin {
 }
 
 impl Term {
+    /// The factors, if each product can run along this axis.
+    pub fn products_along(&self, axis: usize) -> Option<&[Factors]> {
+        let Self::Products(products, _) = self else { return None };
+        products.iter().all(|factors| factors.holder(axis).is_some()).then_some(products)
+    }
+
     /// The axis that a product can run along as it adds itself into the windows of a fold: one
     /// that only the filter has.
     pub fn channel(&self, windows: &[Window], rank: usize) -> Option<usize> {
-        let Self::Product(Factors { views, .. }, _) = self else { return None };
+        let Self::Products(products, _) = self else { return None };
+        let views = &products[0].views;
         let slides = |view: &View| windows.iter().any(|window| view.dims[window.axis].stride != 0);
         let [filter, image] = if slides(&views[0]) { [1, 0] } else { [0, 1] }.map(|i| &views[i]);
         let axes = (0..rank).filter(|&axis| {
@@ -89,6 +99,33 @@ impl Lowering<'_> {
         self.origins.insert(out.buffer, Origin { kind: Kind::Product, args, out: out.clone() });
     }
 
+    /// Notes that the products of `term` now add into `sum`. A long sum is no fold's, and is forgotten.
+    pub(super) fn merge_products(&mut self, sum: &View, term: &View) {
+        let [first, second] =
+            [sum, term].map(|view| self.origins.remove(&view.buffer)?.seen_as(view));
+        if let Some(args) =
+            first.zip(second).map(|(a, b)| [a, b].concat()).filter(|args| args.len() <= 32)
+        {
+            self.origins.insert(sum.buffer, Origin { kind: Kind::Product, args, out: sum.clone() });
+        }
+    }
+
+    pub(super) fn note_positions(&mut self, floats: View, out: &View) {
+        self.origins.insert(
+            out.buffer,
+            Origin { kind: Kind::Positions, args: vec![floats], out: out.clone() },
+        );
+    }
+
+    /// These integers as floats, if they were computed so.
+    pub(super) fn positions(&self, x: &View) -> Option<View> {
+        self.origins
+            .get(&x.buffer)
+            .filter(|origin| origin.kind == Kind::Positions)?
+            .seen_as(x)?
+            .pop()
+    }
+
     pub(super) fn note_scaling(&mut self, x: View, factor: f64, out: &View) {
         self.origins.insert(
             out.buffer,
@@ -105,8 +142,9 @@ impl Lowering<'_> {
 
     /// Arithmetic with several readers must not be done again for one of them.
     pub(super) fn mark_shared(&mut self, buffer: BufferId) {
-        if self.buffers[buffer].elem != Elem::Bool {
+        if self.buffers[buffer].elem.is_float() {
             self.origins.remove(&buffer);
+            self.writers.remove(&buffer);
         }
     }
 
@@ -127,11 +165,9 @@ impl Lowering<'_> {
             match origin.and_then(|origin| Some((origin.kind, origin.seen_as(&view)?))) {
                 Some((Kind::Sum, args)) => pending.extend(args),
                 Some((Kind::Product, args)) => {
-                    let factors = Factors {
-                        views: [args[0].clone(), args[1].clone()],
-                        rank: view.dims.len(),
-                    };
-                    terms.push(Term::Product(factors, view));
+                    let pair =
+                        |views: &[View; 2]| Factors { views: views.clone(), rank: view.dims.len() };
+                    terms.push(Term::Products(args.as_chunks().0.iter().map(pair).collect(), view));
                 }
                 _ => terms.push(Term::Value(view)),
             }
@@ -141,12 +177,14 @@ impl Lowering<'_> {
 
     /// Adds a term into overlapping windows, which are contiguous along `channel`.
     pub(super) fn add_term(&mut self, term: Term, target: &View, channel: Option<usize>) {
-        let value = match (term, channel) {
-            (Term::Product(factors, _), Some(axis)) if factors.holder(axis).is_some() => {
-                return self.product_into(factors, target, axis, &[Vec::new()]);
-            }
-            (Term::Product(_, value) | Term::Value(value), _) => value,
-        };
+        if let Some((axis, products)) =
+            channel.and_then(|axis| Some((axis, term.products_along(axis)?)))
+        {
+            return products
+                .iter()
+                .for_each(|factors| self.product_into(factors, target, axis, &[Vec::new()]));
+        }
+        let (Term::Products(_, value) | Term::Value(value)) = term;
         let mut order = target.order();
         // Offsets within a window are few, so a row of windows makes the better inner loop.
         if let [.., outer, inner] = order[..]

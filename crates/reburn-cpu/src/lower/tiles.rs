@@ -75,7 +75,7 @@ impl Lowering<'_> {
                 let part = export.part.resized(&ty.shape);
                 if member.axis.is_some() {
                     self.copy_into(&part, &view);
-                } else {
+                } else if !self.accumulate_products(&view, &part) {
                     let write = Write::Reduce(Reduction::Sum);
                     self.push_map(Func::Copy, vec![view.clone()], &part, write, &part.order());
                 }

@@ -38,6 +38,8 @@ fn label(graph: &Graph, node: &Node, place: usize, axis: usize) -> Option<usize>
     let independent = match &node.op {
         Op::Contract(labels) => return Some([&labels.lhs, &labels.rhs, &labels.out][place][axis]),
         Op::Permute(axes) if is_result => return Some(axes[axis]),
+        // After an empty axis, the elements before an axis no longer tell which it is.
+        Op::Reshape if x.contains(&0) => false,
         Op::Reshape => {
             let (own, other) = if is_result { (out, x) } else { (x, out) };
             let before = |shape: &[usize], axis: usize| shape[..axis].iter().product::<usize>();
@@ -85,6 +87,9 @@ impl Classes {
             for pair in links.windows(2).filter(|pair| pair[0].label == pair[1].label) {
                 let [a, b] = [pair[0], pair[1]]
                     .map(|link| root(&mut parent, starts[link.value.index()] + link.axis));
+                let [first, second] =
+                    [pair[0], pair[1]].map(|link| graph.shape(link.value)[link.axis]);
+                assert_eq!(first, second, "tiles of one axis must fit every value that has it");
                 parent[a.max(b)] = a.min(b);
             }
         }

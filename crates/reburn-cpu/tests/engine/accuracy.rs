@@ -3,12 +3,17 @@
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use reburn_cpu::{Level, Options};
-use reburn_graph::{Array, Binary, DType, Graph, NoHost, Op, Reduction, Type, Unary, interpret};
+use reburn_graph::{
+    Array, Binary, DType, Extreme, Graph, NoHost, Op, Reduction, Type, Unary, interpret,
+};
 
 use crate::run;
 
 /// The most units in the last place between a result and the standard library's `f64` one.
-const BOUNDS: [(Unary, f64); 6] = [
+const BOUNDS: [(Unary, f64); 9] = [
+    (Unary::Erf, 4.0),
+    (Unary::Sin, 4.0),
+    (Unary::Cos, 4.0),
     (Unary::Exp, 2.0),
     (Unary::Log, 2.0),
     (Unary::Log1p, 2.0),
@@ -23,14 +28,18 @@ const SPECIAL: [f64; 9] =
 /// Special values, random bit patterns, and even draws from ranges of several sizes.
 fn samples(dtype: DType) -> Array {
     let (mut rng, mut values) = (Pcg64::seed_from_u64(7), SPECIAL.to_vec());
+    // Rounded multiples of a right angle are where reducing an angle cancels most.
+    values.extend((1..5000).map(|n| f64::from(n) * std::f64::consts::FRAC_PI_2));
     for _ in 0..8000 {
         values.push(if dtype == DType::F32 {
             f32::from_bits(rng.random()).into()
         } else {
             f64::from_bits(rng.random())
         });
-        values
-            .extend([0.01, 1.0, 4.0, 25.0, 110.0, 750.0].map(|size| rng.random_range(-size..size)));
+        values.extend(
+            [0.01, 1.0, 4.0, 25.0, 110.0, 750.0, 9e3, 2e6]
+                .map(|size| rng.random_range(-size..size)),
+        );
     }
     Array::from_floats(Type::new(dtype, [values.len()]), values)
 }
@@ -106,7 +115,7 @@ fn extremes_and_signs_keep_nan() {
             cases.push((Op::Reduce(reduction, [axis][..].into()), 1, ty.with_len(axis, 1)));
         }
         let positions = ty.with_dtype(DType::I64);
-        cases.push((Op::ArgExtreme(reburn_graph::Extreme::Min, 1), 1, positions.with_len(1, 1)));
+        cases.push((Op::ArgExtreme(Extreme::Min, 1), 1, positions.with_len(1, 1)));
         cases.extend(
             [false, true]
                 .map(|descending| (Op::ArgSort { axis: 1, descending }, 1, positions.clone())),
@@ -117,6 +126,19 @@ fn extremes_and_signs_keep_nan() {
             let result = graph.push(op, &inputs[..arity], result);
             assert_within(0.0, &graph.finish([result]), &args, |_| false);
         }
+    }
+}
+
+#[test]
+fn the_first_extreme_of_a_short_line_may_be_nan() {
+    let ty = Type::new(DType::F32, [729, 3]);
+    let triples = (0..729).flat_map(|i| [i / 81, i / 9 % 9, i % 9].map(|digit| SPECIAL[digit]));
+    let args = [Array::from_floats(ty.clone(), triples)];
+    for extreme in [Extreme::Max, Extreme::Min] {
+        let mut graph = Graph::new();
+        let x = graph.input(ty.clone());
+        let found = graph.arg_extreme(extreme, x, 1, DType::I32);
+        assert_within(0.0, &graph.finish([found]), &args, |_| false);
     }
 }
 

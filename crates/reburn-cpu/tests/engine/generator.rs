@@ -330,11 +330,22 @@ impl Builder {
             self.g.dtype(x),
             rhs.iter().map(|&label| lens[label]).collect::<Vec<_>>(),
         ));
-        let product = if self.rng.random() {
+        let mut product = if self.rng.random() {
             self.g.contract(x, other, Contraction::new(&lhs, &rhs, &out))
         } else {
             self.g.contract(other, x, Contraction::new(&rhs, &lhs, &out))
         };
+        let first = product;
+        while self.rng.random_bool(0.35) {
+            let other = self.like(&self.g.ty(other).clone());
+            let term = self.g.contract(x, other, Contraction::new(&lhs, &rhs, &out));
+            let term = self.one_of(&[term, term, term, first]);
+            product = if self.rng.random() {
+                self.g.add(product, term)
+            } else {
+                self.g.add(term, product)
+            };
+        }
         self.tamed(product)
     }
 
@@ -393,7 +404,11 @@ impl Builder {
         let result = match self.rng.random_range(0..7) {
             0 => {
                 let extreme = self.one_of(&[Extreme::Max, Extreme::Min]);
-                self.g.arg_extreme(extreme, x, axis, index)
+                let found = self.g.arg_extreme(extreme, x, axis, index);
+                let (places, other) = (self.g.iota(axis, ty.with_dtype(index)), self.like(&ty));
+                let mask = self.g.compare(Compare::Eq, places, found);
+                let picked = self.g.select(mask, x, other);
+                self.one_of(&[found, picked])
             }
             1 if ty.shape[axis] < 40 => self.g.arg_sort(x, axis, self.rng.random(), index),
             2 if ty.shape[axis] < 40 => self.g.cum_sum(x, axis),

@@ -4,15 +4,18 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use reburn_cpu::{Level, Options};
 use reburn_graph::{
-    Array, Batch, Binary, Contraction, DType, Graph, Scalar, Type, Window, interpret_with, optimize,
+    Array, Batch, Binary, Compare, Contraction, DType, Graph, Scalar, Type, Window, interpret_with,
+    optimize,
 };
 
 use crate::generator::{Reverser, program};
 use crate::run;
 
-/// The seeds to try: 300, or as many as `REBURN_SEEDS` says.
+/// The seeds to try: `0..300`, or the range in `REBURN_SEEDS`.
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("REBURN_SEEDS").map_or(300, |count| count.parse().unwrap())
+    let range = std::env::var("REBURN_SEEDS").unwrap_or("0..300".into());
+    let (start, end) = range.split_once("..").expect("REBURN_SEEDS is a range, such as 0..1000");
+    start.parse().unwrap()..end.parse().unwrap()
 }
 
 fn agree(got: Scalar, expected: Scalar, dtype: DType) -> bool {
@@ -25,6 +28,7 @@ fn agree(got: Scalar, expected: Scalar, dtype: DType) -> bool {
 }
 
 fn check(seed: u64, graph: &Graph, args: &[Array]) {
+    println!("seed {seed}");
     let expected = interpret_with(graph, args, &mut Reverser).unwrap();
     let compare = |got: Vec<Array>, how: &str| {
         assert!(got.iter().map(|x| &x.ty).eq(expected.iter().map(|x| &x.ty)), "seed {seed}, {how}");
@@ -128,5 +132,43 @@ fn convolutions_match_the_interpreter() {
         };
         let args: Vec<_> = graph.types(graph.inputs()).into_iter().map(whole).collect();
         check(seed, &graph.finish(gradients.into_iter().flatten().chain([features[0]])), &args);
+    }
+}
+
+/// Slices, pads and elementwise operations on an identity matrix, with an infinite factor.
+#[test]
+fn banded_matrices_match_the_interpreter() {
+    for seed in seeds().step_by(5) {
+        let (mut rng, mut g) = (Pcg64::seed_from_u64(seed), Graph::new());
+        let (rows, columns) = (rng.random_range(16..20), rng.random_range(16..20));
+        let factors = (0..columns)
+            .map(|j| if j == 5 { f64::INFINITY } else { f64::from(rng.random_range(-2..3)) });
+        let factors = Array::from_floats(Type::new(DType::F64, [1, columns]), factors);
+        let row = g.input(factors.ty.clone());
+        let [i, j] = [0, 1].map(|axis| g.iota(axis, Type::new(DType::I32, [rows, columns])));
+        let mask = g.compare(Compare::Eq, i, j);
+        let mut values = vec![g.cast(mask, DType::F64)];
+        for _ in 0..rng.random_range(1..12) {
+            let (x, other) = (values[values.len() - 1], values[rng.random_range(0..values.len())]);
+            values.push(match rng.random_range(0..7) {
+                0 => g.mul(x, row),
+                1 => g.offset(x, 1.0),
+                2 => g.binary(Binary::Max, x, other),
+                3 => {
+                    let total = g.sum(other, &[rng.random_range(0..2)]);
+                    g.sub(x, total)
+                }
+                _ => {
+                    let [start, before] = [(); 2].map(|()| rng.random_range(0..3));
+                    let part = g.narrow(x, 1, start..start + columns - 2);
+                    let shifted = g.pad_axis(part, 1, before, 2 - before);
+                    g.sub(shifted, other)
+                }
+            });
+        }
+        let last = values[values.len() - 1];
+        let transposed = g.permute(last, &[1, 0]);
+        let outputs = [transposed, g.neg(transposed), g.compare(Compare::Lt, last, row)];
+        check(seed, &g.finish(outputs), &[factors]);
     }
 }
