@@ -64,7 +64,7 @@ impl LeakCheck {
         Self::default()
     }
 
-    /// Also waits for this device before each sample, and watches its pool of buffers.
+    /// Also waits for this device after each iteration, and watches its pool of buffers.
     ///
     /// The pool is judged to the byte. But a GPU's runtime makes the heap wander by kilobytes, as it
     /// recycles command buffers and sweeps dead bind groups. So on a device with a pool, the heap
@@ -203,6 +203,9 @@ impl Run<'_> {
         while self.done < end {
             (self.step)();
             self.done += 1;
+            // A GPU's runtime keeps room for the longest queue that it has seen, so a queue that
+            // grew with the gap between samples would look like a leak.
+            self.device.map(Device::sync).transpose()?;
             least = least.min(allocator::live());
             if (end - self.done).is_multiple_of(stride) {
                 self.sample()?;

@@ -51,8 +51,8 @@ struct Flags {
 /// How long the loops run.
 #[derive(Args, Clone, Copy)]
 struct Length {
-    /// The length of every scenario's loops [default: their own, or a tenth of that on wgpu and in
-    /// an unoptimised build]
+    /// The length of every scenario's loops [default: their own, or less on wgpu and in an
+    /// unoptimised build]
     #[arg(long, value_parser = RangedU64ValueParser::<usize>::new().range(probe::SHORTEST as u64..))]
     iterations: Option<usize>,
     /// Take a million Hessians in hessian-loop

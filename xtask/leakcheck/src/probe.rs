@@ -50,9 +50,13 @@ impl Probe {
     /// How long to run a loop whose usual length is `usual`. Slow set-ups do less of it, which
     /// costs little: the counters are exact, so a steady leak shows in a short run too.
     pub fn iterations(&self, usual: usize) -> usize {
-        let slow = cfg!(debug_assertions) || self.job.backend == Backend::Wgpu;
+        let default = match (cfg!(debug_assertions), self.job.backend == Backend::Wgpu) {
+            (false, false) => usual,
+            (true, true) => usual / 100,
+            _ => usual / 10,
+        };
         let asked = self.job.length.iterations.filter(|_| self.job.scenario.kind == Kind::Flat);
-        asked.unwrap_or(if slow { usual / 10 } else { usual }).max(SHORTEST)
+        asked.unwrap_or(default).max(SHORTEST)
     }
 
     /// Measures a loop whose usual length is `usual`.
@@ -74,11 +78,19 @@ impl Probe {
     ) -> Result<()> {
         let check = LeakCheck::new().with_device(&self.device).with_iterations(iterations);
         let mut status = Ok(());
-        let report = check.run(|| {
+        let mut step = || {
             if status.is_ok() {
                 status = step();
             }
-        })?;
+        };
+        // A GPU's heap is seldom level, and extending each loop for that takes too long without
+        // optimisation. There only a loop that looks leaky gets the longer run.
+        let hurried = cfg!(debug_assertions) && self.job.backend == Backend::Wgpu;
+        let brief = check.clone().with_warm_up(iterations / 4).with_extensions(0);
+        let report = match hurried.then(|| brief.run(&mut step)).transpose()? {
+            Some(report) if !report.leaks() => report,
+            _ => check.run(&mut step)?,
+        };
         status.with_context(|| format!("in the case {name}"))?;
         self.cases.push(Case { name: name.into(), finding: Finding::Loop(report) });
         Ok(())

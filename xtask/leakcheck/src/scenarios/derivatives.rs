@@ -69,7 +69,7 @@ pub fn changing_shapes(probe: &mut Probe) -> Result<()> {
     for (name, call) in calls {
         // Every pair of lengths is new, but has the same sum, so that programs are of one size and
         // the tolerance can stay at a byte. The sum leaves room for every extension of the run.
-        let total = 16 * probe.iterations(200) + 2048;
+        let total = 32 * probe.iterations(200) + 2048;
         let mut lengths = (1025..total).step_by(2);
         let before = cache::usage().compilations;
         let mut count = 0;
