@@ -10,9 +10,19 @@ use crate::raw::Raw;
 
 /// Whether the device's tensors live in this process's memory.
 pub(crate) fn is_host(device: &Device) -> bool {
-    // burn's ids for flex and ndarray, which it names only when their features are on.
-    const HOST_BACKENDS: [u16; 2] = [4, 6];
-    HOST_BACKENDS.contains(&(device.as_dispatch().id().type_id >> 8))
+    const FLEX: u16 = 4;
+    const NDARRAY: u16 = 6;
+    matches!(backend(device), FLEX | NDARRAY)
+}
+
+/// Whether the device runs CubeCL's kernels, as wgpu and CUDA do.
+pub(crate) fn is_cubecl(device: &Device) -> bool {
+    backend(device) == 0
+}
+
+/// burn's id for a backend, which it names only when the backend's feature is on.
+fn backend(device: &Device) -> u16 {
+    device.as_dispatch().id().type_id >> 8
 }
 
 /// The elements of a plain tensor, if they already lie densely in row-major order.

@@ -98,20 +98,33 @@ impl Source {
         g.mul(radius, cosine)
     }
 
-    /// Uniform in `low..high`. Taking a remainder favours no value by more than one part in 256,
-    /// for ranges of up to 2⁵⁵.
+    /// Uniform in `low..high`: the remainder of a number with 16 more bits than the range, so that
+    /// no value is favoured by more than one part in 65,536. A range past 2⁴⁷ gets 63 bits.
     fn integer(&mut self, g: &mut Graph, low: i64, high: i64) -> Value {
         let span = high.saturating_sub(low).max(1);
-        let narrow = span <= 1 << 23 && i32::try_from(low).and(i32::try_from(high)).is_ok();
-        let wide = if narrow {
-            self.digits(g, 31, DType::I32)
+        let width = (i64::BITS - (span - 1).leading_zeros()).cast_signed();
+        let offset = if width < 32 && i32::try_from(low).and(i32::try_from(high - 1)).is_ok() {
+            // Long division, a few bits at a time, since a device may have no wider type.
+            let (step, first) = (32 - width, self.bits(g));
+            let mut rest = g.binary_scalar(Binary::Rem, first, span);
+            for _ in (32..width + 16).step_by(step as usize) {
+                let longer = self.append(g, rest, step);
+                rest = g.binary_scalar(Binary::Rem, longer, span);
+            }
+            g.cast(rest, DType::I32)
         } else {
-            let (high, low) = (self.digits(g, 31, DType::I64), self.digits(g, 32, DType::I64));
-            let high = g.binary_scalar(Binary::Shl, high, 32.0);
-            g.binary(Binary::Or, low, high)
+            let top = self.digits(g, 31, DType::I64);
+            let long = self.append(g, top, 32);
+            g.binary_scalar(Binary::Rem, long, span)
         };
-        let offset = g.binary_scalar(Binary::Rem, wide, span);
         g.binary_scalar(Binary::Add, offset, low)
+    }
+
+    /// `x`, followed by `count` more random bits.
+    fn append(&mut self, g: &mut Graph, x: Value, count: i32) -> Value {
+        let shifted = g.binary_scalar(Binary::Shl, x, i64::from(count));
+        let digits = self.digits(g, count, g.dtype(x));
+        g.binary(Binary::Or, shifted, digits)
     }
 }
 

@@ -4,10 +4,9 @@ use burn::backend::Dispatch as D;
 use burn::backend::ops::{FloatTensorOps, IntTensorOps};
 use reburn_graph::{Axes, Binary, Contraction, Shape, Type};
 
-use super::plan::{Lazy, Planner};
+use super::plan::{Lazy, Planner, View};
 use super::program::Slot;
 use super::reduce::countable;
-use super::tensor;
 
 impl Planner<'_> {
     pub(super) fn contract(&mut self, labels: &Contraction, a: &Lazy, b: &Lazy, ty: &Type) -> Lazy {
@@ -74,7 +73,7 @@ impl Planner<'_> {
         if !transposed {
             return matrices;
         }
-        self.view(matrices, &[batch, rows, columns].map(size), |x| tensor::permute(x, &[0, 2, 1]))
+        self.rearranged(matrices, View::Permute([0, 2, 1][..].into()))
     }
 
     /// An operand with its axes in the order of these labels.

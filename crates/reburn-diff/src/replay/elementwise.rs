@@ -77,6 +77,10 @@ impl Planner<'_> {
             (Binary::Add, ..) => self.arithmetic(a, b, D::float_add, D::float_add_scalar),
             (Binary::Sub, ..) => self.arithmetic(a, b, D::float_sub, D::float_sub_scalar),
             (Binary::Mul, ..) => self.arithmetic(a, b, D::float_mul, D::float_mul_scalar),
+            // burn's backward pass rounds a scalar divisor to f32.
+            (Binary::Div, ..) if dtype == DType::F64 => {
+                self.map([a, b], dtype, Repeats::Implicit, |[a, b]| D::float_div(a, b))
+            }
             (Binary::Div, ..) => self.arithmetic(a, b, D::float_div, D::float_div_scalar),
             (Binary::Rem, ..) => self.pairwise(a, b, D::float_remainder),
             (Binary::Atan2, ..) => self.pairwise(a, b, D::float_atan2),

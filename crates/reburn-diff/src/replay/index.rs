@@ -13,6 +13,12 @@ use super::tensor;
 
 impl Planner<'_> {
     pub(super) fn gather(&mut self, x: &Lazy, indices: &Lazy, axis: usize) -> Lazy {
+        if x.ty.dtype == DType::Bool {
+            // flex gives gathered booleans the element type of bytes.
+            let numbers = self.cast(x, DType::I32);
+            let picked = self.gather(&numbers, indices, axis);
+            return self.cast(&picked, DType::Bool);
+        }
         let ty = indices.ty.with_dtype(x.ty.dtype);
         let (indices, bad) = self.checked(indices, x.ty.shape[axis]);
         let table = x.core();

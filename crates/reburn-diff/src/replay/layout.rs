@@ -5,7 +5,7 @@
 use burn::tensor::Slice;
 use reburn_graph::{Axes, Shape, Span, Type};
 
-use super::plan::{Form, Lazy, Planner};
+use super::plan::{Form, Lazy, Planner, View};
 use super::target::MAX_RANK;
 use super::tensor;
 
@@ -85,8 +85,7 @@ impl Planner<'_> {
                 (shape[..].into(), [0, 2, 1, 3][..].into())
             };
             let source = self.tensor(&Lazy::dense(slot, Type::new(ty.dtype, &shape)), &shape);
-            let result: Shape = moves.iter().map(|&axis| shape[axis]).collect();
-            slot = self.view(source, &result, move |x| tensor::permute(x, &moves));
+            slot = self.rearranged(source, View::Permute(moves));
         }
         Lazy { form: Form::Stored { slot, compact: permuted(&held) }, ty }
     }

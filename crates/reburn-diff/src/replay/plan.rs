@@ -1,7 +1,7 @@
 //! Walks a graph once, and writes down the burn calls that compute it.
 
 use burn::backend::DispatchTensor;
-use reburn_graph::{Array, DType, Graph, Op, Scalar, Shape, Type};
+use reburn_graph::{Array, Axes, DType, Graph, Op, Scalar, Shape, Type};
 use rustc_hash::FxHashMap;
 
 use super::program::{Action, Args, Program, Slot, Step};
@@ -78,6 +78,13 @@ impl Boundary {
     }
 }
 
+/// Another arrangement of all of a tensor's elements.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum View {
+    Reshape(Shape),
+    Permute(Axes),
+}
+
 /// What is known of the tensor in a slot.
 struct Held {
     shape: Shape,
@@ -90,7 +97,8 @@ pub(super) struct Planner<'a> {
     constants: &'a mut Constants,
     steps: Vec<Step>,
     slots: Vec<Held>,
-    views: FxHashMap<(Slot, Shape), Slot>,
+    /// burn copies a permuted tensor to reshape it, so each such copy is planned once.
+    views: FxHashMap<(Slot, View), Slot>,
 }
 
 impl<'a> Planner<'a> {
@@ -222,13 +230,24 @@ impl<'a> Planner<'a> {
         if self.slots[slot.0].shape[..] == *shape {
             return slot;
         }
-        if let Some(&view) = self.views.get(&(slot, shape.into())) {
-            return view;
+        self.rearranged(slot, View::Reshape(shape.into()))
+    }
+
+    pub fn rearranged(&mut self, x: Slot, view: View) -> Slot {
+        if let Some(&known) = self.views.get(&(x, view.clone())) {
+            return known;
         }
-        let to = burn::tensor::Shape::from(shape);
-        let view = self.view(slot, shape, move |x| tensor::reshape(x, to.clone()));
-        self.views.insert((slot, shape.into()), view);
-        view
+        let result = match view.clone() {
+            View::Reshape(shape) => {
+                self.view(x, &shape.clone(), move |x| tensor::reshape(x, shape[..].into()))
+            }
+            View::Permute(axes) => {
+                let shape: Shape = axes.iter().map(|&axis| self.slots[x.0].shape[axis]).collect();
+                self.view(x, &shape, move |x| tensor::permute(x, &axes))
+            }
+        };
+        self.views.insert((x, view), result);
+        result
     }
 
     /// A new tensor on each run, which burn may write over.

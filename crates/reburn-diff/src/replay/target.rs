@@ -1,12 +1,12 @@
 //! What planning needs to know about a device, and the constants that it keeps there.
 
-use burn::backend::{DeviceOps, DispatchTensor, TensorMetadata};
+use burn::backend::{DispatchTensor, TensorMetadata};
 use burn::tensor::{BoolDType, DType as BurnDType, Device};
 use reburn_graph::{Array, DType, Scalar};
 use rustc_hash::FxHashMap;
 
 use super::tensor;
-use crate::convert;
+use crate::{adapter, convert};
 
 /// The most axes that every backend can reshape to.
 pub(super) const MAX_RANK: usize = 6;
@@ -23,13 +23,8 @@ pub(super) struct Target {
 
 impl Target {
     pub fn new(device: &Device) -> Self {
-        // The high byte names the backend, whether or not its feature is on in this crate.
-        const CUBECL: u16 = 0;
-        const FLEX: u16 = 4;
-        const NDARRAY: u16 = 6;
         let device = device.clone().without_autodiff();
-        let backend = device.as_dispatch().id().type_id >> 8;
-        let (is_host, wraps) = (matches!(backend, FLEX | NDARRAY), backend == CUBECL);
+        let (is_host, wraps) = (adapter::is_host(&device), adapter::is_cubecl(&device));
         Self { bool_dtype: device.settings().bool_dtype, device, is_host, wraps }
     }
 

@@ -30,7 +30,6 @@ any_kind! {
 
 pub(super) fn gather(x: Tensor, axis: usize, indices: Tensor) -> Tensor {
     match x.dtype() {
-        DType::Bool(_) => Dispatch::bool_gather(axis, x, indices),
         dtype if dtype.is_float() => Dispatch::float_gather(axis, x, indices),
         _ => Dispatch::int_gather(axis, x, indices),
     }
