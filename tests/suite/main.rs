@@ -2,3 +2,4 @@
 
 mod gradient_penalty;
 mod metric_losses;
+mod operations;

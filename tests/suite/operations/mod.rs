@@ -1,0 +1,30 @@
+//! Every operation and layer of burn, under every transform and engine.
+//!
+//! `REBURN_CASE=conv cargo test --test suite operations` runs only the cases whose name holds `conv`.
+
+mod args;
+mod case;
+mod coverage;
+mod defaults;
+mod devices;
+mod edges;
+mod fixtures;
+mod laws;
+mod random;
+mod slopes;
+mod table;
+
+macro_rules! families {
+    ($($family:ident),+) => {
+        $(#[test]
+        fn $family() {
+            defaults::in_f64(|| laws::check_family(&table::$family::cases()));
+        })+
+
+        fn all_cases() -> Vec<case::Case> {
+            [$(table::$family::cases()),+].into_iter().flatten().collect()
+        }
+    };
+}
+
+families!(elementwise, activations, layout, indexing, reductions, integers, images, layers, losses);
