@@ -27,7 +27,7 @@ impl Recording {
     pub(super) fn new(
         name: &str,
         captured: CapturedGraph,
-        markers: Vec<Marker>,
+        mut markers: Vec<Marker>,
         pass: Option<Pass>,
     ) -> Result<(Self, Vec<TensorData>), Error> {
         let CapturedGraph { graph, mut values } = captured;
@@ -52,7 +52,7 @@ impl Recording {
             ))
         })?;
         findings.sources.iter_mut().for_each(|(id, _)| *id = ids[id]);
-        let stopped = stopped_tensors(&operations, &markers, ids.len(), &findings).ok_or_else(|| {
+        let stopped = stopped_tensors(&operations, &mut markers, ids.len(), &findings).ok_or_else(|| {
             Error::Detach(format!(
                 "{name}: the closure calls `detach`, `require_grad`, `set_require_grad` or the like \
                  on a traced tensor. burn's recording doesn't say where, so the derivative would be \
@@ -79,7 +79,7 @@ pub(crate) fn with_markers<'a>(
         .map(move |operation| (operation, is_marker(operation).then(|| markers.next()).flatten()))
 }
 
-fn is_marker(operation: &OperationIr) -> bool {
+pub(super) fn is_marker(operation: &OperationIr) -> bool {
     matches!(operation, OperationIr::Custom(custom) if custom.id == MARKER)
 }
 

@@ -26,7 +26,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::capture::{Handle, Taped};
 use super::marker::{Flow, Marker};
-use super::recording::with_markers;
+use super::recording::{is_marker, with_markers};
 
 /// burn's tape of one trace.
 pub(super) struct Tape {
@@ -215,7 +215,7 @@ impl DistributedRegistration for Observer {
 /// The ids of `operations` and `findings` are dense and below `count`.
 pub(super) fn stopped_tensors(
     operations: &[OperationIr],
-    markers: &[Marker],
+    markers: &mut [Marker],
     count: usize,
     findings: &Findings,
 ) -> Option<Vec<bool>> {
@@ -228,6 +228,17 @@ pub(super) fn stopped_tensors(
         if edges(operation).any(|input| tracked[at(input)]) {
             let places = if shows_detach(operation) { &mut stopped } else { &mut tracked };
             operation.outputs().for_each(|output| places[at(output)] = output.dtype.is_float());
+        }
+    }
+
+    // Stopping what has no derivative anyway would only keep equal subexpressions apart.
+    for (operation, marker) in
+        operations.iter().filter(|operation| is_marker(operation)).zip(&mut *markers)
+    {
+        for (input, flow) in operation.inputs().zip(&mut marker.flows) {
+            if *flow == Flow::Stopped && !tracked[at(input)] {
+                *flow = Flow::Ignored;
+            }
         }
     }
 
