@@ -74,6 +74,7 @@ fn draw_row(outcomes: &[Outcome], area: &DrawingArea<SVGBackend, Shift>) -> Resu
         let mut chart = ChartBuilder::on(&area)
             .caption(title, (FONT, 22))
             .margin(16)
+            .margin_right(32)
             .x_label_area_size(40)
             .y_label_area_size(70)
             .build_cartesian_2d((1.0..right).log_scale(), bytes)?;
