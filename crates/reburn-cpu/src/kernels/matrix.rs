@@ -282,6 +282,12 @@ unsafe fn tiles<V: Vector, const ROWS: usize, const VECTORS: usize>(column: &Col
                         unrolled!(j < VECTORS, {
                             sums[i][j] = factor.mul_add(vectors[j], sums[i][j])
                         });
+                        // Four rows of three use all sixteen registers. Without this empty barrier
+                        // LLVM loads the next factor early, and spills a sum to make room.
+                        #[cfg(all(target_arch = "x86_64", not(miri)))]
+                        if const { V::Isa::AVX && VECTORS == 3 } {
+                            std::arch::asm!("", options(nostack, preserves_flags));
+                        }
                     });
                 }
                 unrolled!(i < ROWS, {
