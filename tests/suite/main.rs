@@ -3,3 +3,4 @@
 mod gradient_penalty;
 mod metric_losses;
 mod operations;
+mod remote;
