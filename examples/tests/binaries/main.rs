@@ -4,6 +4,7 @@ mod burgers;
 mod download;
 mod flags;
 mod hessian;
+mod hyperopt;
 mod omniglot;
 mod optimize;
 mod pinn;
