@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use burn::prelude::*;
 use burn::tensor::FloatDType;
+use burn::tensor::module::conv2d;
+use burn::tensor::ops::ConvOptions;
 use reburn::diff::*;
 use reburn_test_support::{flex, ndarray, values, wgpu};
 
@@ -67,11 +69,11 @@ fn the_wgpu_cases_use_every_primitive() {
             words.extend(text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned));
         }
         // Random bits and control flow have tests of their own on every backend.
-        let primitives = "fill iota constant select cast reshape permute broadcast flip slice pad concat \
-            unfold fold sum max min argmax argmin argsort cumsum contract gather scatter_sum scatter_max \
-            neg abs sign not recip sqrt exp log log1p tanh sigmoid softplus erf sin cos tan sinh cosh \
-            asin acos atan asinh acosh atanh floor ceil round trunc add sub mul div rem pow atan2 and \
-            or xor shl shr eq ne lt le";
+        let primitives = "fill iota constant select cast reshape permute broadcast flip slice \
+            pad concat unfold fold sum max min argmax argmin argsort cumsum contract gather \
+            scatter_sum scatter_max neg abs sign not recip sqrt exp log log1p tanh sigmoid \
+            softplus erf sin cos tan sinh cosh asin acos atan asinh acosh atanh floor ceil round \
+            trunc add sub mul div rem pow atan2 and or xor shl shr eq ne lt le";
         let missing: Vec<_> =
             primitives.split_whitespace().filter(|name| !words.contains(*name)).collect();
         assert!(missing.is_empty(), "no case uses {missing:?}");
@@ -105,6 +107,26 @@ fn control_flow_runs_on_every_backend() {
         let (value, slope) = jvp(grow, &x, &x.ones_like());
         case::same(name, &values(&join([value, slope])), &[56.0, 48.0, 56.0, 8.0, 8.0, 8.0], 0.0);
     });
+}
+
+#[test]
+fn a_mapped_convolution_makes_the_same_calls_for_any_number_of_tasks() {
+    let calls = |tasks: usize, size: usize| {
+        let loss = |(image, weight)| {
+            let options = ConvOptions::new([1, 1], [1, 1], [1, 1], 1);
+            conv2d(image, weight, None, options).square().sum()
+        };
+        let gradients =
+            compile(move |tasks: (Tensor<5>, Tensor<5>)| vmap(|task| grad(loss, &task), &tasks));
+        let tasks = (
+            Tensor::ones([tasks, 2, 3, 8, 8], &flex()),
+            Tensor::ones([tasks, 4, 3, size, size], &flex()),
+        );
+        let gradients = gradients.with_settings(Settings::new().with_engine(Engine::Burn));
+        gradients.program(&tasks).burn_operations().unwrap()
+    };
+    assert_eq!([calls(16, 3), calls(2, 5)], [calls(2, 3); 2]);
+    assert!(calls(2, 3) <= 16, "{} calls", calls(2, 3));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Every operation and layer of burn, under every transform and engine.
 //!
-//! `REBURN_CASE=conv cargo test --test suite operations` runs only the cases whose name holds `conv`.
+//! Set `REBURN_CASE=conv` to run only the cases whose name holds `conv`.
 
 mod args;
 mod case;

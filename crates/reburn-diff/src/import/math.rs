@@ -62,7 +62,7 @@ pub(super) fn is_infinite(g: &mut Graph, x: Value) -> Value {
     compare_scalar(g, Compare::Eq, size, f64::INFINITY)
 }
 
-/// `s·√((a/s)² + (b/s)²)` holds for any constant `s > 0`, and the larger operand keeps it in range.
+/// `s·√((a/s)² + (b/s)²)` for a constant `s > 0`. The larger operand keeps it in range.
 pub(super) fn hypot(g: &mut Graph, a: Value, b: Value) -> Value {
     let [size_a, size_b] = [a, b].map(|x| g.unary(Unary::Abs, x));
     let scale = g.binary(Binary::Max, size_a, size_b);

@@ -68,7 +68,7 @@ impl Pool {
         g.fold(patches, &self.0, shape)
     }
 
-    /// The maxima, and the row-major position within its channel of the first element that has each.
+    /// The maxima, and the row-major position within its channel at which each first stands.
     pub fn max(&self, g: &mut Graph, x: Value, shape: &[usize]) -> Vec<Value> {
         let mut patches = g.unfold(x, &self.0, &shape[2..]);
         let rank = g.ty(patches).rank();

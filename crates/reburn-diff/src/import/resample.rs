@@ -1,4 +1,4 @@
-//! Interpolation, adaptive pooling and grid sampling: each output is a weighted sum of a few inputs.
+//! Interpolation, adaptive pooling and grid sampling: each output weighs a few inputs.
 
 use std::f64::consts::PI;
 
