@@ -94,6 +94,10 @@ impl Panel {
         self
     }
 
+    fn has_legend(&self) -> bool {
+        self.series.iter().any(|series| !series.label.is_empty())
+    }
+
     fn shows(&self, &(x, y): &(f64, f64)) -> bool {
         x.is_finite() && y.is_finite() && (y > 0.0 || !self.logarithmic)
     }
@@ -103,7 +107,8 @@ impl Panel {
         let points = self.series.iter().flat_map(|series| &series.points).chain(corners);
         let (xs, ys): (Vec<_>, Vec<_>) = points.filter(|point| self.shows(point)).copied().unzip();
         // The room above the series is for the legend.
-        let room = if self.cells.is_empty() { [0.05, 0.3] } else { [0.0, 0.0] };
+        let margin = if self.cells.is_empty() { 0.05 } else { 0.0 };
+        let room = [margin, if self.has_legend() { 0.3 } else { margin }];
         let x = span(xs, [0.0, 0.0]);
 
         let mut builder = ChartBuilder::on(area);
@@ -157,7 +162,7 @@ impl Panel {
                     .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style)),
             };
         }
-        if self.series.iter().any(|series| !series.label.is_empty()) {
+        if self.has_legend() {
             let mut legend = chart.configure_series_labels();
             legend.position(SeriesLabelPosition::UpperRight).label_font((FONT, 14)).margin(4);
             legend.background_style(WHITE.mix(0.8)).draw()?;

@@ -25,7 +25,7 @@ use serde_json::json;
 #[derive(Parser)]
 struct Args {
     #[command(flatten)]
-    common: CommonArgs<4000>,
+    common: CommonArgs<2500>,
     /// The number of collocation points, at which the equation must hold
     #[arg(long, default_value = "10000")]
     points: NonZeroUsize,
@@ -133,7 +133,8 @@ fn train(args: &Args, device: &Device) -> Result<(Network, Vec<f64>)> {
             loss_and_gradient.try_call(&(with_weights(weights), problem.clone()))?;
         Ok((loss.into_scalar(), values(gradient)))
     };
-    let mut lbfgs = Lbfgs::new(args.memory.get());
+    // At the shock, large terms cancel in the residual, and leave the loss few exact digits.
+    let mut lbfgs = Lbfgs::new(args.memory.get()).with_noise(0.01);
     let mut at = Iterate::new(&mut objective, values(tree::flatten(&network)))?;
     let mut losses = vec![at.value];
     let bar = progress_bar(args.common.steps);

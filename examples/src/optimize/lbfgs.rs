@@ -12,6 +12,7 @@ use super::{Iterate, Objective, add_scaled, dot};
 #[derive(Debug)]
 pub struct Lbfgs {
     memory: usize,
+    noise: f64,
     history: VecDeque<Secant>,
 }
 
@@ -27,10 +28,16 @@ struct Secant {
 impl Lbfgs {
     /// An optimiser that remembers the last `memory` steps.
     pub fn new(memory: usize) -> Self {
-        Self { memory, history: VecDeque::new() }
+        Self { memory, noise: 0.0, history: VecDeque::new() }
     }
 
-    /// The next, lower point; `None` once even the steepest descent finds none.
+    /// Declares that rounding may move the objective's value by this share. Slopes then decide
+    /// between values that close, so progress goes on after a step gains less than the noise.
+    pub fn with_noise(self, noise: f64) -> Self {
+        Self { noise, ..self }
+    }
+
+    /// The next point; `None` once even the steepest descent finds no better one.
     ///
     /// # Errors
     ///
@@ -42,7 +49,7 @@ impl Lbfgs {
     ) -> Result<Option<Iterate>> {
         loop {
             let step = if self.history.is_empty() { at.gradient_norm().recip() } else { 1.0 };
-            match search(objective, at, &self.direction(&at.gradient), step)? {
+            match search(objective, at, &self.direction(&at.gradient), step, self.noise)? {
                 Some(next) => {
                     self.remember(at, &next);
                     return Ok(Some(next));

@@ -20,11 +20,14 @@ struct Trial {
 
 /// Searches along `direction`, trying `step` first. If rounding hides every Wolfe point, gives the
 /// lowest point found, and `None` if none was lower than the start.
+///
+/// Values within the share `noise` of each other count as equal, and their slopes decide.
 pub(super) fn search(
     objective: &mut impl Objective,
     from: &Iterate,
     direction: &[f64],
     mut step: f64,
+    noise: f64,
 ) -> Result<Option<Iterate>> {
     let start = Trial { step: 0.0, value: from.value, slope: dot(&from.gradient, direction) };
     if start.slope >= 0.0 || start.slope.is_nan() {
@@ -38,8 +41,9 @@ pub(super) fn search(
         let point = Iterate::new(objective, x)?;
         let trial = Trial { step, value: point.value, slope: dot(&point.gradient, direction) };
 
-        let fell = trial.value <= start.value + DECREASE * step * start.slope;
-        if !(fell && trial.value < low.value && trial.slope.is_finite()) {
+        let least = trial.value - noise * start.value.abs();
+        let fell = least <= start.value + DECREASE * step * start.slope;
+        if !(fell && least < low.value && trial.slope.is_finite()) {
             high = Some(trial);
         } else if trial.slope.abs() <= -FLATTENING * start.slope {
             return Ok(Some(point));

@@ -31,7 +31,7 @@ pub fn newton_step(
         }
     };
     let direction = solve(&factor, at.gradient.iter().map(|slope| -slope).collect());
-    if let Some(next) = search(objective, at, &direction, 1.0)? {
+    if let Some(next) = search(objective, at, &direction, 1.0, 0.0)? {
         return Ok(Some(next));
     }
 

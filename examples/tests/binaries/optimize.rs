@@ -36,6 +36,23 @@ fn lbfgs_backs_out_of_where_the_objective_is_undefined() {
 }
 
 #[test]
+fn declared_noise_lets_lbfgs_see_past_rounding() {
+    let mut coarse = |x: &[f64]| {
+        let value = 1.0 + x[0] * x[0] + 30.0 * x[1] * x[1];
+        Ok(((value * 100.0).round() / 100.0, vec![2.0 * x[0], 60.0 * x[1]]))
+    };
+    let start = [0.05, 0.005];
+    assert_eq!(lbfgs(coarse, &start, 20), start);
+
+    let mut lbfgs = Lbfgs::new(5).with_noise(0.02);
+    let mut at = Iterate::new(&mut coarse, start.into()).unwrap();
+    for _ in 0..20 {
+        at = lbfgs.step(&mut coarse, &at).unwrap().unwrap_or(at);
+    }
+    assert_close(&at.x, &[0.0, 0.0], 1e-9);
+}
+
+#[test]
 fn newton_solves_a_quadratic_in_one_step() {
     let hessian = [4.0, 1.0, 2.0, 1.0, 3.0, 0.0, 2.0, 0.0, 5.0];
     let minimum = [1.0, -2.0, 3.0];
