@@ -38,7 +38,8 @@ fn a_build_without_wgpu_says_so() {
 fn a_machine_without_an_adapter_says_so() {
     let sine = sine();
     let mut command = sine.command("--backend wgpu");
-    for drivers in ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"] {
+    // Without Vulkan, wgpu falls back on OpenGL, so both have their drivers hidden.
+    for drivers in ["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "__EGL_VENDOR_LIBRARY_FILENAMES"] {
         command.env(drivers, sine.path("no-driver.json"));
     }
     crate::program::assert_refusal(&mut command, "no usable graphics adapter");
