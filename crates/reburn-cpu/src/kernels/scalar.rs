@@ -33,6 +33,7 @@ macro_rules! each {
 
 type Plain = pulp::Scalar128b;
 
+#[cfg_attr(not(target_arch = "x86_64"), allow(clippy::match_single_binding))]
 pub fn kernel(level: Level, func: Func, from: Elem, to: Elem) -> Kernel {
     let common = match level {
         #[cfg(target_arch = "x86_64")]

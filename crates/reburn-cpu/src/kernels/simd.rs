@@ -34,6 +34,7 @@ pub trait Isa: Simd {
     /// Whether it multiplies and adds in one instruction.
     const FUSED: bool = true;
     /// Whether it includes AVX.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     const AVX: bool = false;
 
     fn token() -> Self;
