@@ -54,6 +54,12 @@ pub fn run_all(jobs: &[Job], show: impl Fn(&Outcome)) -> Vec<Outcome> {
 }
 
 impl Job {
+    /// Whether this is wgpu in an unoptimised build, where each new kernel takes long to compile.
+    /// Such a job checks a sample of the metrics and algorithms, in short loops.
+    pub fn is_hurried(self) -> bool {
+        cfg!(debug_assertions) && self.backend == Backend::Wgpu
+    }
+
     /// Runs the scenario, and prints its cases as one line of JSON.
     pub fn run_here(self) -> Result<()> {
         let mut probe = Probe::new(self)?;

@@ -16,7 +16,7 @@ use reburn::leak::CountingAllocator;
 use reburn_examples::{Backend, EngineChoice};
 
 use crate::job::Job;
-use crate::scenarios::{Kind, SCENARIOS};
+use crate::scenarios::{Kind, SCENARIOS, SLOWEST};
 
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator::new();
@@ -95,7 +95,9 @@ fn run(flags: &Flags) -> Result<()> {
                 Kind::DeviceControl => backend == Backend::Wgpu,
             };
             let job = |&engine| Job { scenario, backend, engine, length: flags.length };
-            jobs.extend(engines.iter().filter(|_| wanted).map(job));
+            let too_slow = |job: &Job| job.is_hurried() && scenario.name == SLOWEST;
+            let all = engines.iter().filter(|_| wanted).map(job);
+            jobs.extend(all.filter(|job| named(scenario.name) || !too_slow(job)));
         }
     }
 

@@ -85,9 +85,8 @@ impl Probe {
         };
         // A GPU's heap is seldom level, and extending each loop for that takes too long without
         // optimisation. There only a loop that looks leaky gets the longer run.
-        let hurried = cfg!(debug_assertions) && self.job.backend == Backend::Wgpu;
         let brief = check.clone().with_warm_up(iterations / 4).with_extensions(0);
-        let report = match hurried.then(|| brief.run(&mut step)).transpose()? {
+        let report = match self.job.is_hurried().then(|| brief.run(&mut step)).transpose()? {
             Some(report) if !report.leaks() => report,
             _ => check.run(&mut step)?,
         };

@@ -6,6 +6,7 @@ use std::thread;
 use anyhow::{Result, anyhow, ensure};
 use burn::prelude::*;
 use reburn::diff::{Settings, callback_checked, constant, grad, stop_gradient, try_grad};
+use reburn_examples::Backend;
 
 use super::perceptron::Perceptron;
 use crate::probe::Probe;
@@ -56,6 +57,10 @@ fn cases(probe: &mut Probe, place: &str, device: &Device) -> Result<()> {
 
     let settings = Settings::current();
     for (name, panics) in [("a thread for each call", false), ("a thread that dies", true)] {
+        // burn opens a GPU stream for each of the first 128 threads that compute, and keeps them.
+        if !panics && probe.job.backend == Backend::Wgpu {
+            continue;
+        }
         probe.repeat(&format!("{name}, on the {place} device"), 400, || {
             let f = |model| {
                 let loss = output(model).sum();

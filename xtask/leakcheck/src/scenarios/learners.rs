@@ -20,6 +20,9 @@ use crate::probe::Probe;
 const WAYS: usize = 2;
 
 pub fn inner_learner(probe: &mut Probe) -> Result<()> {
+    if probe.job.is_hurried() {
+        return algorithm(probe, Method::Maml);
+    }
     for &method in Method::ALL.iter() {
         algorithm(probe, method)?;
     }

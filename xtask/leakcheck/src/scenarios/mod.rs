@@ -31,6 +31,9 @@ pub enum Kind {
     DeviceControl,
 }
 
+/// A hurried run leaves this out unless it is named. `inner-learner` takes the same step, smaller.
+pub const SLOWEST: &str = "sine-steps";
+
 macro_rules! scenarios {
     ($($kind:ident $name:literal $run:path, $about:literal;)+) => {
         &[$(Scenario { name: $name, about: $about, kind: Kind::$kind, run: $run }),+]

@@ -39,7 +39,8 @@ pub fn kept_list(probe: &mut Probe) -> Result<()> {
 
 /// Each metric alone, so that a leak has a name. Samples are slow on a GPU, so there they share.
 fn subjects(probe: &Probe) -> Result<Vec<Box<dyn Subject>>> {
-    let metrics = list::every_metric()?;
+    let stride = if probe.job.is_hurried() { 16 } else { 1 };
+    let metrics: Vec<_> = list::every_metric()?.into_iter().step_by(stride).collect();
     Ok(if probe.job.backend == Backend::Wgpu { vec![Box::new(metrics)] } else { metrics })
 }
 
