@@ -35,7 +35,8 @@ struct Args {
 fn defaults(method: Method) -> Recipe {
     let maml = Recipe {
         tasks: 25,
-        learning_rate: 3e-3,
+        // A higher rate finds a start so sharp that later inner steps diverge on some tasks.
+        learning_rate: 1e-3,
         inner_rate: 0.01,
         inner_steps: 1,
         test_steps: 10,
