@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use burn::module::ParamGroup;
 
+use super::implicit_maml::CautiousDescent;
 use super::maml::{LastLayer, Maml, Plain, Variant};
 use super::maml_plus_plus::MamlPlusPlus;
 use super::meta_curvature::MetaCurvature;
@@ -12,7 +13,7 @@ use super::meta_sgd::MetaSgd;
 use super::protonet::ProtoNet;
 use super::reptile::Reptile;
 use crate::error::ensure;
-use crate::optim::sgd;
+use crate::optim::{Optimizer, sgd};
 use crate::{
     Error, Examples, LearnerConfig, LinearSolver, MetaGradient, MetaLearner, Network,
     Normalization, Objective,
@@ -41,7 +42,8 @@ pub enum Method {
     /// MAML with a preconditioner (Park and Oliva, 2019). It learns a square matrix for each mode
     /// of each adapted tensor, and a diagonal for a vector.
     MetaCurvature,
-    /// MAML with a proximal term, differentiated implicitly (Rajeswaran and others, 2019).
+    /// MAML with a proximal term, differentiated implicitly (Rajeswaran and others, 2019). Its
+    /// inner loop lowers the rate wherever the loss is too sharp for it.
     ImplicitMaml,
     /// Classifies by the nearest class mean in an embedding (Snell, Swersky and Zemel, 2017). It
     /// has no inner loop.
@@ -199,7 +201,11 @@ impl AlgorithmConfig {
         };
         self.validate()?;
         let inner = objective.clone();
-        let learner = LearnerConfig::new(sgd(rate), steps)
+        let optimizer = match self.meta_gradient {
+            MetaGradient::Implicit(_) => Optimizer::new(CautiousDescent { rate }),
+            _ => sgd(rate),
+        };
+        let learner = LearnerConfig::new(optimizer, steps)
             .with_meta_gradient(self.meta_gradient)
             .with_group(self.group.clone().unwrap_or_else(ParamGroup::all))
             .with_proximal(self.proximal)

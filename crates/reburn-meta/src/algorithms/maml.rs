@@ -41,7 +41,7 @@ pub(super) trait Variant<M: Network, X: Examples, Y: Examples>: Send + Sync {
     }
 }
 
-/// MAML itself. First-order MAML and iMAML differ only in their learner's settings.
+/// MAML itself. First-order MAML and iMAML differ only in their learners.
 pub(super) struct Plain;
 
 impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for Plain {}

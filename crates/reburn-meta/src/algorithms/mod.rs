@@ -1,6 +1,7 @@
 //! The algorithms, each a short composition of a learner, an optimizer and an objective.
 
 mod config;
+mod implicit_maml;
 mod maml;
 mod maml_plus_plus;
 mod meta_curvature;

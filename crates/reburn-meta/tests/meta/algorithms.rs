@@ -54,6 +54,10 @@ fn maml_plus_plus() {
 fn implicit_maml() {
     let config = AlgorithmConfig::new(Method::ImplicitMaml, 0.1).with_steps(60).with_proximal(3.0);
     check_on_toy(config, &[10.24, -3.84]);
+
+    // The curvature is 5, so plain descent would diverge at any rate above 0.4.
+    let config = AlgorithmConfig::new(Method::ImplicitMaml, 1.0).with_steps(4).with_proximal(3.0);
+    check_on_toy(config, &[10.24, -3.84]);
 }
 
 fn linear(weight: Tensor<2>) -> Linear {
