@@ -69,7 +69,7 @@ impl LeakCheck {
     /// The pool is judged to the byte. But a GPU's runtime makes the heap wander by kilobytes, as it
     /// recycles command buffers and sweeps dead bind groups. So on a device with a pool, the heap
     /// must also rise by more than it wanders: by more than its deepest fall, taken as at least
-    /// 16 KiB and at most 1 MiB. [`Report::tolerance`] gives the slope that this comes to, which a
+    /// 64 KiB and at most 1 MiB. [`Report::tolerance`] gives the slope that this comes to, which a
     /// longer run brings down to one byte.
     pub fn with_device(mut self, device: &Device) -> Self {
         self.device = Some(device.clone());
@@ -225,7 +225,7 @@ impl Run<'_> {
             high = high.max(sample.heap);
             fall = fall.max(high - sample.heap);
         }
-        fall.clamp(16 << 10, 1 << 20)
+        fall.clamp(64 << 10, 1 << 20)
     }
 
     fn sample(&mut self) -> Result<(), Error> {

@@ -84,10 +84,10 @@ impl Probe {
             }
         };
         // A GPU's heap is seldom level, and extending each loop for that takes too long without
-        // optimisation. There only a loop that looks leaky gets the longer run.
+        // optimisation. There only a scenario that looks leaky gets the longer run.
         let brief = check.clone().with_warm_up(iterations / 4).with_extensions(0);
         let report = match self.job.is_hurried().then(|| brief.run(&mut step)).transpose()? {
-            Some(report) if !report.leaks() => report,
+            Some(report) if !report.leaks() || self.job.scenario.kind != Kind::Flat => report,
             _ => check.run(&mut step)?,
         };
         status.with_context(|| format!("in the case {name}"))?;

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use burn::nn::LinearConfig;
 use burn::prelude::*;
+use reburn_examples::Backend;
 
 use crate::probe::Probe;
 
@@ -14,7 +15,9 @@ use crate::probe::Probe;
 pub fn rc_cycle(probe: &mut Probe) -> Result<()> {
     struct Node(Cell<Option<Rc<Node>>>);
 
-    probe.repeat_exactly("a node that owns itself", 1000, || {
+    // Long enough for so small a leak to rise above the wandering of a GPU's runtime.
+    let iterations = if probe.job.backend == Backend::Wgpu { 8000 } else { 1000 };
+    probe.repeat_exactly("a node that owns itself", iterations, || {
         let node = black_box(Rc::new(Node(Cell::new(None))));
         node.0.set(Some(node.clone()));
         Ok(())
