@@ -45,7 +45,10 @@ fn defaults(method: Method) -> Recipe {
     match method {
         Method::Reptile => Recipe { inner_steps: 8, ..maml },
         Method::Anil | Method::MamlPlusPlus => Recipe { inner_steps: 3, ..maml },
-        Method::ImplicitMaml => Recipe { inner_steps: 10, proximal: 10.0, ..maml },
+        // An implicit gradient cannot see the inner loop turn unstable, so it must move slowly.
+        Method::ImplicitMaml => {
+            Recipe { learning_rate: 1e-4, inner_steps: 10, proximal: 5.0, ..maml }
+        }
         _ => maml,
     }
 }
