@@ -165,7 +165,9 @@ pub fn sin<V: Vector>(x: V) -> V {
 #[inline(always)]
 pub fn cos<V: Vector>(x: V) -> V {
     let turns = round(x.mul_add(V::of(FRAC_1_PI), V::of(0.5)));
-    shifted_sine(x, turns - V::of(0.5), turns)
+    // The shifted sine ends one rounding short of 1, so near zero the cosine has its own series.
+    let near = series(x * x, [1.0, -0.5, 1.0 / 24.0, -1.0 / 720.0], 3);
+    V::select(x.abs().lt(V::of(1.0 / 64.0)), near, shifted_sine(x, turns - V::of(0.5), turns))
 }
 
 /// (−1)ⁿ sin(x − shift π). The first three parts of π are short enough for exact products.

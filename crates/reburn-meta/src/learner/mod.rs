@@ -25,7 +25,7 @@ use crate::{Error, LinearSolver, off_tape};
 ///
 /// ```
 /// use burn::prelude::*;
-/// use reburn_diff::{constant, constant, grad};
+/// use reburn_diff::{constant, grad};
 /// use reburn_meta::{LearnerConfig, optim::sgd};
 ///
 /// let learner = LearnerConfig::new(sgd(0.25), 1)
