@@ -30,8 +30,8 @@ const SIGNATURES: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 /// a plain transform: a [`callback`](crate::callback), a captured module whose running statistics
 /// change, and an argument that is a module with a bare tensor field.
 ///
-/// On a device other than the host, a call never waits. An index out of range then gives NaN
-/// instead of an error.
+/// On a device other than the host, a call doesn't wait to check indices into floats: one that is
+/// out of range gives NaN instead of an error. Integers have no NaN, so indices into them are checked.
 ///
 /// ```
 /// # use burn::prelude::*;

@@ -29,7 +29,7 @@ enum Runner {
     Burn(Replay),
 }
 
-/// Whether a device other than the host is waited for, to report an index out of range.
+/// Whether a device other than the host is waited for, to report a bad index into floats.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Indices {
     Checked,

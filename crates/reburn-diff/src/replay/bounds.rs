@@ -9,34 +9,41 @@ use super::target::Target;
 use super::tensor;
 use crate::convert::to_array;
 
+/// A demand that indices be below `len`.
+#[derive(Clone, Copy)]
+pub(super) struct Check {
+    pub len: usize,
+    /// Whether a bad index would show anyway, as NaN. Integers have no such value.
+    pub shows: bool,
+}
+
 /// How one run checks its indices.
 pub(super) enum Bounds {
     /// Reads them at once.
     Eager,
     /// Keeps on the device the least and greatest index used for each length of axis.
     Deferred {
+        /// Whether to check even those that would show.
+        all: bool,
         dtype: DType,
         extremes: Vec<(usize, DispatchTensor)>,
     },
-    Unchecked,
 }
 
 impl Bounds {
-    pub fn new(target: &Target, check: bool) -> Self {
-        match (target.is_host, check) {
-            (true, _) => Self::Eager,
-            (false, true) => Self::Deferred {
-                dtype: target.stored(reburn_graph::DType::I64),
-                extremes: Vec::new(),
-            },
-            (false, false) => Self::Unchecked,
+    pub fn new(target: &Target, all: bool) -> Self {
+        if target.is_host {
+            return Self::Eager;
         }
+        Self::Deferred { all, dtype: target.stored(reburn_graph::DType::I64), extremes: Vec::new() }
     }
 
-    pub fn check(&mut self, indices: DispatchTensor, len: usize) -> Result<(), RunError> {
+    pub fn check(&mut self, indices: DispatchTensor, check: Check) -> Result<(), RunError> {
+        let Check { len, shows } = check;
         match self {
             Self::Eager => to_array(indices).scalars().try_for_each(|x| inside(x.to_i64(), len))?,
-            Self::Deferred { dtype, extremes } => {
+            Self::Deferred { all: false, .. } if shows => {}
+            Self::Deferred { dtype, extremes, .. } => {
                 let mut seen = span(tensor::cast(indices, *dtype));
                 match extremes.iter_mut().find(|(other, _)| *other == len) {
                     Some((_, earlier)) => {
@@ -46,7 +53,6 @@ impl Bounds {
                     None => extremes.push((len, seen)),
                 }
             }
-            Self::Unchecked => {}
         }
         Ok(())
     }

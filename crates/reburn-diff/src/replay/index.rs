@@ -5,6 +5,7 @@ use burn::backend::ops::{FloatTensorOps, IntTensorOps};
 use burn::tensor::IndexingUpdateOp as Update;
 use reburn_graph::{Axes, Binary, Compare, DType, Reduction, Shape, Type, Unary, scalar};
 
+use super::bounds::Check;
 use super::plan::{Boundary, Lazy, Planner};
 use super::program::{Action, Slot};
 use super::reduce::countable;
@@ -20,7 +21,7 @@ impl Planner<'_> {
             return self.cast(&picked, DType::Bool);
         }
         let ty = indices.ty.with_dtype(x.ty.dtype);
-        let (indices, bad) = self.checked(indices, x.ty.shape[axis]);
+        let (indices, bad) = self.checked(indices, &x.ty, axis);
         let table = x.core();
         let mut held = indices.core().ty.with_dtype(ty.dtype);
         for other in (0..ty.rank()).filter(|&other| other != axis) {
@@ -49,7 +50,7 @@ impl Planner<'_> {
         if updates.ty.count() == 0 {
             return Lazy::fill(scalar::identity(reduction, ty.dtype), ty.clone());
         }
-        let (indices, bad) = self.checked(indices, ty.shape[axis]);
+        let (indices, bad) = self.checked(indices, ty, axis);
         let updates = self.cast(updates, countable(ty.dtype));
         let (updates, wide) = (self.spoil(updates, bad), ty.with_dtype(countable(ty.dtype)));
         let result = if reduction == Reduction::Sum || !ty.dtype.is_float() {
@@ -127,16 +128,17 @@ impl Planner<'_> {
         self.select(&lost, &values.filled(scalar::identity(reduction, ty.dtype)), &values)
     }
 
-    /// Indices that are safe to use on an axis of `len`, and where they were not, unless a bad one
+    /// Indices that are safe to use on an axis of `table`, and where they were not, unless a bad one
     /// stops the run before it is used.
-    fn checked(&mut self, indices: &Lazy, len: usize) -> (Lazy, Option<Lazy>) {
+    fn checked(&mut self, indices: &Lazy, table: &Type, axis: usize) -> (Lazy, Option<Lazy>) {
+        let len = table.shape[axis];
         let indices = self.cast(indices, countable(indices.ty.dtype));
         if self.is_below(&indices, len) {
             return (indices, None);
         }
         let core = indices.core();
         let slot = self.tensor(&core, &Boundary::Portable.shape(&core.ty));
-        self.step(Action::Check(len), &[slot], &[]);
+        self.step(Action::Check(Check { len, shows: table.dtype.is_float() }), &[slot], &[]);
         if self.target.is_host {
             self.assume_below(&indices, len);
             return (indices, None);

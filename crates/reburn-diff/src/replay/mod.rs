@@ -60,7 +60,7 @@ impl Replay {
     /// Runs the graph. A value of rank zero has shape `[1]`.
     ///
     /// An index out of range is an error on a CPU device. Elsewhere it is one if `check_indices`
-    /// is set, at the price of one read at the end; otherwise it gives NaN.
+    /// is set or the data are not floats, at the price of one read at the end; otherwise it gives NaN.
     pub fn run(
         &self,
         inputs: Vec<DispatchTensor>,

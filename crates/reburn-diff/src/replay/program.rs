@@ -5,7 +5,7 @@ use reburn_graph::RunError;
 use smallvec::SmallVec;
 
 use super::Host;
-use super::bounds::Bounds;
+use super::bounds::{Bounds, Check};
 use super::control::Flow;
 
 /// The place of a tensor while a program runs.
@@ -22,8 +22,7 @@ pub(super) enum Action {
         call: Box<dyn Fn(Args) -> DispatchTensor + Send + Sync>,
         computes: bool,
     },
-    /// Checks that indices are below this length.
-    Check(usize),
+    Check(Check),
     Flow(Box<Flow>),
 }
 
@@ -82,7 +81,7 @@ impl Program {
             let mut args = frame.load(&step.args);
             match &step.action {
                 Action::Call { call, .. } => frame.store(&step.results, [call(args)]),
-                Action::Check(len) => run.bounds.check(args.remove(0), *len)?,
+                Action::Check(check) => run.bounds.check(args.remove(0), *check)?,
                 Action::Flow(flow) => frame.store(&step.results, flow.run(args.into_vec(), run)?),
             }
         }
