@@ -7,3 +7,7 @@ struct MetricsManual;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/derivatives.md")]
 struct DerivativesManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/recipes.md")]
+struct Recipes;

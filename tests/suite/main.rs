@@ -4,3 +4,4 @@ mod gradient_penalty;
 mod metric_losses;
 mod operations;
 mod remote;
+mod threads;

@@ -80,15 +80,32 @@ pub use program::Program;
 /// ```
 pub use reburn_derive::Tree;
 pub use settings::{Engine, Settings, Statistics, Tape};
-pub use transforms::basic::*;
-pub use transforms::check::*;
-pub use transforms::control::*;
-pub use transforms::curvature::*;
-pub use transforms::custom::*;
-pub use transforms::derivative::*;
-pub use transforms::jacobian::*;
-pub use transforms::lanczos::*;
-pub use transforms::vmap::*;
+pub use transforms::basic::{constant, one_hot, stop_gradient};
+pub use transforms::check::check_grads;
+pub use transforms::control::{
+    checkpoint, cond, scan, try_checkpoint, try_cond, try_scan, try_while_loop, while_loop,
+};
+pub use transforms::curvature::{
+    gauss_newton_vp, hessian_diagonal, hessian_trace, hvp, laplacian, try_gauss_newton_vp,
+    try_hessian_diagonal, try_hessian_trace, try_hvp, try_laplacian,
+};
+pub use transforms::custom::{
+    callback, callback_checked, custom_jvp, linear_solve, try_callback, try_callback_checked,
+    try_custom_jvp, try_linear_solve,
+};
+pub use transforms::derivative::{
+    grad, jvp, try_grad, try_jvp, try_value_and_grad, try_value_and_grad_with_aux, try_vjp,
+    value_and_grad, value_and_grad_with_aux, vjp,
+};
+pub use transforms::jacobian::{
+    Mode, hessian, jacobian, jacobian_with, try_hessian, try_jacobian, try_jacobian_with,
+};
+pub use transforms::lanczos::{
+    Eigenpair, LanczosConfig, hessian_eigenvalues, try_hessian_eigenvalues,
+};
+pub use transforms::vmap::{
+    per_sample_grads, try_per_sample_grads, try_vmap, try_vmap_chunked, vmap, vmap_chunked,
+};
 pub use tree::rows::{Row, Rows, Shared, Stack, Stacked, row, shared};
 pub use tree::{Model, Tree};
 

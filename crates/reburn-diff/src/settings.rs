@@ -22,6 +22,7 @@ pub enum Engine {
 
 impl Engine {
     /// The engine that `Auto` stands for on this device. The others stand for themselves.
+    #[doc(hidden)]
     pub fn resolve(self, device: &Device) -> Self {
         match self {
             Self::Auto if adapter::is_host(device) => Self::Compiled,

@@ -18,6 +18,7 @@ pub enum Error {
         "leak check: {iterations} iterations with a warm-up of {warm_up} can't show growth; warm \
          up for at least one iteration, and run at least twice as many in all"
     )]
+    #[non_exhaustive]
     TooShort {
         /// The length of the run.
         iterations: usize,

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::SolveStatus;
+use crate::tasks::TasksError;
 
 /// A failure of a learner, a solver or the trainer.
 #[derive(Debug, thiserror::Error)]
@@ -16,6 +17,10 @@ pub enum Error {
     /// Tasks whose tensors don't fit each other or the objective.
     #[error("{0}")]
     Tasks(String),
+
+    /// Classes that could not be read, split or sampled.
+    #[error(transparent)]
+    Classes(#[from] TasksError),
 
     /// A linear solve that failed.
     #[error(

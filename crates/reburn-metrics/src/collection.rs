@@ -30,7 +30,7 @@ use crate::{Definition, Report, Reportable, Result};
 /// let report = metrics.compute()?;
 /// assert_eq!(report["recall/dog"], Some(0.0));
 /// assert_eq!(format!("{report:.1}"), "accuracy 0.5, recall/cat 1.0, recall/dog 0.0");
-/// assert_eq!(metrics.statistics(), 1);
+/// assert_eq!(metrics.statistic_count(), 1);
 /// # Ok::<(), reburn_metrics::Error>(())
 /// ```
 #[derive(Clone)]
@@ -45,6 +45,7 @@ impl<I: Input> Collection<I> {
     }
 
     /// Adds a member under a name that no other has.
+    #[must_use]
     pub fn with(
         mut self,
         name: impl Into<String>,

@@ -7,32 +7,38 @@
 //! Such a metric can't hold a graph. Its input is off the tape before it sees it, `fold` is given
 //! only plain numbers, and no state has room for a tensor.
 //!
+//! The columns of a row are the arguments of `update`, in order: here 0 is the prediction and 1 the
+//! target. The settings are saved with the state, so a measure derives serde's `Serialize`.
+//!
 //! ```
 //! use reburn_metrics::custom::{Measure, Rows, Statistic};
-//! use reburn_metrics::{input::Paired, prelude::*, state::Extremes};
+//! use reburn_metrics::{input::Paired, prelude::*, state::Totals};
 //!
+//! /// The share of predictions that lie within a distance of their targets.
 //! #[derive(Clone, PartialEq, serde::Serialize)]
-//! struct MaxError;
+//! struct Within(f64);
 //!
-//! impl Statistic for MaxError {
+//! impl Statistic for Within {
 //!     type Input = Paired;
-//!     type State = Extremes;
-//!     fn fold(&self, errors: &mut Extremes, rows: &Rows) {
-//!         rows.iter().for_each(|row| errors.add((row.value(0) - row.value(1)).abs()));
+//!     type State = Totals;
+//!     fn fold(&self, hits: &mut Totals, rows: &Rows) {
+//!         for row in rows.iter() {
+//!             hits.add(f64::from((row.value(0) - row.value(1)).abs() <= self.0), row.weight());
+//!         }
 //!     }
 //! }
 //!
-//! impl Measure for MaxError {
-//!     const NAME: &str = "MaxError";
+//! impl Measure for Within {
+//!     const NAME: &str = "Within";
 //!     type Statistic = Self;
 //!     type Value = Option<f64>;
-//!     fn statistic(&self) -> Self { Self }
-//!     fn value(&self, errors: &Extremes) -> Option<f64> { errors.max() }
+//!     fn statistic(&self) -> Self { self.clone() }
+//!     fn value(&self, hits: &Totals) -> Option<f64> { hits.mean() }
 //! }
 //!
-//! let mut metric = MaxError.init()?;
-//! metric.update(([1.0, 5.0], [2.0, 2.0]))?;
-//! assert_eq!(metric.compute()?, Some(3.0));
+//! let mut metric = Within(1.0).init()?;
+//! metric.update(([1.0, 5.0], [2.0, 2.0], [3.0, 1.0]))?;
+//! assert_eq!(metric.compute()?, Some(0.75));
 //! # Ok::<(), reburn_metrics::Error>(())
 //! ```
 //!
@@ -88,6 +94,7 @@ pub trait Statistic: Clone + PartialEq + Send + Sync + 'static {
     fn fold(&self, state: &mut Self::State, rows: &Rows);
 
     /// Whether this statistic's state can stand in for that of `other`.
+    #[doc(hidden)]
     fn covers(&self, other: &Self) -> bool {
         self == other
     }
@@ -108,7 +115,8 @@ pub type StateOf<M> = <<M as Measure>::Statistic as Statistic>::State;
 pub trait Measure: Clone + Serialize + Send + Sync + 'static {
     /// The name in errors and saved states.
     const NAME: &str;
-    /// What has to be accumulated.
+    /// What has to be accumulated. For this crate's own metrics the type is not part of the
+    /// interface, and nor is its state.
     type Statistic: Statistic;
     /// What `compute` returns. Use `None` for an undefined value.
     type Value;

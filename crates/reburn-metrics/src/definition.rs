@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Metric, Result};
 ///
 /// Every [`Measure`] is one, and so is a [`Collection`](crate::Collection). So is a tuple of
 /// definitions that take the same input: it computes each distinct statistic once, and returns a
-/// tuple.
+/// tuple. To add one, implement `Measure`: this trait's hidden methods may change in any release.
 ///
 /// ```
 /// use reburn_metrics::prelude::*;
@@ -20,7 +20,7 @@ use crate::{Error, ErrorKind, Metric, Result};
 /// let mut range = (Min::new(), Max::new()).init()?;
 /// range.update([3.0, 1.0, 2.0])?;
 /// assert_eq!(range.compute()?, (Some(1.0), Some(3.0)));
-/// assert_eq!(range.statistics(), 1);
+/// assert_eq!(range.statistic_count(), 1);
 /// # Ok::<(), reburn_metrics::Error>(())
 /// ```
 pub trait Definition: Clone + Send + Sync + 'static {

@@ -16,7 +16,7 @@ use crate::{Definition, Error, NanPolicy, Result};
 /// The result comes from tensor operations alone. It stays on burn's tape, never waits for the
 /// device, and can be traced by reburn's transforms. Since no value is read, none is checked: where
 /// [`evaluate`](Definition::evaluate) would be undefined, or refuse a NaN or a label, the result is
-/// NaN, whatever the fill value.
+/// NaN, whatever the fill value. Only this crate's metrics implement the trait.
 ///
 /// ```
 /// use burn::prelude::*;

@@ -106,7 +106,7 @@ impl<D: Definition> Metric<D> {
     }
 
     /// How many distinct statistics each update computes. Members of a collection may share one.
-    pub fn statistics(&self) -> usize {
+    pub fn statistic_count(&self) -> usize {
         self.stream().layout().len()
     }
 

@@ -25,6 +25,7 @@ pub enum Goal {
 macro_rules! with_fill {
     () => {
         /// Puts `value` wherever this metric would be undefined, also inside an average.
+        #[must_use]
         pub fn with_fill(mut self, value: f64) -> Self {
             self.fill = Some(value);
             self
@@ -35,6 +36,7 @@ macro_rules! with_fill {
 macro_rules! with_nan {
     ($($field:ident).+) => {
         /// Sets what happens to rows that hold NaN. By default they are an error.
+        #[must_use]
         pub fn with_nan(mut self, policy: $crate::NanPolicy) -> Self {
             self.$($field).+ = policy;
             self
@@ -45,6 +47,7 @@ macro_rules! with_nan {
 macro_rules! per_class {
     () => {
         /// Reports one value for each class or label, in place of their average.
+        #[must_use]
         pub fn per_class(self) -> $crate::wrappers::PerClass<Self> {
             $crate::wrappers::PerClass::new(self)
         }

@@ -17,7 +17,11 @@ pub struct Report {
 
 impl Report {
     /// The entry of that name, if there is one. Indexing by the name panics if there isn't.
-    pub fn get(&self, name: &str) -> Option<&Option<f64>> {
+    pub fn get(&self, name: &str) -> Option<Option<f64>> {
+        self.entry(name).copied()
+    }
+
+    fn entry(&self, name: &str) -> Option<&Option<f64>> {
         self.entries.iter().find(|entry| entry.0 == name).map(|entry| &entry.1)
     }
 
@@ -32,7 +36,7 @@ impl Index<&str> for Report {
 
     #[track_caller]
     fn index(&self, name: &str) -> &Option<f64> {
-        let Some(entry) = self.get(name) else {
+        let Some(entry) = self.entry(name) else {
             let names: Vec<_> = self.iter().map(|(name, _)| name).collect();
             panic!("the report has no entry {name:?}; it has {names:?}")
         };

@@ -34,11 +34,13 @@ macro_rules! retrieval {
             }
 
             /// Looks only at each query's `k` best-scored documents.
+            #[must_use]
             pub fn with_top_k(self, k: usize) -> Self {
                 Self { top_k: Some(k), ..self }
             }
 
             /// Reports each query's id and value, in place of their mean.
+            #[must_use]
             pub fn per_query(self) -> PerQuery<Self> {
                 PerQuery { per_query: self }
             }

@@ -192,6 +192,23 @@ fn an_index_out_of_range_is_an_error_or_nan() {
 }
 
 #[test]
+fn an_index_out_of_range_into_integers_is_an_error() {
+    on_each_engine(true, &|name, device| {
+        let pick =
+            reburn::diff::compile(|(x, at): (Tensor<1, Int>, Tensor<1, Int>)| x.gather(0, at));
+        let call = |index: i32| {
+            pick.try_call(&(
+                Tensor::from_ints([4, 5, 6], device),
+                Tensor::from_ints([index], device),
+            ))
+        };
+        assert_eq!(call(2).unwrap().into_scalar::<i64>(), 6, "{name}");
+        let error = call(17).unwrap_err().to_string();
+        assert!(error.contains("17"), "{name}: {error}");
+    });
+}
+
+#[test]
 fn ranks_past_a_backends_limit_match_a_loop() {
     let row = |x: Tensor<1>| {
         let moved = |x: Tensor<1>| {

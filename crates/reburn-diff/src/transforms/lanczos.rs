@@ -18,7 +18,7 @@ pub struct LanczosConfig {
     count: usize,
     max_steps: usize,
     tolerance: f64,
-    seed: u32,
+    seed: u64,
 }
 
 impl LanczosConfig {
@@ -41,7 +41,7 @@ impl LanczosConfig {
 
     /// Chooses the starting vector.
     #[must_use]
-    pub fn with_seed(self, seed: u32) -> Self {
+    pub fn with_seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
 }
@@ -129,6 +129,7 @@ fn lanczos(
     config: &LanczosConfig,
 ) -> Result<Vec<Eigenpair<Tensor<1>>>, Error> {
     let LanczosConfig { count, max_steps, tolerance, seed } = *config;
+    let seed = (seed ^ (seed >> 32)) as u32;
     let [len] = like.dims();
     if count == 0 || count > len.min(max_steps) {
         return Err(Error::Mismatch(format!(

@@ -34,6 +34,9 @@ use flat::{Builder, Visitor};
 /// `K` is always inferred. It is there because burn makes tuples and `Vec`s modules too, so that
 /// one plain trait could not cover both. Generic code says `X: Tree<K>` and takes `K` as a
 /// parameter, or says [`M: Model`](Model) and needs none.
+///
+/// Derive it, and don't implement it by hand: its hidden methods may change in any release. So may
+/// those of [`Rows`](crate::Rows) and [`Stack`](crate::Stack).
 #[diagnostic::on_unimplemented(
     note = "derive `Tree` or `Module` for `{Self}`, or mark the field that holds it `#[tree(skip)]`"
 )]

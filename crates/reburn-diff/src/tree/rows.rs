@@ -1,5 +1,7 @@
 //! Trees that gain or lose a first axis, for `vmap` and `scan`.
 
+use std::fmt;
+
 use burn::backend::TensorMetadata;
 use burn::prelude::*;
 use burn::tensor::kind::Autodiff as Kind;
@@ -183,6 +185,12 @@ impl<T> Shared<'_, T> {
     }
 }
 
+impl<T: fmt::Debug> fmt::Debug for Shared<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Shared").field(self.tree()).finish()
+    }
+}
+
 impl<T> Tree<Wrapper> for Shared<'_, T> {
     fn visit_tree(&self, visitor: &mut Visitor) {
         (self.1.visit)(self.tree(), visitor);
@@ -226,6 +234,12 @@ pub struct Row<T>(T, Methods<T>);
 /// ```
 pub fn row<T: Tree<K>, K>(tree: T) -> Row<T> {
     Row(tree, Methods::new())
+}
+
+impl<T: fmt::Debug> fmt::Debug for Row<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Row").field(&self.0).finish()
+    }
 }
 
 impl<T> Tree<Wrapper> for Row<T> {

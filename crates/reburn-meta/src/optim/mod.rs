@@ -96,6 +96,12 @@ pub struct Step<'a> {
     pub(crate) count: Tensor<1, Int>,
 }
 
+impl fmt::Debug for Step<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Step").field("params", &self.params.len()).finish_non_exhaustive()
+    }
+}
+
 impl Step<'_> {
     /// The parameters being optimised, each flattened.
     pub fn params(&self) -> &[Tensor<1>] {

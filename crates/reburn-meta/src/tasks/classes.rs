@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use burn::data::dataset::Dataset;
-use burn::tensor::TensorData;
+use burn::prelude::*;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
@@ -119,6 +119,52 @@ impl Classes {
         drawn.classes.shuffle(&mut Pcg64::seed_from_u64(seed));
         let rest = Self { shape: self.shape.clone(), classes: drawn.classes.split_off(count) };
         Ok((drawn, rest))
+    }
+
+    /// Every example, and its label: the position of its class in [`iter`](Self::iter). This is the
+    /// support set with which a trained model [adapts](crate::MetaLearner::adapt) to new classes.
+    ///
+    /// # Errors
+    ///
+    /// If there are no classes, or `D` is not one more than the rank of an example.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use burn::{data::dataset::InMemDataset, prelude::*};
+    /// use reburn_meta::tasks::Classes;
+    ///
+    /// let words = InMemDataset::new(vec![("yes", [0.5, 1.0]), ("no", [2.0, 3.0])]);
+    /// let classes = Classes::from_dataset(&words, |(word, features)| (word, features.into()))?;
+    /// let (inputs, labels) = classes.examples::<2>(&Device::flex())?;
+    /// assert_eq!(inputs.into_data(), TensorData::from([[2.0_f32, 3.0], [0.5, 1.0]]));
+    /// assert!(labels.into_data().iter::<i64>().eq([0, 1]));
+    /// # Ok::<(), reburn_meta::tasks::TasksError>(())
+    /// ```
+    pub fn examples<const D: usize>(
+        &self,
+        device: &Device,
+    ) -> Result<(Tensor<D>, Tensor<1, Int>), TasksError> {
+        self.require(1, "a set of examples")?;
+        self.require_rank(D)?;
+        let (mut values, mut labels) = (Vec::new(), Vec::<i64>::new());
+        for (class, label) in self.classes.iter().zip(0..) {
+            for example in class.examples.iter() {
+                example.append_to(&mut values, 0, 0);
+                labels.push(label);
+            }
+        }
+        let count = labels.len();
+        let inputs = TensorData::new(values, [&[count], self.shape()].concat());
+        let labels = TensorData::new(labels, [count]);
+        Ok((Tensor::from_data(inputs, device), Tensor::from_data(labels, device)))
+    }
+
+    pub(super) fn require_rank(&self, rank: usize) -> Result<(), TasksError> {
+        if self.shape.len() + 1 != rank {
+            return Err(TasksError::WrongRank { shape: self.shape.clone(), rank });
+        }
+        Ok(())
     }
 
     pub(super) fn require(&self, needed: usize, operation: &'static str) -> Result<(), TasksError> {

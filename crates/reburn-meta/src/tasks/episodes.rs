@@ -64,10 +64,8 @@ impl EpisodesConfig {
         if let Some((class, found)) = classes.iter().find(|(_, found)| *found < needed) {
             return Err(TasksError::TooFewExamples { class: class.to_owned(), needed, found });
         }
+        classes.require_rank(D)?;
         let shape = classes.shape().to_vec();
-        if shape.len() + 1 != D {
-            return Err(TasksError::WrongRank { shape, rank: D });
-        }
         if self.rotations && !matches!(shape[..], [.., height, width] if height == width) {
             return Err(TasksError::NotSquare { shape });
         }

@@ -11,12 +11,14 @@ type Cause = Box<dyn Error + Send + Sync>;
 pub enum TasksError {
     /// A setting is out of range.
     #[error("tasks: {name} is 0; it must be at least 1")]
+    #[non_exhaustive]
     ZeroSetting {
         /// The setting.
         name: &'static str,
     },
     /// A file or folder could not be opened.
     #[error("tasks: cannot read {}: {cause}", path.display())]
+    #[non_exhaustive]
     Unreadable {
         /// The file or folder.
         path: PathBuf,
@@ -25,6 +27,7 @@ pub enum TasksError {
     },
     /// A zip archive is truncated or corrupt.
     #[error("tasks: {} is not a readable zip archive ({cause}); replace or remove it", path.display())]
+    #[non_exhaustive]
     BrokenArchive {
         /// The archive.
         path: PathBuf,
@@ -36,6 +39,7 @@ pub enum TasksError {
         "tasks: cannot decode the image {} ({cause}); replace it with a PNG or JPEG, or remove it",
         path.display()
     )]
+    #[non_exhaustive]
     BrokenImage {
         /// The image. For one in an archive, the archive's path followed by the entry's.
         path: PathBuf,
@@ -48,12 +52,14 @@ pub enum TasksError {
          JPEG files for each class",
         path.display()
     )]
+    #[non_exhaustive]
     NoImages {
         /// Where the search started.
         path: PathBuf,
     },
     /// A dataset failed to give an item.
     #[error("tasks: cannot get item {index} of the dataset: {cause}")]
+    #[non_exhaustive]
     BrokenItem {
         /// The item's index.
         index: usize,
@@ -65,6 +71,7 @@ pub enum TasksError {
         "tasks: item {index} has shape {found:?}, but the first has {expected:?}; resize or pad \
          the items to one shape"
     )]
+    #[non_exhaustive]
     MixedShapes {
         /// The item's index.
         index: usize,
@@ -79,6 +86,7 @@ pub enum TasksError {
          that rank",
         shape.len() + 1
     )]
+    #[non_exhaustive]
     WrongRank {
         /// One example's shape.
         shape: Vec<usize>,
@@ -90,6 +98,7 @@ pub enum TasksError {
         "tasks: rotation needs examples whose last two axes are equal, but their shape is \
          {shape:?}; make them square, or turn rotations off"
     )]
+    #[non_exhaustive]
     NotSquare {
         /// One example's shape.
         shape: Vec<usize>,
@@ -99,6 +108,7 @@ pub enum TasksError {
         "tasks: {operation} needs {needed} classes, but there are {found}; add classes or ask for \
          fewer"
     )]
+    #[non_exhaustive]
     TooFewClasses {
         /// What needed them.
         operation: &'static str,
@@ -112,6 +122,7 @@ pub enum TasksError {
         "tasks: class \"{class}\" has {found} examples, but a task takes {needed} (shots and \
          queries); ask for fewer, or drop small classes with `Classes::retain`"
     )]
+    #[non_exhaustive]
     TooFewExamples {
         /// The class's name.
         class: String,

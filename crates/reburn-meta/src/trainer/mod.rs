@@ -48,14 +48,14 @@ use crate::{Error, Examples, MetaLearner, MetaModel, Network, Score, Tasks};
 /// let model = LinearConfig::new(1, 1).init(&device).load_file(folder.path().join("checkpoint.bpk"));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Trainer<M: Network, X: Examples, Y: Examples> {
     learner: MetaLearner<M, X, Y>,
     config: TrainerConfig,
     validation: Option<Validation<X, Y>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Validation<X: Examples, Y: Examples> {
     tasks: Tasks<X, Y>,
     interval: usize,
@@ -63,7 +63,7 @@ struct Validation<X: Examples, Y: Examples> {
 }
 
 /// The result of a finished run.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Trained<M: Network> {
     /// The meta-model after the last step.
@@ -98,7 +98,7 @@ impl<M: Network, X: Examples, Y: Examples> Trainer<M, X, Y> {
         meta: MetaModel<M>,
         mut tasks: impl FnMut(usize) -> Tasks<X, Y>,
     ) -> Result<Trained<M>, Error> {
-        self.try_fit(meta, |step| Ok::<_, Infallible>(tasks(step)))
+        self.fit_checked(meta, |step| Ok::<_, Infallible>(tasks(step)))
     }
 
     /// Like [`fit`](Self::fit), for a source of tasks that can fail.
@@ -106,7 +106,7 @@ impl<M: Network, X: Examples, Y: Examples> Trainer<M, X, Y> {
     /// # Errors
     ///
     /// As [`fit`](Self::fit), and [`Error::TaskSource`].
-    pub fn try_fit<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+    pub fn fit_checked<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
         &self,
         meta: MetaModel<M>,
         mut tasks: impl FnMut(usize) -> Result<Tasks<X, Y>, E>,

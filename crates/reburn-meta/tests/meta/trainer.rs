@@ -174,7 +174,8 @@ fn a_folder_takes_one_trainer_and_a_task_source_may_fail() {
     let (folder, learner) = (tempdir().unwrap(), toy_learner(Method::Maml));
     let second_trainer = |_| fit_toy(Method::Maml, into(folder.path(), 1)).map(|_| toy().1);
     let trainer = Trainer::new(&learner, into(folder.path(), 1));
-    let error = trainer.try_fit(learner.init(weight(1.0)).unwrap(), second_trainer).unwrap_err();
+    let error =
+        trainer.fit_checked(learner.init(weight(1.0)).unwrap(), second_trainer).unwrap_err();
     assert_mentions(error, &["tasks of step 0", "another trainer"]);
 }
 

@@ -131,6 +131,7 @@ impl Variance {
     }
 
     /// Sets the correction. With 0 this is the population variance.
+    #[must_use]
     pub fn with_correction(self, correction: u32) -> Self {
         Self { correction, ..self }
     }
@@ -197,6 +198,7 @@ impl MeanInterval {
     }
 
     /// Sets the confidence level, between 0 and 1.
+    #[must_use]
     pub fn with_level(self, level: f64) -> Self {
         Self { level, ..self }
     }

@@ -89,6 +89,7 @@ impl CohenKappa {
     }
 
     /// Makes mistakes between distant classes weigh more.
+    #[must_use]
     pub fn with_penalty(self, penalty: Penalty) -> Self {
         Self { penalty: Some(penalty), ..self }
     }

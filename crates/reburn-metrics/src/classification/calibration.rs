@@ -46,11 +46,13 @@ impl CalibrationError {
     }
 
     /// Sets the number of bins.
+    #[must_use]
     pub fn with_bins(self, bins: usize) -> Self {
         Self { reliability: self.reliability.with_bins(bins), ..self }
     }
 
     /// Sets how the bins are combined.
+    #[must_use]
     pub fn with_norm(self, norm: Norm) -> Self {
         Self { norm, ..self }
     }
@@ -126,6 +128,7 @@ impl Reliability {
     }
 
     /// Sets the number of bins.
+    #[must_use]
     pub fn with_bins(self, bins: usize) -> Self {
         Self { bins, ..self }
     }

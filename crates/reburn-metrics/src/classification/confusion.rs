@@ -37,6 +37,7 @@ pub struct Confusion {
 
 /// What [`Confusion::normalized`] makes sum to one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Normalize {
     /// Each row, so that the diagonal holds recalls.
     Targets,

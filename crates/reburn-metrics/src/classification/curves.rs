@@ -56,6 +56,7 @@ macro_rules! ranking {
             }
 
             /// Uses `count` thresholds, spaced evenly from probability 0 to 1, in constant memory.
+            #[must_use]
             pub fn with_thresholds(self, count: usize) -> Self {
                 Self { thresholds: Some(count), ..self }
             }

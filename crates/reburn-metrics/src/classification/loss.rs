@@ -96,6 +96,7 @@ losses! {
 
 impl Hinge {
     /// Squares each sample's loss.
+    #[must_use]
     pub fn squared(self) -> Self {
         Self { loss: Loss::SquaredHinge, ..self }
     }

@@ -81,6 +81,7 @@ macro_rules! ratios {
 macro_rules! with_average {
     () => {
         /// Sets how classes or labels are averaged. A binary task has only its positive class.
+        #[must_use]
         pub fn with_average(self, average: Average) -> Self {
             Self { average, ..self }
         }
@@ -178,6 +179,7 @@ ratios! {
 
 impl Accuracy {
     /// Counts a sample as right if its target is among the `k` best of its multiclass scores.
+    #[must_use]
     pub fn with_top_k(self, k: usize) -> Self {
         Self { top_k: k, ..self }
     }

@@ -104,17 +104,20 @@ impl Task {
 
     /// Sets the probability above which a binary or multilabel prediction is positive. It is 0.5
     /// by default, and a probability also when the predictions are logits.
+    #[must_use]
     pub fn with_threshold(self, probability: f64) -> Self {
         Self { threshold: Some(probability).filter(|&p| p != 0.5), ..self }
     }
 
     /// Leaves out the targets that equal `index`, whatever is predicted for them. If it is one of
     /// the classes, averages over classes leave that class out too.
+    #[must_use]
     pub fn with_ignore_index(self, index: i64) -> Self {
         Self { ignore_index: Some(index), ..self }
     }
 
     /// Takes the class axis to be the last, as in `[batch, time, classes]`, and not the second.
+    #[must_use]
     pub fn with_classes_last(self) -> Self {
         Self { classes_last: true, ..self }
     }

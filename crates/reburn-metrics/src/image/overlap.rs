@@ -33,11 +33,13 @@ macro_rules! overlaps {
 
             /// Scores each class in each image, and averages first over the images in which it is
             /// present or predicted, and then over classes.
+            #[must_use]
             pub fn imagewise(self) -> Self {
                 Self { imagewise: true, ..self }
             }
 
             /// Leaves class 0 out of the mean. Its pixels still count against the other classes.
+            #[must_use]
             pub fn without_background(self) -> Self {
                 Self { background: false, ..self }
             }

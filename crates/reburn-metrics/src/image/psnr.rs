@@ -43,6 +43,7 @@ impl Psnr {
     }
 
     /// Takes each image's ratio, and then their mean.
+    #[must_use]
     pub fn imagewise(self) -> Self {
         Self { imagewise: true, ..self }
     }

@@ -44,6 +44,7 @@ impl Ssim {
     }
 
     /// Sets the window's side and its standard deviation, both in pixels.
+    #[must_use]
     pub fn with_window(self, size: usize, sigma: f64) -> Self {
         Self { similarity: Similarity { size, sigma, ..self.similarity }, ..self }
     }

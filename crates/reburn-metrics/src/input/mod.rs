@@ -177,7 +177,7 @@ pub struct Texts {
 
 impl Texts {
     /// Predictions that have several references each, as BLEU allows.
-    pub fn with_references(
+    pub fn from_references(
         predictions: impl IntoIterator<Item: AsRef<str>>,
         references: impl IntoIterator<Item: IntoIterator<Item: AsRef<str>>>,
     ) -> Self {
@@ -216,7 +216,7 @@ where
     R: IntoIterator<Item: AsRef<str>>,
 {
     fn from((predictions, references): (P, R)) -> Self {
-        Self::with_references(predictions, references.into_iter().map(|reference| [reference]))
+        Self::from_references(predictions, references.into_iter().map(|reference| [reference]))
     }
 }
 

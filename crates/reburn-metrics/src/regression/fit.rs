@@ -28,6 +28,7 @@ macro_rules! shares {
 
         impl $name {
             /// Weighs each output by the variance of its targets, in place of equally.
+            #[must_use]
             pub fn variance_weighted(self) -> Self {
                 Self { variance_weighted: true, ..self }
             }

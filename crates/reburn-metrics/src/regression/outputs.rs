@@ -100,12 +100,14 @@ macro_rules! regression {
             }
 
             /// Takes the last axis to hold this many outputs, and averages their values.
+            #[must_use]
             pub fn with_outputs(mut self, outputs: usize) -> Self {
                 self.layout.outputs = Some(outputs);
                 self
             }
 
             /// Reports one value for each output, in place of their average.
+            #[must_use]
             pub fn per_output(self) -> $crate::wrappers::PerClass<Self> {
                 $crate::wrappers::PerClass::new(self)
             }

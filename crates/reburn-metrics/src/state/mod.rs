@@ -15,9 +15,10 @@ mod moments;
 mod sums;
 mod tables;
 
-pub use moments::{CoMoments, Moments};
-pub use sums::{Extremes, Partial, Totals};
-pub use tables::{List, PairTally, Tally};
+pub use moments::Moments;
+pub use sums::{Extremes, Totals};
+pub use tables::{List, Tally};
+pub(crate) use {moments::CoMoments, sums::Partial, tables::PairTally};
 
 use sealed::{Stored, Words};
 

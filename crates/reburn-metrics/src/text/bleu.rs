@@ -20,7 +20,7 @@ use crate::state::Tally;
 /// ```
 /// use reburn_metrics::{input::Texts, prelude::*};
 ///
-/// let texts = Texts::with_references(["the cat sat"], [["a cat sat", "the cat lay"]]);
+/// let texts = Texts::from_references(["the cat sat"], [["a cat sat", "the cat lay"]]);
 /// assert_eq!(Bleu::new().with_order(2).evaluate(texts), Ok(Some(1.0)));
 /// ```
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -37,11 +37,13 @@ impl Bleu {
     }
 
     /// Sets the length of the longest n-grams.
+    #[must_use]
     pub fn with_order(self, order: usize) -> Self {
         Self { order, ..self }
     }
 
     /// Adds one match and one candidate to each order above the first, as Lin and Och do.
+    #[must_use]
     pub fn smoothed(self) -> Self {
         Self { smoothed: true, ..self }
     }

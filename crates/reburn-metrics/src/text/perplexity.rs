@@ -37,6 +37,7 @@ impl Perplexity {
     }
 
     /// Leaves out the positions whose target is this token, such as padding.
+    #[must_use]
     pub fn with_ignore_index(self, token: i64) -> Self {
         Self { task: self.task.with_ignore_index(token), ..self }
     }

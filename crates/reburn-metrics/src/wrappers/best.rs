@@ -43,7 +43,7 @@ impl<D: Definition<Output: Scalar>> Best<D> {
     }
 
     /// The current epoch's metric, for its other methods, such as `forward` and `merge`.
-    pub fn current(&mut self) -> &mut Metric<D> {
+    pub fn current_mut(&mut self) -> &mut Metric<D> {
         &mut self.epoch
     }
 

@@ -42,16 +42,19 @@ impl<M: Measure<Value = Option<f64>>> Bootstrap<M> {
     }
 
     /// Sets the number of resamples. Each costs `compute` one pass over the data.
+    #[must_use]
     pub fn with_resamples(self, resamples: usize) -> Self {
         Self { resamples, ..self }
     }
 
     /// Sets the confidence level, between 0 and 1.
+    #[must_use]
     pub fn with_level(self, level: f64) -> Self {
         Self { level, ..self }
     }
 
     /// Sets the seed of the resampling.
+    #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }

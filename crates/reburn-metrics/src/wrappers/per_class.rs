@@ -29,6 +29,7 @@ impl<M: Breakdown> PerClass<M> {
     /// assert_eq!(recall.evaluate(([0, 0], [0, 1]))?[1], ("dog".to_owned(), Some(0.0)));
     /// # Ok::<(), reburn_metrics::Error>(())
     /// ```
+    #[must_use]
     pub fn with_names(self, names: impl IntoIterator<Item: Into<String>>) -> Named<M> {
         Named { per_class: self.per_class, names: names.into_iter().map(Into::into).collect() }
     }

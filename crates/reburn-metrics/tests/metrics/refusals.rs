@@ -91,7 +91,7 @@ fn shapes_are_checked_at_once_on_every_backend() {
         shape,
         "2 predictions and references for 1",
     );
-    let texts = Texts::with_references(["a"], [["a", "b"]]);
+    let texts = Texts::from_references(["a"], [["a", "b"]]);
     assert_refused(WordErrorRate::new().evaluate(texts), shape, "prediction 0 has 2 references");
 }
 

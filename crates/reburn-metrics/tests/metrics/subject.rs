@@ -106,7 +106,7 @@ feeds! {
 
 impl Feed for Texts {
     fn feed(data: &Dataset, _: On) -> Self {
-        Self::with_references(data.texts.iter().map(|t| &t.0), data.texts.iter().map(|t| &t.1))
+        Self::from_references(data.texts.iter().map(|t| &t.0), data.texts.iter().map(|t| &t.1))
     }
 }
 

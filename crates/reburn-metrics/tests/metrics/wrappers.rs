@@ -22,20 +22,20 @@ fn members_with_equal_values_keep_their_own_states() {
 fn equal_statistics_are_kept_once() {
     let task = Task::multiclass(3, Predictions::Logits);
     let (accuracy, f1, matrix) = (Accuracy::new(task), F1::new(task), ConfusionMatrix::new(task));
-    assert_eq!((accuracy, f1, matrix).init().unwrap().statistics(), 1);
-    assert_eq!((matrix, Mcc::new(task), f1.per_class()).init().unwrap().statistics(), 1);
-    assert_eq!((Auroc::new(task), Roc::new(task), accuracy).init().unwrap().statistics(), 2);
-    assert_eq!((accuracy, accuracy.with_top_k(2)).init().unwrap().statistics(), 2);
-    assert_eq!((accuracy, F1::new(task.with_ignore_index(0))).init().unwrap().statistics(), 2);
+    assert_eq!((accuracy, f1, matrix).init().unwrap().statistic_count(), 1);
+    assert_eq!((matrix, Mcc::new(task), f1.per_class()).init().unwrap().statistic_count(), 1);
+    assert_eq!((Auroc::new(task), Roc::new(task), accuracy).init().unwrap().statistic_count(), 2);
+    assert_eq!((accuracy, accuracy.with_top_k(2)).init().unwrap().statistic_count(), 2);
+    assert_eq!((accuracy, F1::new(task.with_ignore_index(0))).init().unwrap().statistic_count(), 2);
     assert_eq!(
-        (Mse::new(), Rmse::new(), R2::new(), Pearson::new()).init().unwrap().statistics(),
+        (Mse::new(), Rmse::new(), R2::new(), Pearson::new()).init().unwrap().statistic_count(),
         2
     );
 
     let mut nested = (Collection::new().with("accuracy", accuracy), matrix).init().unwrap();
     nested.update(([[1.0, 0.0, 0.0]; 2], [0, 2])).unwrap();
     let (report, confusion) = nested.compute().unwrap();
-    assert_eq!((nested.statistics(), report["accuracy"]), (1, Some(0.5)));
+    assert_eq!((nested.statistic_count(), report["accuracy"]), (1, Some(0.5)));
     assert_eq!(confusion.unwrap().normalized(Normalize::Predictions)[2], [Some(0.5), None, None]);
 }
 

@@ -7,6 +7,7 @@ mod find;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use burn::prelude::*;
 use rayon::prelude::*;
 
 use self::copies::Picture;
@@ -91,9 +92,8 @@ impl ImageFolderConfig {
     /// If `path` holds no images, or a folder, archive or image in it cannot be read. The error
     /// names the file.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Classes, TasksError> {
-        let [height, width] = self.size;
-        let depth = self.name_depth.unwrap_or(1);
-        require_nonzero(&[("the height", height), ("the width", width), ("the depth", depth)])?;
+        let shape = self.shape()?.to_vec();
+        require_nonzero(&[("the depth", self.name_depth.unwrap_or(1))])?;
 
         let mut files = find::images(path.as_ref())?;
         let shared = shared_depth(&files);
@@ -115,11 +115,54 @@ impl ImageFolderConfig {
             name,
             examples: pictures.into_iter().map(|picture| Example::Pixels(picture.pixels)).collect(),
         };
-        let channels = if self.channels == Channels::Rgb { 3 } else { 1 };
-        Ok(Classes {
-            shape: vec![channels, height, width],
-            classes: copies::merge(folders).map(class).collect(),
-        })
+        Ok(Classes { shape, classes: copies::merge(folders).map(class).collect() })
+    }
+
+    /// Reads single files just as [`load`](Self::load) would, for a trained model to classify. The
+    /// result is `[files, channels, height, width]`.
+    ///
+    /// # Errors
+    ///
+    /// If there are no files, or one cannot be read or decoded.
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// # use reburn_meta::tasks::ImageFolderConfig;
+    /// # let folder = tempfile::tempdir()?;
+    /// # let photo = folder.path().join("white.png");
+    /// # image::GrayImage::from_pixel(40, 30, [255].into()).save(&photo)?;
+    /// let images = ImageFolderConfig::new([28, 20]).load_images([photo], &Device::flex())?;
+    /// assert_eq!(images.dims(), [1, 3, 28, 20]);
+    /// assert_eq!(images.min().into_scalar::<f32>(), 1.0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn load_images(
+        &self,
+        paths: impl IntoIterator<Item: AsRef<Path>>,
+        device: &Device,
+    ) -> Result<Tensor<4>, TasksError> {
+        let [channels, height, width] = self.shape()?;
+        let (mut values, mut count) = (Vec::new(), 0);
+        for path in paths {
+            let path = path.as_ref();
+            let bytes = std::fs::read(path)
+                .map_err(|cause| TasksError::Unreadable { path: path.into(), cause })?;
+            let (pixels, _) = decode::pixels(&bytes, self.size, self.channels)
+                .map_err(|e| TasksError::BrokenImage { path: path.into(), cause: e.into() })?;
+            Example::Pixels(pixels).append_to(&mut values, 0, 0);
+            count += 1;
+        }
+        require_nonzero(&[("the number of images", count)])?;
+        Ok(Tensor::from_data(TensorData::new(values, [count, channels, height, width]), device))
+    }
+
+    /// The shape of one image.
+    fn shape(&self) -> Result<[usize; 3], TasksError> {
+        let [height, width] = self.size;
+        require_nonzero(&[("the height", height), ("the width", width)])?;
+        Ok([if self.channels == Channels::Rgb { 3 } else { 1 }, height, width])
     }
 
     fn read(&self, file: &ImageFile) -> Result<Picture, TasksError> {
