@@ -34,6 +34,13 @@ impl Level {
         }
     }
 
+    /// The level at which to copy packed rows of this many bytes. A vector that straddles two cache
+    /// lines costs more than two that don't.
+    pub(crate) fn for_rows(self, bytes: usize) -> Self {
+        let halves = self == Self::Avx512 && bytes % 64 == 32 && Self::Avx2.is_available();
+        if halves { Self::Avx2 } else { self }
+    }
+
     /// The size of a vector.
     pub(crate) fn bytes(self) -> usize {
         match self {

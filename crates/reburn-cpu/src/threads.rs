@@ -1,11 +1,13 @@
 //! Work shared between the caller and rayon's pool.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-/// How often the caller polls for the last jobs before it sleeps: waking takes tens of microseconds.
-const SPINS: usize = 1 << 11;
+/// How long a thread polls before it sleeps: waking takes tens of microseconds, and in a virtual
+/// machine often more. It bridges the gaps between steps, and between the calls of a loop.
+const PATIENCE: Duration = Duration::from_micros(200);
 
 /// The helpers that were asked for and have not started. A busy pool is asked for no more.
 static WAITING: AtomicUsize = AtomicUsize::new(0);
@@ -34,15 +36,73 @@ pub fn share(threads: usize, jobs: usize, job: &Job) {
         all_ended: (Mutex::new(()), Condvar::new()),
     });
     let _wait = Wait(&crew);
-    WAITING.fetch_add(helpers, Ordering::Relaxed);
-    for _ in 0..helpers {
-        let crew = crew.clone();
+    let sleepers = helpers - STANDBY.offer(&crew, helpers);
+    WAITING.fetch_add(sleepers, Ordering::Relaxed);
+    for _ in 0..sleepers {
+        let mut next = Some(crew.clone());
         rayon::spawn(move || {
             WAITING.fetch_sub(1, Ordering::Relaxed);
-            crew.work();
+            while let Some(crew) = next {
+                crew.work();
+                drop(crew);
+                next = STANDBY.stand_by();
+            }
         });
     }
     crew.work();
+}
+
+/// Polls until `done`, or for [`PATIENCE`]. Any other thread that needs the core gets it meanwhile.
+fn poll(done: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !done() && start.elapsed() < PATIENCE {
+        std::thread::yield_now();
+    }
+}
+
+static STANDBY: Standby = Standby {
+    board: Mutex::new(Board { free: 0, offers: Vec::new() }),
+    any: AtomicBool::new(false),
+};
+
+/// Helpers that have just finished, and take more work without being woken.
+struct Standby {
+    board: Mutex<Board>,
+    /// Whether there are offers, for polling without the lock.
+    any: AtomicBool,
+}
+
+/// Each helper on standby is either counted in `free`, or bound to take one of `offers`.
+struct Board {
+    free: usize,
+    offers: Vec<Arc<Crew>>,
+}
+
+impl Standby {
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Hands a crew to at most `wanted` helpers, and returns their number.
+    fn offer(&self, crew: &Arc<Crew>, wanted: usize) -> usize {
+        let mut board = self.board();
+        let taken = wanted.min(board.free);
+        board.free -= taken;
+        board.offers.extend(std::iter::repeat_n(crew, taken).cloned());
+        self.any.store(!board.offers.is_empty(), Ordering::Relaxed);
+        taken
+    }
+
+    /// The next crew, if one comes soon.
+    fn stand_by(&self) -> Option<Arc<Crew>> {
+        self.board().free += 1;
+        poll(|| self.any.load(Ordering::Relaxed));
+        let mut board = self.board();
+        let crew = board.offers.pop();
+        board.free -= usize::from(crew.is_none());
+        self.any.store(!board.offers.is_empty(), Ordering::Relaxed);
+        crew
+    }
 }
 
 struct Crew {
@@ -97,7 +157,7 @@ impl Drop for Wait<'_> {
     fn drop(&mut self) {
         let (crew, (lock, signal)) = (self.0, &self.0.all_ended);
         while crew.claim().is_some() {}
-        (0..SPINS).take_while(|_| crew.is_busy()).for_each(|_| std::hint::spin_loop());
+        poll(|| !crew.is_busy());
         let guard = lock.lock().unwrap_or_else(PoisonError::into_inner);
         drop(signal.wait_while(guard, |()| crew.is_busy()));
     }
@@ -107,7 +167,14 @@ impl Drop for Wait<'_> {
 pub fn share_ranges(threads: usize, count: usize, job: &(dyn Fn(Range<usize>) + Sync)) {
     // Spare jobs let a thread that starts late take less.
     let jobs = count.min(8 * threads);
-    share(threads, jobs, &|index| job(part(count, jobs, index)));
+    // Neighbouring ranges share cache lines, so those that run at once are taken from far apart.
+    let turns = jobs.div_ceil(threads);
+    share(threads, turns * threads, &|index| {
+        let place = index % threads * turns + index / threads;
+        if place < jobs {
+            job(part(count, jobs, place));
+        }
+    });
 }
 
 /// Part `index` of `0..count` cut evenly into `parts`, of which the first are the longer.

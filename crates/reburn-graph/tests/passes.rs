@@ -28,6 +28,22 @@ return %4
 }
 
 #[test]
+fn a_negation_moves_only_to_where_it_is_free() {
+    let mut g = Graph::new();
+    let (x, y) = (g.input(floats(&[2])), g.input(floats(&[2])));
+    let (minus_x, minus_y) = (g.neg(x), g.neg(y));
+    let product = g.mul(minus_x, y);
+    let ratio = g.div(product, x);
+    let outputs = [g.add(x, ratio), g.mul(minus_y, x), g.mul(minus_y, y)];
+    let graph = optimize(&g.finish(outputs));
+    assert_eq!(graph.to_string().matches("neg").count(), 1, "{graph}");
+    let inputs = [[2.0, -4.0], [3.0, 5.0]].map(|values| Array::from_floats(floats(&[2]), values));
+    let results: Vec<_> =
+        interpret(&graph, &inputs).unwrap().iter().map(Array::to_floats).collect();
+    assert_eq!(results, [[-1.0, -9.0], [-6.0, 20.0], [-9.0, -25.0]]);
+}
+
+#[test]
 fn no_rewrite_hides_a_nan() {
     let mut g = Graph::new();
     let x = g.input(floats(&[1]));

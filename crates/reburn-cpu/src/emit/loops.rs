@@ -198,7 +198,10 @@ impl<'a, 'e> Writer<'a, 'e> {
         let mut walk = self.blocking.walk(view);
         let run = walk.pop().unwrap_or(Dim::UNIT);
         let runs = Runs { starts: offsets(&walk).into(), run };
-        let kernel = runs::kernel(self.emitter.options.level(), kind, elem, &runs);
+        let level = self.emitter.options.level();
+        let level =
+            if runs.starts.len() > 1 { level.for_rows(run.len * elem.size()) } else { level };
+        let kernel = runs::kernel(level, kind, elem, &runs);
         Operation {
             kernel,
             operands: [to, from, 0, 0, 0],

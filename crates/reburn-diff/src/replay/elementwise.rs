@@ -142,8 +142,16 @@ impl Planner<'_> {
                     .map([a, b], DType::Bool, Repeats::Implicit, move |[a, b]| tensors(a, b, out));
             }
         };
-        let element = self.target.scalar(element, dtype);
-        self.map([x], DType::Bool, Repeats::Written, move |[x]| test(x, element, out))
+        let (held, scalar) = (x.core().ty, self.target.scalar(element, dtype));
+        let Form::Stored { slot: source, .. } = x.form else {
+            unreachable!("one operand is stored")
+        };
+        let key = (source, op, element, a.as_fill().is_some());
+        let mask = self.masks.get(&key).copied().unwrap_or_else(|| {
+            self.call([source], &self.shape(source), move |[x]| test(x, scalar, out))
+        });
+        self.masks.insert(key, mask);
+        Lazy::dense(mask, held.with_dtype(DType::Bool)).repeated(&x.ty.shape)
     }
 
     pub(super) fn is_nan(&mut self, x: &Lazy) -> Lazy {

@@ -1,7 +1,7 @@
 //! Walks a graph once, and writes down the burn calls that compute it.
 
 use burn::backend::DispatchTensor;
-use reburn_graph::{Array, Axes, DType, Graph, Op, Scalar, Shape, Type};
+use reburn_graph::{Array, Axes, Compare, DType, Graph, Op, Scalar, Shape, Type};
 use rustc_hash::FxHashMap;
 
 use super::program::{Action, Args, Program, Slot, Step};
@@ -85,6 +85,9 @@ pub(super) enum View {
     Permute(Axes),
 }
 
+/// A comparison of a tensor's elements with a scalar, which stands first if the flag is set.
+pub(super) type Mask = (Slot, Compare, Scalar, bool);
+
 /// What is known of the tensor in a slot.
 struct Held {
     shape: Shape,
@@ -99,6 +102,8 @@ pub(super) struct Planner<'a> {
     slots: Vec<Held>,
     /// burn copies a permuted tensor to reshape it, so each such copy is planned once.
     views: FxHashMap<(Slot, View), Slot>,
+    /// So is each comparison with a scalar: a ReLU and its derivatives share one mask.
+    pub masks: FxHashMap<Mask, Slot>,
 }
 
 impl<'a> Planner<'a> {
@@ -108,8 +113,8 @@ impl<'a> Planner<'a> {
         target: &'a Target,
         constants: &'a mut Constants,
     ) -> Program {
-        let (steps, slots, views) = Default::default();
-        let mut planner = Self { target, constants, steps, slots, views };
+        let (steps, slots, views, masks) = Default::default();
+        let mut planner = Self { target, constants, steps, slots, views, masks };
         let (inputs, args): (Vec<_>, Vec<_>) =
             graph.inputs().iter().map(|&input| planner.receive(graph.ty(input), boundary)).unzip();
         let results = planner.inline(graph, args);

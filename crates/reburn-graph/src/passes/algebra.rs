@@ -4,7 +4,7 @@
 use super::simplify::Simplifier;
 use crate::{Binary, Op, Scalar, Type, Unary, Value};
 
-const NEG: Op = Op::Unary(Unary::Neg);
+pub(super) const NEG: Op = Op::Unary(Unary::Neg);
 
 impl Simplifier {
     pub(super) fn algebra(&mut self, op: &Op, args: &[Value], ty: &Type) -> Option<Value> {
@@ -40,9 +40,9 @@ impl Simplifier {
             (Binary::Add, ..) if let Some(a) = minus_a => apply(self, Binary::Sub, b, a),
             (Binary::Sub, ..) if let Some(b) = minus_b => apply(self, Binary::Add, a, b),
             // -a · c = a · -c
-            (Binary::Mul, _, Some(c)) if let Some(a) = minus_a => {
+            (Binary::Mul | Binary::Div, _, Some(c)) if let Some(a) = minus_a => {
                 let c = self.fill(Scalar::Float(-c), ty);
-                apply(self, Binary::Mul, a, c)
+                apply(self, op, a, c)
             }
             // Small whole powers are products. x⁰ is 1 for NaN too.
             (Binary::Pow, _, Some(0.0)) => self.fill(Scalar::Float(1.0), ty),

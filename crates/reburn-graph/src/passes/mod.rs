@@ -4,6 +4,7 @@ mod algebra;
 mod layout;
 mod lower;
 mod prune;
+mod signs;
 mod simplify;
 
 pub use lower::lower_for_tape;

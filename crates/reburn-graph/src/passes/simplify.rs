@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::signs::free_signs;
 use crate::graph::Table;
 use crate::{Array, Binary, Graph, Op, Reduction, Scalar, Type, Value, evaluate};
 
@@ -13,6 +14,7 @@ pub(super) fn simplify(graph: &Graph) -> Graph {
     let mut out = Simplifier::default();
     let mut values = Table::with_inputs(graph, out.graph.inputs_of(&graph.types(graph.inputs())));
     let mut controls = FxHashMap::default();
+    let free_signs = free_signs(graph);
     for node in graph.operations() {
         let args = values.all(&node.args);
         if let Op::Control(control) = &node.op {
@@ -23,10 +25,13 @@ pub(super) fn simplify(graph: &Graph) -> Graph {
                 });
             values.set_results(node, results.iter().copied());
         } else {
-            values.set(
-                node.result(),
-                out.emit(node.op.clone(), &args, graph.ty(node.result()).clone()),
-            );
+            let result = node.result();
+            let emit = if free_signs[result.index()] {
+                Simplifier::emit_sign_last
+            } else {
+                Simplifier::emit
+            };
+            values.set(result, emit(&mut out, node.op.clone(), &args, graph.ty(result).clone()));
         }
     }
     out.graph.finish(values.all(graph.outputs()))
