@@ -31,6 +31,8 @@ pub struct Recipe {
     pub test_steps: usize,
     /// How strongly the inner loop holds weights to their start, as iMAML needs.
     pub proximal: f64,
+    /// The parts of the support set that Reptile's training steps take in turn.
+    pub minibatches: usize,
 }
 
 /// How the outer rate moves.
@@ -79,6 +81,9 @@ pub struct TrainingArgs {
     /// How strongly the inner loop holds weights to their start, as iMAML needs
     #[arg(long, value_parser = positive)]
     proximal: Option<f64>,
+    /// The parts of the support set that Reptile's training steps take in turn
+    #[arg(long)]
+    minibatches: Option<NonZeroUsize>,
     /// The number of unseen tasks to report on
     #[arg(long, default_value = "600")]
     pub test_tasks: NonZeroUsize,
@@ -94,6 +99,7 @@ impl TrainingArgs {
             inner_steps: self.inner_steps.map_or(defaults.inner_steps, NonZeroUsize::get),
             test_steps: self.test_steps.unwrap_or(defaults.test_steps),
             proximal: self.proximal.unwrap_or(defaults.proximal),
+            minibatches: self.minibatches.map_or(defaults.minibatches, NonZeroUsize::get),
         }
     }
 
@@ -102,6 +108,7 @@ impl TrainingArgs {
         AlgorithmConfig::new(self.algorithm, recipe.inner_rate)
             .with_steps(recipe.inner_steps)
             .with_proximal(recipe.proximal)
+            .with_minibatches(recipe.minibatches)
     }
 
     /// The run's folder, ready to be written to. Without `--out` it is the first free one of
@@ -139,10 +146,11 @@ impl TrainingArgs {
         tasks: &str,
     ) -> TrainerConfig {
         let (steps, schedule) = (common.steps, self.schedule);
-        let Recipe { learning_rate, inner_rate, inner_steps, proximal, .. } = recipe;
+        let Recipe { learning_rate, inner_rate, inner_steps, proximal, minibatches, .. } = recipe;
         let label = format!(
             "{tasks} tasks={} learning-rate={learning_rate} schedule={schedule:?} \
-             inner-rate={inner_rate} inner-steps={inner_steps} proximal={proximal}",
+             inner-rate={inner_rate} inner-steps={inner_steps} proximal={proximal} \
+             minibatches={minibatches}",
             recipe.tasks
         );
         // Now and then a task's inner loop blows up. Unclipped, it would stall Adam for long after.

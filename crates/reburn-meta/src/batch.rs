@@ -171,12 +171,16 @@ impl<X: Examples, Y: Examples> From<Task<X, Y>> for Tasks<X, Y> {
 pub(crate) use sealed::Axes;
 
 mod sealed {
+    use burn::tensor::Slice;
+
     use super::*;
 
     /// The tensor operations that don't depend on the rank.
     pub trait Axes: Clone + std::fmt::Debug + Send + Sync + 'static {
         fn axes(&self) -> Vec<usize>;
         fn rows(&self, rows: Range<usize>) -> Self;
+        /// Every `step`th row, starting at `first`.
+        fn every(&self, step: usize, first: usize) -> Self;
         fn followed_by(self, other: Self) -> Self;
         fn moved_to(&self, device: &Device) -> Self;
         fn plain(self) -> Self;
@@ -193,6 +197,10 @@ mod sealed {
 
         fn rows(&self, rows: Range<usize>) -> Self {
             self.clone().narrow(0, rows.start, rows.len())
+        }
+
+        fn every(&self, step: usize, first: usize) -> Self {
+            self.clone().slice_dim(0, Slice::new(first as isize, None, step as isize))
         }
 
         fn followed_by(self, other: Self) -> Self {

@@ -129,6 +129,7 @@ pub struct AlgorithmConfig {
     normalization: Normalization,
     meta_gradient: MetaGradient,
     proximal: f64,
+    minibatches: usize,
 }
 
 impl AlgorithmConfig {
@@ -142,6 +143,7 @@ impl AlgorithmConfig {
             normalization: Normalization::default(),
             meta_gradient: method.default_meta_gradient(),
             proximal: if method == Method::ImplicitMaml { IMAML_PULL / rate } else { 0.0 },
+            minibatches: 1,
         }
     }
 
@@ -177,6 +179,17 @@ impl AlgorithmConfig {
         Self { proximal: strength, ..self }
     }
 
+    /// Has Reptile deal the support set into `count` minibatches, and take each training step on the
+    /// next one. Example `i` goes to minibatch `i % count`, so a set that is grouped by class gives
+    /// balanced ones. Adapting a trained model always uses the whole set. Default: 1.
+    ///
+    /// Reptile learns from how the gradients of different steps agree. If all steps see the same
+    /// examples, it mostly learns to memorise them.
+    #[must_use]
+    pub fn with_minibatches(self, count: usize) -> Self {
+        Self { minibatches: count, ..self }
+    }
+
     /// Sets the algorithm up for a problem.
     ///
     /// # Errors
@@ -187,13 +200,20 @@ impl AlgorithmConfig {
         &self,
         objective: Objective<M, X, Y>,
     ) -> Result<MetaLearner<M, X, Y>, Error> {
-        let Self { method, rate, steps, normalization, .. } = *self;
+        let Self { method, rate, steps, normalization, minibatches, .. } = *self;
+        ensure!(
+            minibatches == 1
+                || (minibatches > 1 && method == Method::Reptile && self.proximal == 0.0),
+            Config,
+            "{method}: {minibatches} minibatches were asked for; ask for 1, or for more with \
+             reptile and no proximal term"
+        );
         let variant: Box<dyn Variant<M, X, Y>> = match method {
             Method::Anil if self.group.is_none() => Box::new(LastLayer),
             Method::Maml | Method::FirstOrderMaml | Method::Anil | Method::ImplicitMaml => {
                 Box::new(Plain)
             }
-            Method::Reptile => Box::new(Reptile),
+            Method::Reptile => Box::new(Reptile { steps, minibatches }),
             Method::MetaSgd => Box::new(MetaSgd { rate }),
             Method::MamlPlusPlus => Box::new(MamlPlusPlus { rate, steps }),
             Method::MetaCurvature => Box::new(MetaCurvature { rate }),

@@ -7,7 +7,34 @@ use super::maml::Variant;
 use crate::{Examples, Learner, Network};
 
 /// The meta-gradient is `start - adapted`. The query set only provides the loss that is reported.
-pub(super) struct Reptile;
+pub(super) struct Reptile {
+    pub steps: usize,
+    pub minibatches: usize,
+}
+
+impl Reptile {
+    fn descend<M: Network, X: Examples, Y: Examples>(
+        &self,
+        learner: &Learner<M, (X, Y)>,
+        start: M,
+        support: &(X, Y),
+    ) -> M {
+        let (count, (inputs, targets)) = (self.minibatches, support);
+        if count == 1 {
+            return learner.unroll(&start, support);
+        }
+        let examples = inputs.axes()[0];
+        assert!(
+            count <= examples,
+            "reptile: a support set of {examples} examples cannot fill {count} minibatches; give \
+             it more examples, or ask for fewer"
+        );
+        let learner = learner.with_steps(1);
+        (0..count).cycle().take(self.steps).fold(start, |model, first| {
+            learner.unroll(&model, &(inputs.every(count, first), targets.every(count, first)))
+        })
+    }
+}
 
 impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for Reptile {
     fn loss(
@@ -17,7 +44,7 @@ impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for Reptile {
         support: &(X, Y),
         score: &dyn Fn(&M) -> Tensor<1>,
     ) -> Tensor<1> {
-        let adapted = learner.unroll(&stop_gradient(model.clone()), support);
+        let adapted = self.descend(learner, stop_gradient(model.clone()), support);
         let gap = tree::zip(model, &adapted, |start, adapted| start - adapted);
         let pull = tree::dot(&gap, &gap) / 2.0;
         score(&adapted) + (pull.clone() - stop_gradient(pull))

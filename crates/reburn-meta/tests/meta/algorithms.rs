@@ -37,6 +37,23 @@ fn reptile() {
 }
 
 #[test]
+fn reptile_takes_its_minibatches_in_turn() {
+    // Each step halves the way to its minibatch's mean: from 1 towards 4, 8 and 4 again.
+    let column = |values: &[f64]| vector(values).unsqueeze_dim::<2>(1);
+    let support = (column(&[1.0; 3]), column(&[3.0, 8.0, 5.0]));
+    let task: Points = Task { support, query: (column(&[1.0]), column(&[5.0])) }.into();
+    let gradient = |method, count| {
+        let config = AlgorithmConfig::new(method, 0.25).with_steps(3).with_minibatches(count);
+        let learner = config.init(toy().0)?;
+        learner.gradient(&learner.init(weight(1.0))?, &task)
+    };
+    assert_tree(&gradient(Method::Reptile, 2).unwrap().1, &[1.0 - 4.625]);
+    assert_mentions(gradient(Method::Reptile, 4).unwrap_err(), &["3 examples", "4 minibatches"]);
+    assert_mentions(gradient(Method::Reptile, 0).unwrap_err(), &["0 minibatches"]);
+    assert_mentions(gradient(Method::Maml, 2).unwrap_err(), &["maml", "2 minibatches"]);
+}
+
+#[test]
 fn meta_sgd() {
     check_on_toy(AlgorithmConfig::new(Method::MetaSgd, 0.25), &[9.0, -3.0, -6.0]);
 }

@@ -64,6 +64,7 @@ fn defaults(method: Method) -> Recipe {
         inner_steps: 1,
         test_steps: 3,
         proximal: 0.0,
+        minibatches: 1,
     };
     match method {
         Method::Maml => maml,
