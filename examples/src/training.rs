@@ -11,7 +11,9 @@ use burn::grad_clipping::GradientClippingConfig;
 use burn::optim::AdamConfig;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use reburn::meta::{AlgorithmConfig, Examples, Method, Tasks, TrainerConfig};
+use reburn::meta::{
+    AlgorithmConfig, Examples, LinearSolver, MetaGradient, Method, Tasks, TrainerConfig,
+};
 
 use crate::{CommonArgs, prepare_folder};
 
@@ -31,6 +33,8 @@ pub struct Recipe {
     pub test_steps: usize,
     /// How strongly the inner loop holds weights to their start, as iMAML needs.
     pub proximal: f64,
+    /// What iMAML adds to the Hessian's diagonal before it solves for a meta-gradient.
+    pub damping: f64,
     /// The parts of the support set that Reptile's training steps take in turn.
     pub minibatches: usize,
 }
@@ -81,6 +85,9 @@ pub struct TrainingArgs {
     /// How strongly the inner loop holds weights to their start, as iMAML needs
     #[arg(long, value_parser = positive)]
     proximal: Option<f64>,
+    /// What iMAML adds to the Hessian's diagonal before it solves for a meta-gradient
+    #[arg(long, value_parser = positive)]
+    damping: Option<f64>,
     /// The parts of the support set that Reptile's training steps take in turn
     #[arg(long)]
     minibatches: Option<NonZeroUsize>,
@@ -99,16 +106,22 @@ impl TrainingArgs {
             inner_steps: self.inner_steps.map_or(defaults.inner_steps, NonZeroUsize::get),
             test_steps: self.test_steps.unwrap_or(defaults.test_steps),
             proximal: self.proximal.unwrap_or(defaults.proximal),
+            damping: self.damping.unwrap_or(defaults.damping),
             minibatches: self.minibatches.map_or(defaults.minibatches, NonZeroUsize::get),
         }
     }
 
     /// The chosen algorithm, with the recipe's inner loop.
     pub fn algorithm(&self, recipe: Recipe) -> AlgorithmConfig {
-        AlgorithmConfig::new(self.algorithm, recipe.inner_rate)
+        let config = AlgorithmConfig::new(self.algorithm, recipe.inner_rate)
             .with_steps(recipe.inner_steps)
             .with_proximal(recipe.proximal)
-            .with_minibatches(recipe.minibatches)
+            .with_minibatches(recipe.minibatches);
+        if self.algorithm != Method::ImplicitMaml {
+            return config;
+        }
+        let solver = LinearSolver::truncated_cg().with_fixed_steps(5).with_damping(recipe.damping);
+        config.with_meta_gradient(MetaGradient::Implicit(solver))
     }
 
     /// The run's folder, ready to be written to. Without `--out` it is the first free one of
@@ -146,11 +159,13 @@ impl TrainingArgs {
         tasks: &str,
     ) -> TrainerConfig {
         let (steps, schedule) = (common.steps, self.schedule);
-        let Recipe { learning_rate, inner_rate, inner_steps, proximal, minibatches, .. } = recipe;
+        let Recipe {
+            learning_rate, inner_rate, inner_steps, proximal, damping, minibatches, ..
+        } = recipe;
         let label = format!(
             "{tasks} tasks={} learning-rate={learning_rate} schedule={schedule:?} \
              inner-rate={inner_rate} inner-steps={inner_steps} proximal={proximal} \
-             minibatches={minibatches}",
+             damping={damping} minibatches={minibatches}",
             recipe.tasks
         );
         // Now and then a task's inner loop blows up. Unclipped, it would stall Adam for long after.

@@ -41,6 +41,7 @@ fn defaults(method: Method) -> Recipe {
         inner_steps: 1,
         test_steps: 10,
         proximal: 0.0,
+        damping: 0.0,
         minibatches: 1,
     };
     match method {

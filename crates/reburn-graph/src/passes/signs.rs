@@ -8,13 +8,11 @@ use super::algebra::NEG;
 use super::simplify::Simplifier;
 use crate::{Binary, Graph, Op, Reduction, Type, Value};
 
-/// Whether negating one operand negates the result, with the same rounding.
+/// Whether negating one operand negates the result, with the same rounding. Matrix products are
+/// left out, since an engine can add them up in place but not subtract them.
 fn passes_sign(op: &Op) -> bool {
     use Binary::{Div, Mul};
-    matches!(
-        op,
-        Op::Binary(Mul | Div) | Op::Reduce(Reduction::Sum, _) | Op::Reshape | Op::Contract(_)
-    )
+    matches!(op, Op::Binary(Mul | Div) | Op::Reduce(Reduction::Sum, _) | Op::Reshape)
 }
 
 /// For each value, whether all its readers could take its negation without another operation.

@@ -29,7 +29,8 @@ struct Args {
     /// The characters in a task
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(2..))]
     ways: u16,
-    /// The drawings of each character that a task adapts on
+    /// The drawings of each character that a task adapts on. Reptile trains on as many for each of
+    /// its --minibatches
     #[arg(long, default_value = "1")]
     shots: NonZeroUsize,
     /// The same for validation and test tasks, which score as many more [default: --shots]
@@ -56,7 +57,7 @@ enum Split {
     Test,
 }
 
-fn defaults(method: Method) -> Recipe {
+fn defaults(method: Method, shots: usize) -> Recipe {
     let maml = Recipe {
         tasks: 32,
         learning_rate: 5e-3,
@@ -64,12 +65,15 @@ fn defaults(method: Method) -> Recipe {
         inner_steps: 1,
         test_steps: 3,
         proximal: 0.0,
+        damping: 0.0,
         minibatches: 1,
     };
     match method {
         Method::Maml => maml,
         Method::Reptile => {
-            Recipe { tasks: 5, inner_rate: 0.1, inner_steps: 5, test_steps: 20, ..maml }
+            // A character has 20 drawings, and the queries need some of them.
+            let minibatches = (20 / shots).saturating_sub(1).clamp(1, 8);
+            Recipe { tasks: 4, inner_rate: 0.3, inner_steps: 8, test_steps: 5, minibatches, ..maml }
         }
         Method::MamlPlusPlus => Recipe { tasks: 16, inner_steps: 2, test_steps: 2, ..maml },
         Method::ImplicitMaml => {
@@ -85,7 +89,9 @@ fn run(args: &Args, device: &Device) -> Result<()> {
     let (ways, shots) = (usize::from(args.ways), args.shots.get());
     let [queries, test_shots] =
         [args.queries, args.test_shots].map(|n| n.map_or(shots, usize::from));
-    let drawings = shots.saturating_add(queries).max(test_shots.saturating_mul(2));
+    let recipe = training.recipe(defaults(training.algorithm, shots));
+    let train_shots = shots.saturating_mul(recipe.minibatches);
+    let drawings = train_shots.saturating_add(queries).max(test_shots.saturating_mul(2));
     let characters = args.data.load(ways, drawings)?;
     let counts = [&characters.train, &characters.validation, &characters.test].map(|set| set.len());
     let [train_count, validation_count, test_count] = counts;
@@ -97,8 +103,11 @@ fn run(args: &Args, device: &Device) -> Result<()> {
         let seed = task_seed(common.seed, 0, stream);
         config.with_rotations(true).with_seed(seed).init::<4>(classes, device)
     };
-    let train =
-        episodes(0, EpisodesConfig::new(ways, shots).with_queries(queries), &characters.train)?;
+    let train = episodes(
+        0,
+        EpisodesConfig::new(ways, train_shots).with_queries(queries),
+        &characters.train,
+    )?;
     let validation = episodes(1, EpisodesConfig::new(ways, test_shots), &characters.validation)?;
     let (split, unseen) = match args.report_on {
         Split::Validation => ("validation", &characters.validation),
@@ -107,7 +116,6 @@ fn run(args: &Args, device: &Device) -> Result<()> {
     let unseen = episodes(2, EpisodesConfig::new(ways, test_shots), unseen)?;
     let test_tasks = training.test_tasks.get();
 
-    let recipe = training.recipe(defaults(training.algorithm));
     let objective =
         Objective::classification(ways, Network::forward).with_embedding(Network::embed);
     let learner = training.algorithm(recipe).init(objective)?;
