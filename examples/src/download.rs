@@ -20,7 +20,7 @@ const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
 /// If the transfer fails or stalls, what arrives is not a zip archive, or `folder` is not writable.
 pub fn fetch_zip(base_url: &str, name: &str, folder: &Path) -> Result<()> {
     let path = folder.join(name);
-    if fs::File::open(&path).is_ok_and(|file| zip::ZipArchive::new(file).is_ok()) {
+    if fs::File::open(&path).is_ok_and(|file| verify(&file).is_ok()) {
         return Ok(());
     }
     let url = format!("{}/{name}", base_url.trim_end_matches('/'));

@@ -58,7 +58,8 @@ pub struct TrainingArgs {
     /// The folder for the checkpoint, the log and the pictures [default: a new one in out/]
     #[arg(long)]
     out: Option<PathBuf>,
-    /// Continue from the checkpoint in --out, or in the newest default folder
+    /// Continue from the checkpoint in --out, or in the newest default folder. A larger --steps
+    /// stretches the rest of the cosine schedule
     #[arg(long)]
     resume: bool,
     /// Steps between checkpoints
@@ -83,10 +84,10 @@ pub struct TrainingArgs {
     #[arg(long)]
     test_steps: Option<usize>,
     /// How strongly the inner loop holds weights to their start, as iMAML needs
-    #[arg(long, value_parser = positive)]
+    #[arg(long, value_parser = not_negative)]
     proximal: Option<f64>,
     /// What iMAML adds to the Hessian's diagonal before it solves for a meta-gradient
-    #[arg(long, value_parser = positive)]
+    #[arg(long, value_parser = not_negative)]
     damping: Option<f64>,
     /// The parts of the support set that Reptile's training steps take in turn
     #[arg(long)]
@@ -99,15 +100,18 @@ pub struct TrainingArgs {
 impl TrainingArgs {
     /// `defaults`, with what the flags override.
     pub fn recipe(&self, defaults: Recipe) -> Recipe {
+        let inner_steps = self.inner_steps.map_or(defaults.inner_steps, NonZeroUsize::get);
         Recipe {
             tasks: self.tasks.map_or(defaults.tasks, NonZeroUsize::get),
             learning_rate: self.learning_rate.unwrap_or(defaults.learning_rate),
             inner_rate: self.inner_rate.unwrap_or(defaults.inner_rate),
-            inner_steps: self.inner_steps.map_or(defaults.inner_steps, NonZeroUsize::get),
+            inner_steps,
             test_steps: self.test_steps.unwrap_or(defaults.test_steps),
             proximal: self.proximal.unwrap_or(defaults.proximal),
             damping: self.damping.unwrap_or(defaults.damping),
-            minibatches: self.minibatches.map_or(defaults.minibatches, NonZeroUsize::get),
+            minibatches: self
+                .minibatches
+                .map_or(defaults.minibatches.min(inner_steps), NonZeroUsize::get),
         }
     }
 
@@ -158,6 +162,9 @@ impl TrainingArgs {
         folder: &Path,
         tasks: &str,
     ) -> TrainerConfig {
+        if self.resume && !folder.join("checkpoint.bpk").exists() {
+            eprintln!("{} has no checkpoint, so training starts afresh.", folder.display());
+        }
         let (steps, schedule) = (common.steps, self.schedule);
         let Recipe {
             learning_rate, inner_rate, inner_steps, proximal, damping, minibatches, ..
@@ -216,4 +223,9 @@ fn method() -> impl TypedValueParser<Value = Method> {
 fn positive(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
     number.ok_or("expected a finite number above zero")
+}
+
+fn not_negative(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    number.ok_or("expected a finite number, zero or above")
 }

@@ -9,6 +9,9 @@ use std::time::{Duration, Instant};
 /// machine often more. It bridges the gaps between steps, and between the calls of a loop.
 const PATIENCE: Duration = Duration::from_micros(200);
 
+/// After this long a helper goes back to rayon, so that a hot loop can't starve the pool's other work.
+const SHIFT: Duration = Duration::from_millis(5);
+
 /// The helpers that were asked for and have not started. A busy pool is asked for no more.
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 
@@ -42,10 +45,11 @@ pub fn share(threads: usize, jobs: usize, job: &Job) {
         let mut next = Some(crew.clone());
         rayon::spawn(move || {
             WAITING.fetch_sub(1, Ordering::Relaxed);
+            let start = Instant::now();
             while let Some(crew) = next {
                 crew.work();
                 drop(crew);
-                next = STANDBY.stand_by();
+                next = if start.elapsed() < SHIFT { STANDBY.stand_by() } else { None };
             }
         });
     }

@@ -75,6 +75,32 @@ fn every_algorithm_runs() {
 }
 
 #[test]
+fn a_run_is_not_resumed_on_other_characters() {
+    let omniglot = with_data();
+    fs::write(omniglot.path("other.zip"), archive("set", 3..12)).unwrap();
+    let flags = "--ways 2 --steps 1 --out run --resume";
+    omniglot.json(&format!("--data data {flags}"));
+    omniglot.assert_refuses(&format!("--data other.zip {flags}"), "characters=");
+}
+
+#[test]
+fn different_characters_of_one_name_are_not_pooled() {
+    let omniglot = omniglot();
+    for character in 0..6 {
+        let mut zip =
+            zip::ZipArchive::new(Cursor::new(archive("set", character..character + 1))).unwrap();
+        let folder = omniglot.path(&format!("data/Alphabet{character}/images/character0"));
+        fs::create_dir_all(&folder).unwrap();
+        for drawer in 0..4 {
+            let mut file =
+                fs::File::create(folder.join(format!("{character}-{drawer}.png"))).unwrap();
+            std::io::copy(&mut zip.by_index(drawer).unwrap(), &mut file).unwrap();
+        }
+    }
+    omniglot.assert_refuses("--data data --ways 2", "ALPHABET/CHARACTER/FILE");
+}
+
+#[test]
 fn unusable_data_is_explained() {
     let omniglot = with_data();
     omniglot.assert_refuses("--data nowhere", "github.com/brendenlake/omniglot");

@@ -26,6 +26,10 @@ pub(super) fn free_signs(graph: &Graph) -> Vec<bool> {
             _ => passes_sign(&node.op) && free[node.result().index()],
         };
         node.args.iter().for_each(|arg| free[arg.index()] &= absorbs);
+        // -a - b has no shorter form.
+        if node.op == Op::Binary(Binary::Sub) {
+            free[node.args[0].index()] = false;
+        }
     }
     free
 }

@@ -181,10 +181,12 @@ impl AlgorithmConfig {
 
     /// Has Reptile deal the support set into `count` minibatches, and take each training step on the
     /// next one. Example `i` goes to minibatch `i % count`, so a set that is grouped by class gives
-    /// balanced ones. Adapting a trained model always uses the whole set. Default: 1.
+    /// balanced ones, and a set of fewer examples gives a minibatch for each. Adapting a trained model
+    /// always uses the whole set. Default: 1.
     ///
     /// Reptile learns from how the gradients of different steps agree. If all steps see the same
-    /// examples, it mostly learns to memorise them.
+    /// examples, it mostly learns to memorise them. With minibatches the steps are unrolled, so
+    /// compiling takes longer as they grow.
     #[must_use]
     pub fn with_minibatches(self, count: usize) -> Self {
         Self { minibatches: count, ..self }
@@ -201,13 +203,19 @@ impl AlgorithmConfig {
         objective: Objective<M, X, Y>,
     ) -> Result<MetaLearner<M, X, Y>, Error> {
         let Self { method, rate, steps, normalization, minibatches, .. } = *self;
-        ensure!(
-            minibatches == 1
-                || (minibatches > 1 && method == Method::Reptile && self.proximal == 0.0),
-            Config,
-            "{method}: {minibatches} minibatches were asked for; ask for 1, or for more with \
-             reptile and no proximal term"
-        );
+        if minibatches != 1 {
+            ensure!(
+                method == Method::Reptile && self.proximal == 0.0,
+                Config,
+                "{method}: {minibatches} minibatches need reptile without a proximal term; use 1"
+            );
+            ensure!(
+                (1..=steps).contains(&minibatches),
+                Config,
+                "{method}: there are {minibatches} minibatches; use from 1 to {steps}, the number \
+                 of inner steps"
+            );
+        }
         let variant: Box<dyn Variant<M, X, Y>> = match method {
             Method::Anil if self.group.is_none() => Box::new(LastLayer),
             Method::Maml | Method::FirstOrderMaml | Method::Anil | Method::ImplicitMaml => {

@@ -19,16 +19,11 @@ impl Reptile {
         start: M,
         support: &(X, Y),
     ) -> M {
-        let (count, (inputs, targets)) = (self.minibatches, support);
-        if count == 1 {
+        let (inputs, targets) = support;
+        let count = self.minibatches.min(inputs.axes()[0]);
+        if count <= 1 {
             return learner.unroll(&start, support);
         }
-        let examples = inputs.axes()[0];
-        assert!(
-            count <= examples,
-            "reptile: a support set of {examples} examples cannot fill {count} minibatches; give \
-             it more examples, or ask for fewer"
-        );
         let learner = learner.with_steps(1);
         (0..count).cycle().take(self.steps).fold(start, |model, first| {
             learner.unroll(&model, &(inputs.every(count, first), targets.every(count, first)))

@@ -49,7 +49,7 @@ pub enum TasksError {
     /// A folder or archive holds no images.
     #[error(
         "tasks: found no images in {}; expected a folder or zip archive with one folder of PNG or \
-         JPEG files for each class",
+         JPEG files for each class (an archive within an archive must be unpacked)",
         path.display()
     )]
     #[non_exhaustive]

@@ -48,7 +48,7 @@ fn reptile_takes_its_minibatches_in_turn() {
         learner.gradient(&learner.init(weight(1.0))?, &task)
     };
     assert_tree(&gradient(Method::Reptile, 2).unwrap().1, &[1.0 - 4.625]);
-    assert_mentions(gradient(Method::Reptile, 4).unwrap_err(), &["3 examples", "4 minibatches"]);
+    assert_mentions(gradient(Method::Reptile, 4).unwrap_err(), &["4 minibatches", "1 to 3"]);
     assert_mentions(gradient(Method::Reptile, 0).unwrap_err(), &["0 minibatches"]);
     assert_mentions(gradient(Method::Maml, 2).unwrap_err(), &["maml", "2 minibatches"]);
 }

@@ -127,6 +127,20 @@ fn a_renamed_copy_is_the_same_class_but_one_shared_picture_is_not() {
 }
 
 #[test]
+fn a_resized_or_duplicated_export_is_the_same_class() {
+    let files = (0..3).flat_map(|seed| {
+        let mut large = drawing(seed).resize(16, 16, image::imageops::Nearest).into_luma8();
+        large[(0, 0)].0[0] ^= 255;
+        [
+            png(&format!("a/cat/{seed}.png"), seed),
+            (format!("b/cat/{seed}.png"), encode(large, ImageFormat::Png)),
+            (format!("a/cat copy/{seed}.jpg"), encode(drawing(seed), ImageFormat::Jpeg)),
+        ]
+    });
+    assert_eq!(listed(&gray().load(folder(files).path()).unwrap()), [("a/cat", 3)]);
+}
+
+#[test]
 fn a_name_depth_pools_folders_and_keeps_different_files_of_one_name() {
     let root = folder([png("train/cat/1.png", 1), png("test/cat/1.png", 2)]);
     assert_eq!(listed(&gray().load(root.path()).unwrap()), [("test/cat", 1), ("train/cat", 1)]);

@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use reburn::meta::tasks::{Channels, Classes, ImageFolderConfig};
 use reburn_examples::fetch_zip;
 
 const PUBLISHED_AT: &str = "https://raw.githubusercontent.com/brendenlake/omniglot/master/python";
 const ARCHIVES: [&str; 2] = ["images_background.zip", "images_evaluation.zip"];
+/// The drawings of each character.
+pub const DRAWINGS: usize = 20;
 
 #[derive(Args)]
 #[command(next_help_heading = "Data")]
@@ -31,6 +33,15 @@ pub struct Characters {
     pub test: Classes,
 }
 
+impl Characters {
+    /// Identifies the split, so that a run can't be resumed with its training characters on test.
+    pub fn fingerprint(&self) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        self.train.iter().for_each(|(name, _)| hasher.update(name.as_bytes()));
+        hasher.finalize()
+    }
+}
+
 impl DataArgs {
     /// Reads the characters that have at least `drawings` drawings, and splits them so that each
     /// set can fill a task of `ways`.
@@ -38,12 +49,20 @@ impl DataArgs {
         let path = self.locate()?;
         let images = ImageFolderConfig::new([28, 28]).with_channels(Channels::Ink);
         let mut all = images.with_name_depth(2).load(&path)?;
+        if let Some((name, count)) = all.iter().find(|(_, count)| *count > DRAWINGS) {
+            bail!(
+                "the folders named {name} in {} hold {count} different drawings, but a character \
+                 has {DRAWINGS}; lay the data out so that each path ends in ALPHABET/CHARACTER/FILE",
+                path.display()
+            );
+        }
 
         let (found, most) = (all.len(), all.iter().map(|(_, count)| count).max().unwrap_or(0));
         ensure!(
             drawings <= most,
             "a task takes {drawings} drawings of each character (shots and queries), but no \
-             character in {} has more than {most}; lower --shots, --test-shots or --queries",
+             character in {} has more than {most}; lower --shots, --test-shots, --queries or \
+             --minibatches",
             path.display()
         );
         all.retain(|_, count| count >= drawings);
@@ -86,6 +105,11 @@ impl DataArgs {
             path.display(),
             ARCHIVES.join(" and ")
         );
+        let has =
+            |name: &str| path.join(name).exists() || path.join(name).with_extension("").exists();
+        if let [missing] = ARCHIVES.into_iter().filter(|name| !has(name)).collect::<Vec<_>>()[..] {
+            eprintln!("{} lacks {missing}, so it may be only part of Omniglot.", path.display());
+        }
         Ok(path)
     }
 }

@@ -18,7 +18,7 @@ use reburn_examples::picture::{self, Mark, Panel};
 use reburn_examples::{CommonArgs, Recipe, TrainingArgs, in_groups};
 use serde_json::json;
 
-use crate::characters::DataArgs;
+use crate::characters::{DRAWINGS, DataArgs};
 use crate::network::Network;
 
 /// Meta-learns to tell unseen handwritten characters apart from a drawing or a few of each.
@@ -36,7 +36,7 @@ struct Args {
     /// The same for validation and test tasks, which score as many more [default: --shots]
     #[arg(long)]
     test_shots: Option<NonZeroUsize>,
-    /// The drawings of each character that a training task scores [default: --shots]
+    /// The drawings of each character that a training task scores [default: --shots, or at least 3]
     #[arg(long)]
     queries: Option<NonZeroUsize>,
     /// The filters of each convolution
@@ -57,10 +57,10 @@ enum Split {
     Test,
 }
 
-fn defaults(method: Method, shots: usize) -> Recipe {
+fn defaults(method: Method, shots: usize, queries: usize) -> Recipe {
     let maml = Recipe {
-        tasks: 32,
-        learning_rate: 5e-3,
+        tasks: 16,
+        learning_rate: 2.5e-3,
         inner_rate: 0.5,
         inner_steps: 1,
         test_steps: 3,
@@ -71,14 +71,26 @@ fn defaults(method: Method, shots: usize) -> Recipe {
     match method {
         Method::Maml => maml,
         Method::Reptile => {
-            // A character has 20 drawings, and the queries need some of them.
-            let minibatches = (20 / shots).saturating_sub(1).clamp(1, 8);
-            Recipe { tasks: 4, inner_rate: 0.3, inner_steps: 8, test_steps: 5, minibatches, ..maml }
+            let minibatches = (DRAWINGS.saturating_sub(queries) / shots).clamp(1, 8);
+            Recipe {
+                tasks: 4,
+                learning_rate: 5e-3,
+                inner_rate: 0.3,
+                inner_steps: 8,
+                test_steps: 5,
+                minibatches,
+                ..maml
+            }
         }
-        Method::MamlPlusPlus => Recipe { tasks: 16, inner_steps: 2, test_steps: 2, ..maml },
-        Method::ImplicitMaml => {
-            Recipe { tasks: 8, inner_steps: 5, test_steps: 5, proximal: 0.2, ..maml }
-        }
+        Method::MamlPlusPlus => Recipe { inner_steps: 2, test_steps: 2, ..maml },
+        Method::ImplicitMaml => Recipe {
+            tasks: 8,
+            inner_steps: 5,
+            test_steps: 5,
+            proximal: 0.02,
+            damping: 10.0,
+            ..maml
+        },
         Method::ProtoNet => Recipe { test_steps: 0, ..maml },
         _ => maml,
     }
@@ -87,9 +99,9 @@ fn defaults(method: Method, shots: usize) -> Recipe {
 fn run(args: &Args, device: &Device) -> Result<()> {
     let Args { common, training, .. } = args;
     let (ways, shots) = (usize::from(args.ways), args.shots.get());
-    let [queries, test_shots] =
-        [args.queries, args.test_shots].map(|n| n.map_or(shots, usize::from));
-    let recipe = training.recipe(defaults(training.algorithm, shots));
+    let queries = args.queries.map_or(shots.max(3), usize::from);
+    let test_shots = args.test_shots.map_or(shots, usize::from);
+    let recipe = training.recipe(defaults(training.algorithm, shots, queries));
     let train_shots = shots.saturating_mul(recipe.minibatches);
     let drawings = train_shots.saturating_add(queries).max(test_shots.saturating_mul(2));
     let characters = args.data.load(ways, drawings)?;
@@ -124,8 +136,11 @@ fn run(args: &Args, device: &Device) -> Result<()> {
 
     let started = Instant::now();
     let folder = training.folder("omniglot")?;
-    let label =
-        format!("omniglot ways={ways} shots={shots} queries={queries} characters={counts:?}");
+    let label = format!(
+        "omniglot ways={ways} shots={shots} queries={queries} filters={} characters={:08x}",
+        args.filters,
+        characters.fingerprint()
+    );
     let validation = in_groups(test_tasks.min(200), |n, size| validation.batch(n, size));
     let trained = Trainer::new(&learner, training.trainer(common, recipe, &folder, &label))
         .with_validation(validation, 250, recipe.test_steps)

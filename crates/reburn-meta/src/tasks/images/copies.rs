@@ -1,5 +1,6 @@
 //! Finds folders and files that are copies of each other.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// Two files of one name are the same picture if their squared difference is below this share of
@@ -10,8 +11,15 @@ const NOISE: f64 = 0.1;
 pub(super) struct Picture {
     /// The file's name in lower case, without its extension.
     pub stem: String,
-    pub lossy: bool,
+    pub source: Source,
     pub pixels: Box<[u8]>,
+}
+
+/// How a picture was stored. The better of two copies is the lesser.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Source {
+    pub lossy: bool,
+    pub size: Reverse<[usize; 2]>,
 }
 
 /// Pools folders that are copies under the first of their names, and drops repeated files.
@@ -38,7 +46,7 @@ fn originals(folders: &[(String, Vec<Picture>)]) -> Vec<usize> {
     for (index, (name, pictures)) in folders.iter().enumerate() {
         for picture in pictures.iter().filter(|picture| !picture.is_blank()) {
             by_pixels.entry(&picture.pixels).or_default().insert(index);
-            by_name.entry((last_part(name), &picture.stem)).or_default().push((index, picture));
+            by_name.entry((own_name(name), &picture.stem)).or_default().push((index, picture));
         }
     }
 
@@ -47,7 +55,7 @@ fn originals(folders: &[(String, Vec<Picture>)]) -> Vec<usize> {
         let mut shared = BTreeMap::<usize, usize>::new();
         for picture in pictures.iter().filter(|picture| !picture.is_blank()) {
             let mut holders = by_pixels[&*picture.pixels].clone();
-            for &(other, namesake) in &by_name[&(last_part(name), picture.stem.as_str())] {
+            for &(other, namesake) in &by_name[&(own_name(name), picture.stem.as_str())] {
                 if !holders.contains(&other) && picture.resembles(namesake) {
                     holders.insert(other);
                 }
@@ -69,13 +77,16 @@ fn root(parents: &[usize], mut index: usize) -> usize {
     index
 }
 
-fn last_part(name: &str) -> &str {
-    name.rsplit('/').next().unwrap_or(name)
+/// A folder's own name, less what a file manager adds to a duplicate's.
+fn own_name(path: &str) -> &str {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let added = [" - Copy", " copy", " ("].into_iter().filter_map(|mark| name.find(mark)).min();
+    &name[..added.unwrap_or(name.len())]
 }
 
-/// Orders pictures by name and drops copies, keeping a lossless file before a lossy one.
+/// Orders pictures by name and drops copies, keeping the best of each.
 fn distinct(mut pictures: Vec<Picture>) -> Vec<Picture> {
-    pictures.sort_by(|a, b| (&a.stem, a.lossy, &a.pixels).cmp(&(&b.stem, b.lossy, &b.pixels)));
+    pictures.sort_by(|a, b| (&a.stem, a.source, &a.pixels).cmp(&(&b.stem, b.source, &b.pixels)));
     let mut kept = Vec::<Picture>::new();
     for picture in pictures {
         let named = |stem: &str| {
@@ -98,9 +109,9 @@ impl Picture {
         self.pixels.iter().all(|&pixel| pixel == self.pixels[0])
     }
 
-    /// Whether the two are equal, or differ by no more than a lossy encoding explains.
+    /// Whether the two are equal, or differ by no more than a lossy encoding or resizing explains.
     fn resembles(&self, other: &Self) -> bool {
-        if !self.lossy && !other.lossy {
+        if self.source == other.source && !self.source.lossy {
             return self.pixels == other.pixels;
         }
         let values = || self.pixels.iter().map(|&pixel| f64::from(pixel));

@@ -1,5 +1,6 @@
 //! Turns an image file into pixels of one size.
 
+use std::cmp::Reverse;
 use std::io::Cursor;
 use std::ops::Range;
 
@@ -7,14 +8,15 @@ use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult};
 
 use super::Channels;
+use super::copies::Source;
 
-/// The image as `[channels, height, width]`, and whether its format is a lossy one. The format is
+/// The image as `[channels, height, width]`, and how it was stored. The format is
 /// told from the content, since extensions are often wrong.
 pub(super) fn pixels(
     bytes: &[u8],
     size: [usize; 2],
     channels: Channels,
-) -> ImageResult<(Box<[u8]>, bool)> {
+) -> ImageResult<(Box<[u8]>, Source)> {
     let format = image::guess_format(bytes)?;
     let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder()?;
     image::Limits::default().reserve(decoder.total_bytes())?;
@@ -34,7 +36,7 @@ pub(super) fn pixels(
             resize(&image.into_luma8(), 1, from, size)
         }
     };
-    Ok((pixels, format == ImageFormat::Jpeg))
+    Ok((pixels, Source { lossy: format == ImageFormat::Jpeg, size: Reverse(from) }))
 }
 
 fn on_white(image: DynamicImage) -> DynamicImage {

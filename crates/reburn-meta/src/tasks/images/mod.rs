@@ -37,8 +37,9 @@ pub enum Channels {
 /// - Hidden files, `__MACOSX` and files that are not images are skipped. So are loose images in the
 ///   folder that holds all the classes.
 /// - Folders that hold mostly the same pictures are one class, whatever their paths: an archive and
-///   its unpacked copy, a subset shipped under another name, a JPEG export. So a
-///   [split](Classes::split) cannot put a class on one side and its copy on the other.
+///   its unpacked copy, or a subset shipped under another name. So is a JPEG or resized export that
+///   keeps the names of the class's folder and files. A [split](Classes::split) therefore cannot put
+///   a class on one side and its copy on the other.
 /// - Within a class, copies of a file (`a.png`, `a.JPG`, `a copy.png`) count once.
 ///
 /// # Examples
@@ -166,11 +167,11 @@ impl ImageFolderConfig {
     }
 
     fn read(&self, file: &ImageFile) -> Result<Picture, TasksError> {
-        let (pixels, lossy) = file
+        let (pixels, source) = file
             .bytes()
             .and_then(|bytes| Ok(decode::pixels(&bytes, self.size, self.channels)?))
             .map_err(|cause| TasksError::BrokenImage { path: file.path.clone(), cause })?;
-        Ok(Picture { stem: file.stem.to_lowercase(), lossy, pixels })
+        Ok(Picture { stem: file.stem.to_lowercase(), source, pixels })
     }
 }
 
