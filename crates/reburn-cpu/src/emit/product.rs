@@ -2,6 +2,7 @@
 
 use super::Emitter;
 use super::steps::nest_bytes;
+use crate::Level;
 use crate::ir::Write;
 use crate::kernels::matrix::{self, PANEL_BYTES, Piece, Product, Table};
 use crate::step::Step;
@@ -38,8 +39,10 @@ impl Emitter<'_> {
         let (narrow, wide) = ((vectors / 2).max(1), vectors.div_ceil(most));
         let panels = if 20 * tiles(wide) < 19 * tiles(narrow) { wide } else { narrow };
         let widest = vectors.div_ceil(panels);
-        let depth =
-            terms.count().div_ceil(terms.count().div_ceil(PANEL_BYTES / (widest * level.bytes())));
+        // A panel shares the first-level cache with `a`. But AVX-512's wide panels are then so
+        // shallow that the extra passes over a wide `c` cost more than crowding the cache does.
+        let room = if level == Level::Avx512 && panels > 2 { PANEL_BYTES } else { 20 << 10 };
+        let depth = terms.count().div_ceil(terms.count().div_ceil(room / (widest * level.bytes())));
         let band_rows = (BAND_BYTES / (depth * elem.size())).clamp(48, 960);
         let overlaps = write == Write::Overlap;
         let threads = self.options.threads_for(c.count() / (2 * lanes));

@@ -15,7 +15,7 @@ use crate::threads::{share, share_ranges};
 use crate::view::Nest;
 
 /// The room for a packed panel of `b`, which is on the stack.
-pub const PANEL_BYTES: usize = 20 << 10;
+pub const PANEL_BYTES: usize = 32 << 10;
 
 /// Pairs of offsets in elements.
 pub type Table = Arc<[[isize; 2]]>;
