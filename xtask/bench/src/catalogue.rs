@@ -6,7 +6,7 @@ use clap::ValueEnum;
 
 use crate::metrics;
 use crate::workloads::maml::{self, Convnet, Sinusoids};
-use crate::workloads::{Workload, curvature, pinn};
+use crate::workloads::{Draws, Workload, curvature, pinn};
 
 /// A group of workloads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -32,7 +32,7 @@ pub struct Entry {
 }
 
 pub enum Build {
-    Derivative(fn(&Device) -> Box<dyn Workload>),
+    Derivative(fn(Draws) -> Box<dyn Workload>),
     Metric(fn(&Device) -> Box<dyn FnMut()>),
 }
 
@@ -43,7 +43,7 @@ const fn entry(
     suite: Suite,
     name: &'static str,
     about: &'static str,
-    build: fn(&Device) -> Box<dyn Workload>,
+    build: fn(Draws) -> Box<dyn Workload>,
 ) -> Entry {
     Entry { name, about, suite, build: Build::Derivative(build), multiplications: 0 }
 }

@@ -76,7 +76,11 @@ fn main() -> Result<()> {
         return args.compute.run(|device| {
             for entry in entries {
                 if let Build::Derivative(build) = entry.build {
-                    println!("{}\n{}", entry.name, build(device).program());
+                    println!(
+                        "{}\n{}",
+                        entry.name,
+                        build(workloads::Draws::new(0, device)).program()
+                    );
                 }
             }
             Ok(())

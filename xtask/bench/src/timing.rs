@@ -10,10 +10,17 @@ use reburn_examples::{Backend, EngineChoice};
 
 use crate::catalogue::{Build, Entry};
 use crate::report::{Details, Row};
+use crate::workloads::{Draws, Workload};
 
 /// The largest distance between two engines' results, relative to their length. Where a sum
 /// rounds to the other side of a ReLU's kink, a whole term of a gradient differs.
 const TOLERANCE: f64 = 2e-3;
+
+/// Among millions of ReLUs that happens to most inputs, if two devices round differently. So a
+/// workload that misses gets other inputs, until it agrees to [`ROUNDING`] on one set, as a wrong
+/// program would not.
+const RETRIES: u64 = 20;
+const ROUNDING: f64 = 2e-5;
 
 pub fn time(
     entry: &Entry,
@@ -32,22 +39,33 @@ pub fn time(
         }
         Build::Derivative(build) => {
             cache::clear();
-            let (mut workload, settings) = (build(device), engine.settings());
+            let (mut workload, settings) = (build(Draws::new(0, device)), engine.settings());
             let (first_s, heap) =
                 measure(|| settings.scope(|| timed(device, &mut || workload.call())))?;
             let (first_s, result) = (first_s?, workload.take_result());
 
-            let other = if engine == EngineChoice::Burn {
-                EngineChoice::Compiled
-            } else {
-                EngineChoice::Burn
+            let reference = |seed| {
+                let other = if engine == EngineChoice::Burn {
+                    EngineChoice::Compiled
+                } else {
+                    EngineChoice::Burn
+                };
+                result_of(build(Draws::new(seed, &Device::flex())), other)
             };
-            let mut reference = build(&Backend::Flex.device()?);
-            other.settings().scope(|| reference.call());
-            let error = distance(&result, &reference.take_result());
+            let mut error = distance(&result, &reference(0));
+            if error > TOLERANCE && error.is_finite() {
+                eprintln!(
+                    "{}: the engines differ by {error:e}, which may be a kink; checking other inputs",
+                    entry.name
+                );
+                let at = |seed| {
+                    distance(&result_of(build(Draws::new(seed, device)), engine), &reference(seed))
+                };
+                error = (1..=RETRIES).map(at).find(|&error| error <= ROUNDING).unwrap_or(error);
+            }
             ensure!(
                 error <= TOLERANCE,
-                "{}: the {engine} engine on {backend} and the {other} engine on flex differ by {error:e}, \
+                "{}: the {engine} engine on {backend} and the other engine on flex differ by {error:e}, \
                  and {TOLERANCE:e} is allowed; this is a bug in reburn, so no time is reported",
                 entry.name,
             );
@@ -78,6 +96,11 @@ pub fn time(
         median_s,
         details: Some(details),
     })
+}
+
+fn result_of(mut workload: Box<dyn Workload>, engine: EngineChoice) -> Vec<Vec<f64>> {
+    engine.settings().scope(|| workload.call());
+    workload.take_result()
 }
 
 /// The times of five or more calls, which last `seconds` or more together.

@@ -10,24 +10,22 @@ use reburn::diff::{Model, Tree, hessian, hvp};
 
 use super::{Draws, Mlp, Workload, bind, cross_entropy};
 
-pub fn rosenbrock(len: usize, device: &Device) -> Box<dyn Workload> {
+pub fn rosenbrock(len: usize, mut draws: Draws) -> Box<dyn Workload> {
     let function = move |x: Tensor<1>| {
         let (head, tail) = (x.clone().slice([0..len - 1]), x.slice([1..len]));
         ((tail - head.clone().square()).square() * 100.0 + (-head + 1.0).square()).sum()
     };
-    bind(Draws::new(device).normal_as([len], DType::F64), move |x| hessian(function, &x))
+    bind(draws.normal_as([len], DType::F64), move |x| hessian(function, &x))
 }
 
 /// Euler steps of `x' = sin x`, each with nodes of its own.
-pub fn chain(steps: usize, device: &Device) -> Box<dyn Workload> {
-    let mut draws = Draws::new(device);
+pub fn chain(steps: usize, mut draws: Draws) -> Box<dyn Workload> {
     let flow =
         move |x: Tensor<1>| (0..steps).fold(x, |x, _| x.clone() + x.sin() / steps as f64).sum();
     bind((draws.normal([16]), draws.normal([16])), move |(x, v)| hvp(flow, &x, &v))
 }
 
-pub fn mlp(sizes: &[usize], rows: usize, device: &Device) -> Box<dyn Workload> {
-    let mut draws = Draws::new(device);
+pub fn mlp(sizes: &[usize], rows: usize, mut draws: Draws) -> Box<dyn Workload> {
     let (model, classes) = (draws.mlp(sizes), sizes[sizes.len() - 1] as i32);
     let batch = (draws.normal([rows, sizes[0]]), draws.labels([rows], classes));
     product(&mut draws, model, batch, |model: Mlp, (x, y)| {
@@ -35,8 +33,8 @@ pub fn mlp(sizes: &[usize], rows: usize, device: &Device) -> Box<dyn Workload> {
     })
 }
 
-pub fn lstm(device: &Device) -> Box<dyn Workload> {
-    let mut draws = Draws::new(device);
+pub fn lstm(mut draws: Draws) -> Box<dyn Workload> {
+    let device = &draws.device.clone();
     let model = draws.parameters(&LstmConfig::new(32, 64, true).init(device));
     let batch = (draws.normal([32, 20, 32]), draws.normal([32, 20, 64]));
     product(&mut draws, model, batch, |model: Lstm, (x, y)| {
@@ -51,8 +49,8 @@ struct Tagger {
     head: Linear,
 }
 
-pub fn transformer(device: &Device) -> Box<dyn Workload> {
-    let mut draws = Draws::new(device);
+pub fn transformer(mut draws: Draws) -> Box<dyn Workload> {
+    let device = &draws.device.clone();
     let model = draws.parameters(&Tagger {
         embedding: EmbeddingConfig::new(100, 64).init(device),
         encoder: TransformerEncoderConfig::new(64, 256, 4, 2).with_dropout(0.0).init(device),

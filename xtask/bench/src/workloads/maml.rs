@@ -28,8 +28,7 @@ pub struct Convnet {
     pub pooled: bool,
 }
 
-pub fn sine(Sinusoids { width, tasks, points }: Sinusoids, device: &Device) -> Box<dyn Workload> {
-    let mut draws = Draws::new(device);
+pub fn sine(Sinusoids { width, tasks, points }: Sinusoids, mut draws: Draws) -> Box<dyn Workload> {
     let model = draws.mlp(&[1, width, width, 1]);
     let mut set = || (draws.normal([tasks, points, 1]), draws.normal([tasks, points, 1]));
     let loss = |model: &Mlp, (x, y): (Tensor<2>, Tensor<2>)| {
@@ -43,10 +42,10 @@ pub fn sine(Sinusoids { width, tasks, points }: Sinusoids, device: &Device) -> B
     })
 }
 
-pub fn conv(config: Convnet, device: &Device) -> Box<dyn Workload> {
+pub fn conv(config: Convnet, mut draws: Draws) -> Box<dyn Workload> {
     // Batch norm uses each batch's own statistics on an autodiff device only.
-    let device = device.clone().autodiff();
-    let mut draws = Draws::new(&device);
+    let device = draws.device.autodiff();
+    draws.device = device.clone();
     let model = draws.parameters(&Network::new(config, &device));
     let labels = Tensor::<1, Int>::arange(0..WAYS as i64, &device)
         .unsqueeze::<2>()

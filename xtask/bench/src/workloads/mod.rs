@@ -62,14 +62,14 @@ fn bind<X: Tree<KX> + 'static, Y: Tree<KY> + 'static, KX, KY>(
 }
 
 /// Random inputs that are the same on every device.
-struct Draws {
+pub struct Draws {
     rng: Pcg64,
     device: Device,
 }
 
 impl Draws {
-    fn new(device: &Device) -> Self {
-        Self { rng: Pcg64::seed_from_u64(0), device: device.clone() }
+    pub fn new(seed: u64, device: &Device) -> Self {
+        Self { rng: Pcg64::seed_from_u64(seed), device: device.clone() }
     }
 
     fn normal<const D: usize>(&mut self, shape: [usize; D]) -> Tensor<D> {

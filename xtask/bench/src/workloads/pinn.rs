@@ -9,8 +9,7 @@ use super::{Draws, Mlp, Workload, bind};
 
 const VISCOSITY: f64 = 0.01 / PI;
 
-pub fn burgers(layers: usize, width: usize, points: usize, device: &Device) -> Box<dyn Workload> {
-    let mut draws = Draws::new(device);
+pub fn burgers(layers: usize, width: usize, points: usize, mut draws: Draws) -> Box<dyn Workload> {
     let model = draws.mlp(&[vec![2], vec![width; layers], vec![1]].concat());
     let arguments = (model, draws.normal([points, 1]), draws.normal([points, 1]));
     bind(arguments, |(model, x, t)| value_and_grad(|model| loss(&model, &x, &t), &model))
