@@ -221,11 +221,13 @@ fn method() -> impl TypedValueParser<Value = Method> {
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {
-    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
-    number.ok_or("expected a finite number above zero")
+    finite(text).filter(|&number| number > 0.0).ok_or("expected a finite number above zero")
 }
 
 fn not_negative(text: &str) -> Result<f64, &'static str> {
-    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
-    number.ok_or("expected a finite number, zero or above")
+    finite(text).filter(|&number| number >= 0.0).ok_or("expected a finite number, zero or above")
+}
+
+fn finite(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite())
 }

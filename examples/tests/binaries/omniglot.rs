@@ -67,8 +67,7 @@ fn every_algorithm_runs() {
     for method in Method::ALL {
         let flags =
             "--data data --ways 3 --shots 1 --test-shots 2 --steps 1 --report-on validation";
-        let run =
-            omniglot.json(&format!("{flags} --inner-steps 1 --minibatches 1 --algorithm {method}"));
+        let run = omniglot.json(&format!("{flags} --inner-steps 1 --algorithm {method}"));
         assert_eq!([&run["algorithm"], &run["report_on"]], [method.name(), "validation"]);
         assert!((0.0..=1.0).contains(&number(&run["accuracy"])));
     }

@@ -44,31 +44,7 @@ pub fn time(
                 measure(|| settings.scope(|| timed(device, &mut || workload.call())))?;
             let (first_s, result) = (first_s?, workload.take_result());
 
-            let reference = |seed| {
-                let other = if engine == EngineChoice::Burn {
-                    EngineChoice::Compiled
-                } else {
-                    EngineChoice::Burn
-                };
-                result_of(build(Draws::new(seed, &Device::flex())), other)
-            };
-            let mut error = distance(&result, &reference(0));
-            if error > TOLERANCE && error.is_finite() {
-                eprintln!(
-                    "{}: the engines differ by {error:e}, which may be a kink; checking other inputs",
-                    entry.name
-                );
-                let at = |seed| {
-                    distance(&result_of(build(Draws::new(seed, device)), engine), &reference(seed))
-                };
-                error = (1..=RETRIES).map(at).find(|&error| error <= ROUNDING).unwrap_or(error);
-            }
-            ensure!(
-                error <= TOLERANCE,
-                "{}: the {engine} engine on {backend} and the other engine on flex differ by {error:e}, \
-                 and {TOLERANCE:e} is allowed; this is a bug in reburn, so no time is reported",
-                entry.name,
-            );
+            let error = check(entry.name, build, &result, device, backend, engine)?;
             let program = settings.scope(|| workload.program());
             details = Details {
                 engine: Some(engine),
@@ -96,6 +72,37 @@ pub fn time(
         median_s,
         details: Some(details),
     })
+}
+
+/// Compares the result for seed 0 with the other engine's on flex, and returns their distance. After
+/// a retry it is the distance on the inputs that agreed.
+fn check(
+    name: &str,
+    build: fn(Draws) -> Box<dyn Workload>,
+    result: &[Vec<f64>],
+    device: &Device,
+    backend: Backend,
+    engine: EngineChoice,
+) -> Result<f64> {
+    let other =
+        if engine == EngineChoice::Burn { EngineChoice::Compiled } else { EngineChoice::Burn };
+    let flex = Backend::Flex.device()?;
+    let reference = |seed| result_of(build(Draws::new(seed, &flex)), other);
+    let mut error = distance(result, &reference(0));
+    if error > TOLERANCE && error.is_finite() {
+        eprintln!(
+            "{name}: the engines differ by {error:e}, which may be a kink; checking other inputs"
+        );
+        let at =
+            |seed| distance(&result_of(build(Draws::new(seed, device)), engine), &reference(seed));
+        error = (1..=RETRIES).map(at).find(|&error| error <= ROUNDING).unwrap_or(error);
+    }
+    ensure!(
+        error <= TOLERANCE,
+        "{name}: the {engine} engine on {backend} and the {other} engine on flex differ by {error:e}, \
+         and {TOLERANCE:e} is allowed; this is a bug in reburn, so no time is reported"
+    );
+    Ok(error)
 }
 
 fn result_of(mut workload: Box<dyn Workload>, engine: EngineChoice) -> Vec<Vec<f64>> {
