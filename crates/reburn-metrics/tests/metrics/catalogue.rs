@@ -208,16 +208,25 @@ impl Table {
 impl Case {
     /// Whether `actual` is the expected value. `single` says that f32 arithmetic went into it.
     pub fn check(&self, actual: &Numbers, single: bool, how: &str) -> Result<(), String> {
-        let tolerance = if single || self.coarse { 2e-6 } else { 1e-11 };
-        let close = |pair: (&Option<f64>, &Option<f64>)| match pair {
-            (Some(a), Some(e)) => (a - e).abs() <= tolerance * (1.0 + e.abs()),
-            (a, e) => a == e,
-        };
-        if actual.len() == self.expected.len() && actual.iter().zip(self.expected).all(close) {
-            return Ok(());
-        }
-        Err(format!("{how}: got {actual:?}, expected {:?}", self.expected))
+        compare(actual, self.expected, self.tolerance(single))
+            .map_err(|fault| format!("{how}: {fault}"))
     }
+
+    pub fn tolerance(&self, single: bool) -> f64 {
+        if single || self.coarse { 2e-6 } else { 1e-11 }
+    }
+}
+
+/// Whether the same numbers are defined, and each is within `tolerance * (1 + |expected|)`.
+pub fn compare(actual: &Numbers, expected: &Numbers, tolerance: f64) -> Result<(), String> {
+    let close = |pair: (&Option<f64>, &Option<f64>)| match pair {
+        (Some(a), Some(e)) if e.is_finite() => (a - e).abs() <= tolerance * (1.0 + e.abs()),
+        (a, e) => a == e,
+    };
+    if actual.len() == expected.len() && actual.iter().zip(expected).all(close) {
+        return Ok(());
+    }
+    Err(format!("got {actual:?}, expected {expected:?}"))
 }
 
 /// Runs the check on every case, and reports all that fail.

@@ -10,6 +10,7 @@ mod learner;
 mod pictures;
 mod reference;
 mod refusals;
+mod samples;
 mod storage;
 mod subject;
 mod wrappers;

@@ -132,6 +132,15 @@ flatten! {
     Curve: |curve| curve.points;
     CurvePoint: |point| [Some(point.x), Some(point.y), point.threshold];
     ReliabilityBin: |bin| [bin.confidence, bin.frequency];
+    Report: |report| report.iter().map(|entry| entry.1).collect::<Numbers>();
+    (String, Option<f64>): |named| [named.1];
+    (i64, Option<f64>): |query| [Some(query.0 as f64), query.1];
+}
+
+impl<A: Flatten, B: Flatten, C: Flatten> Flatten for (A, B, C) {
+    fn flatten(self) -> Numbers {
+        [self.0.flatten(), self.1.flatten(), self.2.flatten()].concat()
+    }
 }
 
 impl Flatten for f64 {

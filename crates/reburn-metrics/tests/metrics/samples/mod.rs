@@ -1,0 +1,130 @@
+//! States that were saved by earlier code, in `fixtures/saved-v1.json`.
+//!
+//! Lines are only ever added to that file: `write_missing_samples` writes them.
+
+mod list;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::error::Error;
+use std::fs;
+
+use reburn_metrics::Saved;
+use serde_json::Value;
+
+use self::list::{Sample, best, best_accuracy, samples, window, window_of_scores};
+use crate::catalogue::compare;
+
+const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/saved-v1.json");
+const REMEDY: &str = "add it to samples/list.rs or catalogue.rs, and run `write_missing_samples`";
+
+fn stored() -> BTreeMap<String, Saved> {
+    serde_json::from_str(&fs::read_to_string(FILE).unwrap()).unwrap()
+}
+
+fn resume(sample: &Sample, saved: &Saved) -> Result<(), Box<dyn Error>> {
+    let mut loaded = sample.empty.snapshot();
+    loaded.load(saved)?;
+    compare(&loaded.compute()?, &sample.expected, sample.tolerance)?;
+
+    let (mut resumed, mut unsaved) = (loaded.snapshot(), sample.empty.snapshot());
+    (sample.feed)(resumed.as_mut())?;
+    resumed.merge(loaded.as_ref())?;
+    (0..3).try_for_each(|_| (sample.feed)(unsaved.as_mut()))?;
+    Ok(compare(&resumed.compute()?, &unsaved.compute()?, 1e-11)?)
+}
+
+#[test]
+fn every_sample_loads_and_goes_on() {
+    let mut stored = stored();
+    stored.retain(|name, _| !list::TRACKERS.contains(&name.as_str()));
+    let samples = samples();
+    for (name, saved) in stored {
+        let sample = samples.iter().find(|sample| sample.name == name).expect(&name);
+        resume(sample, &saved).unwrap_or_else(|error| panic!("{name}: {error}"));
+    }
+}
+
+#[test]
+fn windows_load_and_go_on() {
+    let (stored, mut window, mut scores) = (stored(), window(), window_of_scores());
+    window.load(&stored["window"]).unwrap();
+    assert_eq!(window.compute().unwrap().to_string(), "mean 2.5000, max 3.0000");
+    window.update(9.0).unwrap();
+    assert_eq!(window.compute().unwrap().to_string(), "mean 6.0000, max 9.0000");
+
+    scores.load(&stored["window of scores"]).unwrap();
+    assert_eq!(scores.compute(), Ok(Some(0.75)));
+    scores.update(([0.5, 9.0], [1, 1])).unwrap();
+    assert_eq!(scores.compute(), Ok(Some(2.0 / 3.0)));
+}
+
+#[test]
+fn histories_load_and_go_on() {
+    let (stored, mut best, mut accuracy) = (stored(), best(), best_accuracy());
+    best.load(&stored["best"]).unwrap();
+    best.end_epoch().unwrap();
+    assert_eq!(best.history(), [None, Some(2.0), Some(3.0)]);
+
+    accuracy.load(&stored["best accuracy"]).unwrap();
+    assert_eq!(accuracy.best(), Some((0, 0.5)));
+    let epoch = accuracy.current_mut().clone();
+    accuracy.update(([1, 1], [1, 0])).unwrap();
+    accuracy.current_mut().merge(&epoch).unwrap();
+    accuracy.end_epoch().unwrap();
+    assert_eq!(accuracy.best(), Some((1, 0.75)));
+}
+
+/// Each setting that is set in a saved definition, as `Metric.path=value`.
+fn settings(saved: &Saved) -> BTreeSet<String> {
+    fn walk(path: &str, value: &Value, found: &mut BTreeSet<String>) {
+        match value {
+            Value::Null => {}
+            Value::Array(members) => members.iter().for_each(|member| walk(path, member, found)),
+            Value::Object(object) => {
+                let path = object.get("metric").and_then(Value::as_str).unwrap_or(path);
+                object.iter().for_each(|(key, value)| walk(&format!("{path}.{key}"), value, found));
+            }
+            _ => drop(found.insert(format!("{path}={value}"))),
+        }
+    }
+    let (saved, mut found) = (serde_json::to_value(saved).unwrap(), BTreeSet::new());
+    walk("", &serde_json::from_str(saved["definition"].as_str().unwrap()).unwrap(), &mut found);
+    found
+}
+
+#[test]
+fn every_setting_has_a_sample() {
+    let stored = stored();
+    let sampled: BTreeSet<_> = stored.values().flat_map(settings).collect();
+    for sample in samples() {
+        let settings = settings(&sample.empty.save().unwrap());
+        let missing: Vec<_> = settings.difference(&sampled).collect();
+        assert!(missing.is_empty(), "{}: no sample has {missing:?}; {REMEDY}", sample.name);
+        assert!(!sample.composed || stored.contains_key(&sample.name), "{}: {REMEDY}", sample.name);
+    }
+}
+
+/// A catalogue's case is written only if it shows a new setting of its metric, or a new state.
+#[test]
+#[ignore = "adds to fixtures/saved-v1.json"]
+fn write_missing_samples() {
+    let traits = |saved: &Saved| {
+        let state = serde_json::to_value(saved).unwrap()["state"].to_string();
+        settings(saved).into_iter().chain([state])
+    };
+    let stored = stored();
+    let mut seen: BTreeSet<_> = stored.values().flat_map(traits).collect();
+    let mut fresh: Vec<_> = list::trackers().map(|(name, saved)| (name.to_owned(), saved)).into();
+    for mut sample in samples() {
+        (sample.feed)(sample.empty.as_mut()).unwrap();
+        let saved = sample.empty.save().unwrap();
+        if traits(&saved).filter(|it| seen.insert(it.clone())).count() > 0 || sample.composed {
+            fresh.push((sample.name, saved));
+        }
+    }
+    let mut text = fs::read_to_string(FILE).unwrap().strip_suffix("\n}\n").unwrap().to_owned();
+    for (name, saved) in fresh.iter().filter(|(name, _)| !stored.contains_key(name)) {
+        text += &format!(",\n{name:?}:{}", serde_json::to_string(saved).unwrap());
+    }
+    fs::write(FILE, text + "\n}\n").unwrap();
+}
