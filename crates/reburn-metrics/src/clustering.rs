@@ -20,7 +20,7 @@ plain_measures! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(AdjustedRand::new().evaluate(([5, 5, 9, 9], [0, 1, 0, 1])), Ok(Some(-0.5)));
     /// ```
-    AdjustedRand: sealed::Contingency = sealed::Contingency, adjusted_rand;
+    AdjustedRand as "AdjustedRand": sealed::Contingency = sealed::Contingency, adjusted_rand;
 
     /// The mutual information divided by the arithmetic mean of the two entropies. It is undefined
     /// if both partitions are a single cluster.
@@ -29,7 +29,7 @@ plain_measures! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(NormalizedMutualInfo::new().evaluate(([5, 5, 9, 9], [1, 1, 0, 0])), Ok(Some(1.0)));
     /// ```
-    NormalizedMutualInfo: sealed::Contingency = sealed::Contingency, normalized_mutual_info;
+    NormalizedMutualInfo as "NormalizedMutualInfo": sealed::Contingency = sealed::Contingency, normalized_mutual_info;
 }
 
 /// The sizes of the clusters, of the classes, and of their intersections.

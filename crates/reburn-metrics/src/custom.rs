@@ -111,7 +111,8 @@ pub type StateOf<M> = <<M as Measure>::Statistic as Statistic>::State;
 /// A value that is read from one statistic. Every measure is a [`Definition`](crate::Definition).
 ///
 /// Two measures can be merged if their names and their serialised settings are equal, so serialise
-/// every setting that bears on the statistic.
+/// every setting that bears on the statistic. Both are saved with the state, so a field that is
+/// renamed needs serde's `rename` for older states to load.
 pub trait Measure: Clone + Serialize + Send + Sync + 'static {
     /// The name in errors and saved states.
     const NAME: &str;

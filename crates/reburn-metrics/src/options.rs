@@ -56,10 +56,11 @@ macro_rules! per_class {
 
 /// Declares scalar metrics whose only setting is the fill value.
 macro_rules! plain_measures {
-    ($($(#[$doc:meta])* $name:ident: $type:ty = $statistic:expr, $value:ident;)+) => {$(
+    ($($(#[$doc:meta])* $name:ident as $stored:literal: $type:ty = $statistic:expr, $value:ident;)+) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
         pub struct $name {
+            #[serde(rename = "fill")]
             fill: Option<f64>,
         }
 
@@ -73,7 +74,7 @@ macro_rules! plain_measures {
         }
 
         impl $crate::custom::Measure for $name {
-            const NAME: &str = stringify!($name);
+            const NAME: &str = $stored;
             type Statistic = $type;
             type Value = Option<f64>;
 

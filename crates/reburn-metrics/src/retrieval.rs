@@ -18,12 +18,15 @@ use crate::state::List;
 use crate::{NanPolicy, Result};
 
 macro_rules! retrieval {
-    ($($(#[$doc:meta])* $name:ident: |$query:ident| $value:expr;)+) => {$(
+    ($($(#[$doc:meta])* $name:ident as $stored:literal: |$query:ident| $value:expr;)+) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, Serialize)]
         pub struct $name {
+            #[serde(rename = "top_k")]
             top_k: Option<usize>,
+            #[serde(rename = "nan")]
             nan: NanPolicy,
+            #[serde(rename = "fill")]
             fill: Option<f64>,
         }
 
@@ -56,7 +59,7 @@ macro_rules! retrieval {
         }
 
         impl Measure for $name {
-            const NAME: &str = stringify!($name);
+            const NAME: &str = $stored;
             type Statistic = sealed::Documents;
             type Value = Option<f64>;
 
@@ -85,7 +88,7 @@ retrieval! {
     /// let batch = ([0.9, 0.1, 0.8, 0.3], [1, 0, 0, 1], [7, 7, 8, 8]);
     /// assert_eq!(RetrievalMrr::new().evaluate(batch), Ok(Some(0.75)));
     /// ```
-    RetrievalMrr: |query| query.hits().next().map_or(0.0, f64::recip);
+    RetrievalMrr as "RetrievalMrr": |query| query.hits().next().map_or(0.0, f64::recip);
 
     /// The mean average precision: the precision at each relevant document within `k`, averaged
     /// over those documents, and 0 if there is none.
@@ -95,7 +98,7 @@ retrieval! {
     /// let batch = ([4.0, 3.0, 2.0, 1.0], [1, 0, 0, 1], [0; 4]);
     /// assert_eq!(RetrievalMap::new().evaluate(batch), Ok(Some(0.75)));
     /// ```
-    RetrievalMap: |query| {
+    RetrievalMap as "RetrievalMap": |query| {
         let precisions = query.hits().zip(1..).map(|(rank, found)| Some(f64::from(found) / rank));
         mean(precisions, None).unwrap_or(0.0)
     };
@@ -107,7 +110,7 @@ retrieval! {
     /// let batch = ([0.9, 0.1], [1, 4], [0, 0]);
     /// assert_eq!(RetrievalNdcg::new().with_top_k(1).evaluate(batch), Ok(Some(0.25)));
     /// ```
-    RetrievalNdcg: |query| {
+    RetrievalNdcg as "RetrievalNdcg": |query| {
         let mut ideal = query.grades.to_vec();
         ideal.sort_unstable_by(|a, b| b.total_cmp(a));
         query.gain() / Query { grades: &ideal, k: query.k }.gain()
@@ -120,7 +123,7 @@ retrieval! {
     /// let batch = ([3.0, 2.0, 1.0], [1, 0, 1], [0; 3]);
     /// assert_eq!(RetrievalPrecision::new().with_top_k(2).evaluate(batch), Ok(Some(0.5)));
     /// ```
-    RetrievalPrecision: |query| query.hits().count() as f64 / query.k as f64;
+    RetrievalPrecision as "RetrievalPrecision": |query| query.hits().count() as f64 / query.k as f64;
 
     /// The share of the relevant documents that are within `k`.
     ///
@@ -129,7 +132,7 @@ retrieval! {
     /// let batch = ([3.0, 2.0, 1.0], [1, 0, 1], [0; 3]);
     /// assert_eq!(RetrievalRecall::new().with_top_k(1).evaluate(batch), Ok(Some(0.5)));
     /// ```
-    RetrievalRecall: |query| query.hits().count() as f64 / query.relevant() as f64;
+    RetrievalRecall as "RetrievalRecall": |query| query.hits().count() as f64 / query.relevant() as f64;
 
     /// The share of queries with a relevant document within `k`.
     ///
@@ -140,12 +143,13 @@ retrieval! {
     /// assert_eq!(hit_rate.evaluate(batch), Ok(Some(0.5)));
     /// assert_eq!(hit_rate.per_query().evaluate(batch), Ok(vec![(7, Some(1.0)), (8, Some(0.0))]));
     /// ```
-    RetrievalHitRate: |query| query.hits().next().is_some().into();
+    RetrievalHitRate as "RetrievalHitRate": |query| query.hits().next().is_some().into();
 }
 
 /// Each query's id and value, by ascending id. A retrieval metric's `per_query` makes it.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct PerQuery<M> {
+    #[serde(rename = "per_query")]
     per_query: M,
 }
 

@@ -1,4 +1,8 @@
 //! The stored form of a metric's state.
+//!
+//! A metric's name, the keys of its settings and the order of its state's words are the format. So
+//! each name and key is written out, and never derived from a name in the code. A new setting must
+//! be left out, or be null, until it is set: then older states still match.
 
 use std::io::Write;
 use std::path::Path;
@@ -32,11 +36,15 @@ const VERSION: u32 = 1;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Saved {
+    #[serde(rename = "version")]
     version: u32,
     /// JSON inside a string, since not every serde format can hold a value of unknown shape.
+    #[serde(rename = "definition")]
     definition: String,
     /// Lengths, and floats by their bits, since JSON has no infinity.
+    #[serde(rename = "state")]
     state: Vec<u64>,
+    #[serde(rename = "checksum")]
     checksum: u32,
 }
 
@@ -51,6 +59,7 @@ impl Saved {
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         #[derive(Deserialize)]
         struct Header {
+            #[serde(rename = "version")]
             version: u32,
         }
         let place = format!("reading {}", path.as_ref().display());

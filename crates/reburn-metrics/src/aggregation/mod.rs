@@ -21,12 +21,14 @@ use crate::{Differentiable, Interval, NanPolicy, Result};
 macro_rules! aggregations {
     ($(
         $(#[$doc:meta])*
-        $name:ident: $statistic:ident, $value:expr, |$x:ident, $weights:ident| $graph:expr;
+        $name:ident as $stored:literal: $statistic:ident, $value:expr, |$x:ident, $weights:ident| $graph:expr;
     )+) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, Serialize)]
         pub struct $name {
+            #[serde(rename = "nan")]
             nan: NanPolicy,
+            #[serde(rename = "fill")]
             fill: Option<f64>,
         }
 
@@ -41,7 +43,7 @@ macro_rules! aggregations {
         }
 
         impl Measure for $name {
-            const NAME: &str = stringify!($name);
+            const NAME: &str = $stored;
             type Statistic = $statistic;
             type Value = Option<f64>;
 
@@ -76,7 +78,7 @@ aggregations! {
     /// assert_eq!(loss.compute()?, Some(2.0));
     /// # Ok::<(), reburn_metrics::Error>(())
     /// ```
-    Mean: Summed, Totals::mean, |x, weights| weights.mean(x);
+    Mean as "Mean": Summed, Totals::mean, |x, weights| weights.mean(x);
 
     /// The weighted sum.
     ///
@@ -84,7 +86,7 @@ aggregations! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(Sum::new().evaluate([1e16, 1.0, -1e16]), Ok(Some(1.0)));
     /// ```
-    Sum: Summed, Totals::sum, |x, weights| weights.sum(x);
+    Sum as "Sum": Summed, Totals::sum, |x, weights| weights.sum(x);
 
     /// The least value whose weight isn't zero.
     ///
@@ -92,7 +94,7 @@ aggregations! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(Min::new().evaluate([2.0, -1.0]), Ok(Some(-1.0)));
     /// ```
-    Min: Bounded, Extremes::min, |x, weights| weights.blank(x, f64::INFINITY).min_dim(0);
+    Min as "Min": Bounded, Extremes::min, |x, weights| weights.blank(x, f64::INFINITY).min_dim(0);
 
     /// The greatest value whose weight isn't zero.
     ///
@@ -100,7 +102,7 @@ aggregations! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(Max::new().evaluate([2.0, -1.0]), Ok(Some(2.0)));
     /// ```
-    Max: Bounded, Extremes::max, |x, weights| weights.blank(x, f64::NEG_INFINITY).max_dim(0);
+    Max as "Max": Bounded, Extremes::max, |x, weights| weights.blank(x, f64::NEG_INFINITY).max_dim(0);
 }
 
 /// The values as `[rows, 1]`, with their weights.
@@ -119,8 +121,11 @@ fn column(operands: Operands<()>, nan: NanPolicy) -> Result<(Tensor<2>, Weights)
 /// ```
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Variance {
+    #[serde(rename = "correction")]
     correction: u32,
+    #[serde(rename = "nan")]
     nan: NanPolicy,
+    #[serde(rename = "fill")]
     fill: Option<f64>,
 }
 
@@ -187,7 +192,9 @@ impl Differentiable for Variance {
 /// ```
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct MeanInterval {
+    #[serde(rename = "level")]
     level: f64,
+    #[serde(rename = "nan")]
     nan: NanPolicy,
 }
 
@@ -248,6 +255,7 @@ impl Measure for MeanInterval {
 /// ```
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Cat {
+    #[serde(rename = "nan")]
     nan: NanPolicy,
 }
 
@@ -282,8 +290,11 @@ impl Measure for Cat {
 /// ```
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Quantile {
+    #[serde(rename = "q")]
     q: f64,
+    #[serde(rename = "nan")]
     nan: NanPolicy,
+    #[serde(rename = "fill")]
     fill: Option<f64>,
 }
 

@@ -24,7 +24,9 @@ use crate::state::Totals;
 /// ```
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Mcc {
+    #[serde(rename = "task")]
     task: Task,
+    #[serde(rename = "fill")]
     fill: Option<f64>,
 }
 
@@ -67,8 +69,11 @@ impl Measure for Mcc {
 /// ```
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct CohenKappa {
+    #[serde(rename = "task")]
     task: Task,
+    #[serde(rename = "penalty")]
     penalty: Option<Penalty>,
+    #[serde(rename = "fill")]
     fill: Option<f64>,
 }
 
@@ -168,7 +173,9 @@ fn disagreement(cells: &[Cell], first: fn(&Cell) -> f64, second: fn(&Cell) -> f6
 /// ```
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct ExactMatch {
+    #[serde(rename = "task")]
     task: Task,
+    #[serde(rename = "fill")]
     fill: Option<f64>,
 }
 

@@ -23,7 +23,9 @@ use crate::state::Totals;
 pub struct CalibrationError {
     #[serde(flatten)]
     reliability: Reliability,
+    #[serde(rename = "norm")]
     norm: Norm,
+    #[serde(rename = "fill")]
     fill: Option<f64>,
 }
 
@@ -101,7 +103,9 @@ impl Measure for CalibrationError {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Reliability {
+    #[serde(rename = "task")]
     task: Task,
+    #[serde(rename = "bins")]
     bins: usize,
 }
 

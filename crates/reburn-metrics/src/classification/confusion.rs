@@ -24,6 +24,7 @@ use crate::options::per_class;
 /// ```
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct ConfusionMatrix {
+    #[serde(rename = "task")]
     task: Task,
 }
 

@@ -37,15 +37,18 @@ pub struct CurvePoint {
 macro_rules! ranking {
     (
         $(#[$doc:meta])*
-        $name:ident { $($field:ident: $type:ty = $default:expr),* } -> $value:ty,
+        $name:ident as $stored:literal
+        { $(#[$key:meta] $field:ident: $type:ty = $default:expr),* } -> $value:ty,
         |$this:ident, $state:ident| $whole:expr, |$sorted:ident| $part:expr
     ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Serialize)]
         pub struct $name {
+            #[serde(rename = "task")]
             task: Task,
+            #[serde(rename = "thresholds")]
             thresholds: Option<usize>,
-            $($field: $type,)*
+            $(#[$key] $field: $type,)*
         }
 
         impl $name {
@@ -65,7 +68,7 @@ macro_rules! ranking {
         }
 
         impl Measure for $name {
-            const NAME: &str = stringify!($name);
+            const NAME: &str = $stored;
             type Statistic = Ranking;
             type Value = $value;
 
@@ -100,10 +103,15 @@ macro_rules! ranking {
 }
 
 macro_rules! areas {
-    ($($(#[$doc:meta])* $name:ident: $area:ident;)+) => {$(
+    ($($(#[$doc:meta])* $name:ident as $stored:literal: $area:ident;)+) => {$(
         ranking! {
             $(#[$doc])*
-            $name { average: Average = Average::Macro, fill: Option<f64> = None } -> Option<f64>,
+            $name as $stored {
+                #[serde(rename = "average")]
+                average: Average = Average::Macro,
+                #[serde(rename = "fill")]
+                fill: Option<f64> = None
+            } -> Option<f64>,
             |m, state| averaged(&m.statistic(), state, m.average, m.fill, $area),
             |sorted| $area(&sorted).or(m.fill)
         }
@@ -116,10 +124,10 @@ macro_rules! areas {
 }
 
 macro_rules! curves {
-    ($($(#[$doc:meta])* $name:ident: $curve:ident;)+) => {$(
+    ($($(#[$doc:meta])* $name:ident as $stored:literal: $curve:ident;)+) => {$(
         ranking! {
             $(#[$doc])*
-            $name {} -> Option<Curve>,
+            $name as $stored {} -> Option<Curve>,
             |_m, state| $curve(&_m.statistic().sorted(state, 0.._m.task.classes)),
             |sorted| $curve(&sorted)
         }
@@ -135,7 +143,7 @@ areas! {
     /// let auroc = Auroc::new(Task::binary(Predictions::Logits));
     /// assert_eq!(auroc.evaluate(([50.0, 60.0, 70.0, 80.0], [0, 1, 0, 1])), Ok(Some(0.75)));
     /// ```
-    Auroc: auroc;
+    Auroc as "Auroc": auroc;
 
     /// The mean of the precisions at which positives are found, without interpolation. It is
     /// undefined without positives. The default average is macro.
@@ -145,7 +153,7 @@ areas! {
     /// let ap = AveragePrecision::new(Task::binary(Predictions::Probabilities));
     /// assert_eq!(ap.evaluate(([0.9, 0.7, 0.5, 0.3], [1, 0, 0, 1])), Ok(Some(0.75)));
     /// ```
-    AveragePrecision: average_precision;
+    AveragePrecision as "AveragePrecision": average_precision;
 }
 
 curves! {
@@ -158,7 +166,7 @@ curves! {
     /// assert_eq!((point.x, point.y, point.threshold), (0.0, 1.0, Some(0.9)));
     /// # Ok::<(), reburn_metrics::Error>(())
     /// ```
-    Roc: roc;
+    Roc as "Roc": roc;
 
     /// Precision against recall, from (0, 1). Classes are pooled, unless `per_class` is used.
     ///
@@ -169,7 +177,7 @@ curves! {
     /// assert_eq!((point.x, point.y), (1.0, 0.5));
     /// # Ok::<(), reburn_metrics::Error>(())
     /// ```
-    PrecisionRecallCurve: precision_recall;
+    PrecisionRecallCurve as "PrecisionRecallCurve": precision_recall;
 }
 
 fn averaged(

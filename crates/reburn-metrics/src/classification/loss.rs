@@ -16,12 +16,15 @@ use crate::state::Totals;
 use crate::{Differentiable, Result};
 
 macro_rules! losses {
-    ($($(#[$doc:meta])* $name:ident: $loss:ident;)+) => {$(
+    ($($(#[$doc:meta])* $name:ident as $stored:literal: $loss:ident;)+) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Serialize)]
         pub struct $name {
+            #[serde(rename = "task")]
             task: Task,
+            #[serde(rename = "loss")]
             loss: Loss,
+            #[serde(rename = "fill")]
             fill: Option<f64>,
         }
 
@@ -35,7 +38,7 @@ macro_rules! losses {
         }
 
         impl Measure for $name {
-            const NAME: &str = stringify!($name);
+            const NAME: &str = $stored;
             type Statistic = Losses;
             type Value = Option<f64>;
 
@@ -71,7 +74,7 @@ losses! {
     /// let loss = LogLoss::new(Task::multiclass(2, Predictions::Logits));
     /// assert_eq!(loss.evaluate(([[0.0, 900.0]], [0])), Ok(Some(900.0)));
     /// ```
-    LogLoss: Log;
+    LogLoss as "LogLoss": Log;
 
     /// The Brier score: the squared error of the probabilities. For a multiclass task it is summed
     /// over the classes, and so runs from 0 to 2.
@@ -81,7 +84,7 @@ losses! {
     /// let brier = Brier::new(Task::binary(Predictions::Probabilities));
     /// assert_eq!(brier.evaluate(([0.5, 1.0], [0, 1])), Ok(Some(0.125)));
     /// ```
-    Brier: Brier;
+    Brier as "Brier": Brier;
 
     /// The hinge loss of raw scores, max(0, 1 − margin). The multiclass margin is Crammer and
     /// Singer's: the target's score less the best other one.
@@ -91,7 +94,7 @@ losses! {
     /// let hinge = Hinge::new(Task::binary(Predictions::Logits));
     /// assert_eq!(hinge.evaluate(([2.0, 0.5], [1, 0])), Ok(Some(0.75)));
     /// ```
-    Hinge: Hinge;
+    Hinge as "Hinge": Hinge;
 }
 
 impl Hinge {
@@ -104,9 +107,13 @@ impl Hinge {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(crate) enum Loss {
+    #[serde(rename = "Log")]
     Log,
+    #[serde(rename = "Brier")]
     Brier,
+    #[serde(rename = "Hinge")]
     Hinge,
+    #[serde(rename = "SquaredHinge")]
     SquaredHinge,
 }
 

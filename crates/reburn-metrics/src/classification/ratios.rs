@@ -15,18 +15,21 @@ use crate::options::{per_class, with_fill};
 macro_rules! ratios {
     ($(
         $(#[$doc:meta])*
-        $name:ident($($argument:ident: $argument_type:ty)?) by $average:ident
-        $(with $setting:ident: $setting_type:ty = $default:expr)?,
+        $name:ident as $stored:literal ($(#[$argument_key:meta] $argument:ident: $argument_type:ty)?) by $average:ident
+        $(with #[$setting_key:meta] $setting:ident: $setting_type:ty = $default:expr)?,
         |$this:ident, $cell:ident| $fraction:expr
         $(, counts $counts:expr)? $(, check $check:expr)?;
     )+) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Serialize)]
         pub struct $name {
+            #[serde(rename = "task")]
             task: Task,
-            $($argument: $argument_type,)?
-            $($setting: $setting_type,)?
+            $(#[$argument_key] $argument: $argument_type,)?
+            $(#[$setting_key] $setting: $setting_type,)?
+            #[serde(rename = "average")]
             average: Average,
+            #[serde(rename = "fill")]
             fill: Option<f64>,
         }
 
@@ -48,7 +51,7 @@ macro_rules! ratios {
         }
 
         impl Measure for $name {
-            const NAME: &str = stringify!($name);
+            const NAME: &str = $stored;
             type Statistic = Counts;
             type Value = Option<f64>;
 
@@ -102,7 +105,7 @@ ratios! {
     /// assert_eq!(accuracy.evaluate(batch), Ok(Some(0.5)));
     /// assert_eq!(accuracy.with_top_k(2).evaluate(batch), Ok(Some(1.0)));
     /// ```
-    Accuracy() by Micro with top_k: usize = 1,
+    Accuracy as "Accuracy" () by Micro with #[serde(rename = "top_k")] top_k: usize = 1,
     |m, c| if m.task.is_multiclass() { (c.tp, c.actual()) } else { (c.tp + c.tn, c.total()) },
     counts |m: &Accuracy| m.top_k, check Accuracy::check_top_k;
 
@@ -113,7 +116,7 @@ ratios! {
     /// let hamming = HammingDistance::new(Task::multilabel(2, Predictions::Labels));
     /// assert_eq!(hamming.evaluate(([[1, 0], [1, 1]], [[1, 0], [0, 1]])), Ok(Some(0.25)));
     /// ```
-    HammingDistance() by Micro,
+    HammingDistance as "HammingDistance" () by Micro,
     |m, c| if m.task.is_multiclass() { (c.fn_, c.actual()) } else { (c.fp + c.fn_, c.total()) };
 
     /// The share of positive decisions that are right: TP / (TP + FP).
@@ -125,7 +128,7 @@ ratios! {
     /// assert_eq!(precision.evaluate(([0.1, 0.2], [1, 0])), Ok(None));
     /// assert_eq!(precision.with_fill(0.0).evaluate(([0.1, 0.2], [1, 0])), Ok(Some(0.0)));
     /// ```
-    Precision() by Macro, |_m, c| (c.tp, c.predicted());
+    Precision as "Precision" () by Macro, |_m, c| (c.tp, c.predicted());
 
     /// The share of positives that are found: TP / (TP + FN).
     ///
@@ -136,7 +139,7 @@ ratios! {
     /// assert_eq!(recall.evaluate(batch), Ok(Some(0.75)));
     /// assert_eq!(recall.per_class().evaluate(batch), Ok(vec![Some(0.5), Some(1.0), None]));
     /// ```
-    Recall() by Macro, |_m, c| (c.tp, c.actual());
+    Recall as "Recall" () by Macro, |_m, c| (c.tp, c.actual());
 
     /// The share of negatives that are found: TN / (TN + FP).
     ///
@@ -145,7 +148,7 @@ ratios! {
     /// let specificity = Specificity::new(Task::binary(Predictions::Labels));
     /// assert_eq!(specificity.evaluate(([1, 0, 1], [0, 0, 1])), Ok(Some(0.5)));
     /// ```
-    Specificity() by Macro, |_m, c| (c.tn, c.tn + c.fp);
+    Specificity as "Specificity" () by Macro, |_m, c| (c.tn, c.tn + c.fp);
 
     /// The harmonic mean of precision and recall: 2 TP / (2 TP + FP + FN).
     ///
@@ -154,7 +157,7 @@ ratios! {
     /// let f1 = F1::new(Task::binary(Predictions::Labels));
     /// assert_eq!(f1.evaluate(([1, 1, 0], [1, 0, 1])), Ok(Some(0.5)));
     /// ```
-    F1() by Macro, |_m, c| (2.0 * c.tp, c.actual() + c.predicted());
+    F1 as "F1" () by Macro, |_m, c| (2.0 * c.tp, c.actual() + c.predicted());
 
     /// [`F1`] with recall counting `beta` times as much as precision.
     ///
@@ -163,7 +166,7 @@ ratios! {
     /// let f2 = FBeta::new(Task::binary(Predictions::Labels), 2.0);
     /// assert_eq!(f2.evaluate(([1, 1], [1, 0])), Ok(Some(5.0 / 6.0)));
     /// ```
-    FBeta(beta: f64) by Macro,
+    FBeta as "FBeta" (#[serde(rename = "beta")] beta: f64) by Macro,
     |m, c| ((1.0 + m.beta * m.beta) * c.tp, m.beta * m.beta * c.actual() + c.predicted()),
     check FBeta::check_beta;
 
@@ -174,7 +177,7 @@ ratios! {
     /// let jaccard = Jaccard::new(Task::binary(Predictions::Labels));
     /// assert_eq!(jaccard.evaluate(([1, 1, 0], [1, 0, 0])), Ok(Some(0.5)));
     /// ```
-    Jaccard() by Macro, |_m, c| (c.tp, c.actual() + c.fp);
+    Jaccard as "Jaccard" () by Macro, |_m, c| (c.tp, c.actual() + c.fp);
 }
 
 impl Accuracy {

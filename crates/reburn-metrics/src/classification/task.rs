@@ -44,20 +44,30 @@ pub enum Predictions {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Task {
+    #[serde(rename = "kind")]
     pub(crate) kind: Kind,
     /// Classes or labels; 1 for a binary task, whose positive class alone is scored.
+    #[serde(rename = "classes")]
     pub(crate) classes: usize,
+    #[serde(rename = "predictions")]
     pub(crate) predictions: Predictions,
+    #[serde(rename = "threshold")]
     threshold: Option<f64>,
+    #[serde(rename = "ignore_index")]
     pub(crate) ignore_index: Option<i64>,
+    #[serde(rename = "classes_last")]
     classes_last: bool,
+    #[serde(rename = "nan")]
     pub(crate) nan: NanPolicy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) enum Kind {
+    #[serde(rename = "Binary")]
     Binary,
+    #[serde(rename = "Multiclass")]
     Multiclass,
+    #[serde(rename = "Multilabel")]
     Multilabel,
 }
 

@@ -14,13 +14,17 @@ use crate::options::{per_class, with_fill};
 use crate::state::{Partial, Tally};
 
 macro_rules! overlaps {
-    ($($(#[$doc:meta])* $name:ident: $score:ident;)+) => {$(
+    ($($(#[$doc:meta])* $name:ident as $stored:literal: $score:ident;)+) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Serialize)]
         pub struct $name {
+            #[serde(rename = "task")]
             task: Task,
+            #[serde(rename = "imagewise")]
             imagewise: bool,
+            #[serde(rename = "background")]
             background: bool,
+            #[serde(rename = "fill")]
             fill: Option<f64>,
         }
 
@@ -49,7 +53,7 @@ macro_rules! overlaps {
         }
 
         impl Measure for $name {
-            const NAME: &str = stringify!($name);
+            const NAME: &str = $stored;
             type Statistic = Overlaps;
             type Value = Option<f64>;
 
@@ -102,7 +106,7 @@ overlaps! {
     /// assert_eq!(dice.evaluate(images), Ok(Some(0.75)));
     /// assert_eq!(dice.imagewise().evaluate(images), Ok(Some(0.5)));
     /// ```
-    Dice: Dice;
+    Dice as "Dice": Dice;
 
     /// The mean intersection over union of a segmentation, with the shapes of [`Dice`].
     ///
@@ -111,7 +115,7 @@ overlaps! {
     /// let iou = MeanIou::new(Task::multiclass(3, Predictions::Labels).with_ignore_index(255));
     /// assert_eq!(iou.evaluate(([[0, 1, 1, 2]], [[0, 0, 1, 255]])), Ok(Some(0.5)));
     /// ```
-    MeanIou: Iou;
+    MeanIou as "MeanIou": Iou;
 }
 
 #[derive(Clone, Copy)]

@@ -30,9 +30,13 @@ use crate::{Differentiable, NanPolicy, Result};
 /// ```
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Psnr {
+    #[serde(rename = "data_range")]
     data_range: f64,
+    #[serde(rename = "imagewise")]
     imagewise: bool,
+    #[serde(rename = "nan")]
     nan: NanPolicy,
+    #[serde(rename = "fill")]
     fill: Option<f64>,
 }
 

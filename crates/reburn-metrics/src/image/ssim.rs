@@ -33,6 +33,7 @@ use crate::{Differentiable, NanPolicy, Result};
 pub struct Ssim {
     #[serde(flatten)]
     similarity: Similarity,
+    #[serde(rename = "fill")]
     fill: Option<f64>,
 }
 
@@ -92,9 +93,13 @@ impl Differentiable for Ssim {
 /// The total of the images' similarities.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Similarity {
+    #[serde(rename = "data_range")]
     data_range: f64,
+    #[serde(rename = "size")]
     size: usize,
+    #[serde(rename = "sigma")]
     sigma: f64,
+    #[serde(rename = "nan")]
     nan: NanPolicy,
 }
 

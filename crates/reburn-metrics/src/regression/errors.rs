@@ -12,10 +12,10 @@ use crate::state::Totals;
 use crate::{Differentiable, Result};
 
 macro_rules! errors {
-    ($($(#[$doc:meta])* $name:ident: $error:ident $(then $finish:ident)?;)+) => {$(
+    ($($(#[$doc:meta])* $name:ident as $stored:literal: $error:ident $(then $finish:ident)?;)+) => {$(
         regression! {
             $(#[$doc])*
-            $name(POOLED) {}: Errors,
+            $name as $stored (POOLED) {}: Errors,
             |m| Errors { layout: m.layout, error: Error::$error },
             |totals| totals.mean()$(.map(f64::$finish))?
         }
@@ -41,7 +41,7 @@ errors! {
     /// let each = Mse::new().with_outputs(2).per_output();
     /// assert_eq!(each.evaluate(batch), Ok(vec![Some(1.0), Some(9.0)]));
     /// ```
-    Mse: Squared;
+    Mse as "Mse": Squared;
 
     /// The root of the mean squared error. With several outputs, the mean of their roots.
     ///
@@ -49,7 +49,7 @@ errors! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(Rmse::new().evaluate(([1.0, 7.0], [0.0, 0.0])), Ok(Some(5.0)));
     /// ```
-    Rmse: Squared then sqrt;
+    Rmse as "Rmse": Squared then sqrt;
 
     /// The mean absolute error.
     ///
@@ -57,7 +57,7 @@ errors! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(Mae::new().evaluate(([1.0, -3.0], [0.0, 0.0])), Ok(Some(2.0)));
     /// ```
-    Mae: Absolute;
+    Mae as "Mae": Absolute;
 
     /// The mean squared error of ln(1 + x). All values must exceed -1.
     ///
@@ -65,7 +65,7 @@ errors! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(Msle::new().evaluate((1.0, 0.0)), Ok(Some(1f64.ln_1p().powi(2))));
     /// ```
-    Msle: SquaredLog;
+    Msle as "Msle": SquaredLog;
 
     /// The mean of |error| / |target|, as a fraction. Missing a target of zero makes it infinite;
     /// hitting one is no error.
@@ -74,7 +74,7 @@ errors! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(Mape::new().evaluate(([3.0, 0.0], [2.0, 0.0])), Ok(Some(0.25)));
     /// ```
-    Mape: Relative;
+    Mape as "Mape": Relative;
 
     /// The mean of 2 |error| / (|prediction| + |target|), from 0 to 2. Hitting a target of zero is
     /// no error.
@@ -83,7 +83,7 @@ errors! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(Smape::new().evaluate((3.0, 1.0)), Ok(Some(1.0)));
     /// ```
-    Smape: Symmetric;
+    Smape as "Smape": Symmetric;
 
     /// The mean of ln cosh of the error.
     ///
@@ -91,7 +91,7 @@ errors! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(LogCosh::new().evaluate((900.0, 0.0)), Ok(Some(900.0 - 2f64.ln())));
     /// ```
-    LogCosh: LogCosh;
+    LogCosh as "LogCosh": LogCosh;
 }
 
 #[derive(Clone, Copy, PartialEq)]

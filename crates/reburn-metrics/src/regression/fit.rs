@@ -15,10 +15,10 @@ use crate::{Differentiable, Result};
 type Fit = (CoMoments, Moments);
 
 macro_rules! shares {
-    ($($(#[$doc:meta])* $name:ident: bias counts $biased:literal;)+) => {$(
+    ($($(#[$doc:meta])* $name:ident as $stored:literal: bias counts $biased:literal;)+) => {$(
         regression! {
             $(#[$doc])*
-            $name(ONE) { variance_weighted: bool = false }: Fits,
+            $name as $stored (ONE) { #[serde(rename = "variance_weighted")] variance_weighted: bool = false }: Fits,
             |m| Fits(m.layout),
             |fit| explained(fit, $biased),
             weigh |m: &$name, fit: &Fit| {
@@ -51,7 +51,7 @@ shares! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(R2::new().evaluate(([1.0, 5.0], [0.0, 4.0])), Ok(Some(0.75)));
     /// ```
-    R2: bias counts true;
+    R2 as "R2": bias counts true;
 
     /// The explained variance: [`R2`] without the penalty for a constant offset.
     ///
@@ -59,7 +59,7 @@ shares! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(ExplainedVariance::new().evaluate(([1.0, 5.0], [0.0, 4.0])), Ok(Some(1.0)));
     /// ```
-    ExplainedVariance: bias counts false;
+    ExplainedVariance as "ExplainedVariance": bias counts false;
 }
 
 fn explained((pair, errors): &Fit, biased: bool) -> Option<f64> {
@@ -90,7 +90,7 @@ regression! {
     /// assert!((r - 0.8).abs() < 1e-15);
     /// # Ok::<(), reburn_metrics::Error>(())
     /// ```
-    Pearson(ONE) {}: Fits, |m| Fits(m.layout), |fit| fit.0.correlation()
+    Pearson as "Pearson" (ONE) {}: Fits, |m| Fits(m.layout), |fit| fit.0.correlation()
 }
 
 impl Differentiable for Pearson {
@@ -110,7 +110,7 @@ regression! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(Concordance::new().evaluate(([1.0, 3.0], [0.0, 2.0])), Ok(Some(2.0 / 3.0)));
     /// ```
-    Concordance(ONE) {}: Fits, |m| Fits(m.layout), |fit| concordance(fit)
+    Concordance as "Concordance" (ONE) {}: Fits, |m| Fits(m.layout), |fit| concordance(fit)
 }
 
 fn concordance((pair, errors): &Fit) -> Option<f64> {

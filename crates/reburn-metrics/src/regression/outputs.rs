@@ -12,7 +12,9 @@ use crate::{NanPolicy, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(crate) struct Outputs {
     /// The length of the last axis, or `None` if every element is a sample of one output.
+    #[serde(rename = "outputs")]
     pub(crate) outputs: Option<usize>,
+    #[serde(rename = "nan")]
     pub(crate) nan: NanPolicy,
 }
 
@@ -81,7 +83,8 @@ impl Tables {
 macro_rules! regression {
     (
         $(#[$doc:meta])*
-        $name:ident($layout:ident) { $($field:ident: $type:ty = $default:expr),* }: $statistic:ty,
+        $name:ident as $stored:literal ($layout:ident)
+        { $(#[$key:meta] $field:ident: $type:ty = $default:expr),* }: $statistic:ty,
         |$this:ident| $make:expr, |$part:ident| $value:expr $(, weigh $weigh:expr)?
     ) => {
         $(#[$doc])*
@@ -89,7 +92,8 @@ macro_rules! regression {
         pub struct $name {
             #[serde(flatten)]
             layout: Outputs,
-            $($field: $type,)*
+            $(#[$key] $field: $type,)*
+            #[serde(rename = "fill")]
             fill: Option<f64>,
         }
 
@@ -123,7 +127,7 @@ macro_rules! regression {
         }
 
         impl $crate::custom::Measure for $name {
-            const NAME: &str = stringify!($name);
+            const NAME: &str = $stored;
             type Statistic = $statistic;
             type Value = Option<f64>;
 

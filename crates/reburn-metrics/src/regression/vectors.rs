@@ -25,7 +25,9 @@ use crate::{Differentiable, NanPolicy, Result};
 /// ```
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct CosineSimilarity {
+    #[serde(rename = "nan")]
     nan: NanPolicy,
+    #[serde(rename = "fill")]
     fill: Option<f64>,
 }
 
@@ -106,6 +108,7 @@ impl Statistic for Cosines {
 pub struct KlDivergence {
     #[serde(flatten)]
     divergences: Divergences,
+    #[serde(rename = "fill")]
     fill: Option<f64>,
 }
 
@@ -162,7 +165,9 @@ impl Differentiable for KlDivergence {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Divergences {
+    #[serde(rename = "distributions")]
     distributions: Predictions,
+    #[serde(rename = "nan")]
     nan: NanPolicy,
 }
 

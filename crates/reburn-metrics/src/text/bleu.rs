@@ -25,8 +25,11 @@ use crate::state::Tally;
 /// ```
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Bleu {
+    #[serde(rename = "order")]
     order: usize,
+    #[serde(rename = "smoothed")]
     smoothed: bool,
+    #[serde(rename = "fill")]
     fill: Option<f64>,
 }
 

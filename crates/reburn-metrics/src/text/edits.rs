@@ -16,7 +16,7 @@ plain_measures! {
     /// let batch = (["the cat sat", "hello"], ["the cat sat down", "hallo"]);
     /// assert_eq!(WordErrorRate::new().evaluate(batch), Ok(Some(0.4)));
     /// ```
-    WordErrorRate: Edits = Edits::Words, rate;
+    WordErrorRate as "WordErrorRate": Edits = Edits::Words, rate;
 
     /// The characters to insert, delete or replace, for each character of the references. A
     /// character is a Unicode scalar value, spaces included.
@@ -25,7 +25,7 @@ plain_measures! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(CharErrorRate::new().evaluate((["cafe"], ["café"])), Ok(Some(0.25)));
     /// ```
-    CharErrorRate: Edits = Edits::Characters, rate;
+    CharErrorRate as "CharErrorRate": Edits = Edits::Characters, rate;
 }
 
 fn rate(counts: &Tally) -> Option<f64> {

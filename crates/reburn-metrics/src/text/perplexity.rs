@@ -26,7 +26,9 @@ use crate::{Differentiable, Result};
 /// ```
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Perplexity {
+    #[serde(rename = "task")]
     task: Task,
+    #[serde(rename = "fill")]
     fill: Option<f64>,
 }
 

@@ -29,9 +29,13 @@ use crate::{Interval, Result};
 /// ```
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Bootstrap<M> {
+    #[serde(rename = "bootstrap")]
     bootstrap: M,
+    #[serde(rename = "resamples")]
     resamples: usize,
+    #[serde(rename = "level")]
     level: f64,
+    #[serde(rename = "seed")]
     seed: u64,
 }
 

@@ -11,6 +11,7 @@ use crate::error::ensure;
 /// One value for each class, label or output. A metric's `per_class` or `per_output` makes it.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct PerClass<M> {
+    #[serde(rename = "per_class")]
     per_class: M,
 }
 
@@ -56,7 +57,9 @@ impl<M: Breakdown> Measure for PerClass<M> {
 /// [`PerClass`] with a name for each class.
 #[derive(Clone, Debug, Serialize)]
 pub struct Named<M> {
+    #[serde(rename = "per_class")]
     per_class: M,
+    #[serde(rename = "names")]
     names: Vec<String>,
 }
 

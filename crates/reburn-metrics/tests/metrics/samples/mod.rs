@@ -7,6 +7,7 @@ mod list;
 use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
 use std::fs;
+use std::path::Path;
 
 use reburn_metrics::Saved;
 use serde_json::Value;
@@ -102,6 +103,40 @@ fn every_setting_has_a_sample() {
         assert!(missing.is_empty(), "{}: no sample has {missing:?}; {REMEDY}", sample.name);
         assert!(!sample.composed || stored.contains_key(&sample.name), "{}: {REMEDY}", sample.name);
     }
+}
+
+/// The names that the source under `folder` gives to saved states.
+fn stored_names(folder: &Path) -> Vec<String> {
+    let in_line = |line: &str| {
+        let name = [" as \"", "NAME: &str = \"", "\"metric\": \""]
+            .iter()
+            .find_map(|marker| line.split_once(marker)?.1.split('"').next());
+        let passed_on = line.ends_with("= $stored;") || line.ends_with("= M::NAME;");
+        let derived = line.contains("NAME: &str =") && name.is_none() && !passed_on;
+        assert!(!derived, "a stored name must be written out, and not be derived: {line}");
+        name.map(str::to_owned)
+    };
+    let in_entry = |entry: std::io::Result<fs::DirEntry>| {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            return stored_names(&path);
+        }
+        let source = fs::read_to_string(path).unwrap();
+        source.lines().filter(|line| !line.trim().starts_with("//")).filter_map(in_line).collect()
+    };
+    fs::read_dir(folder).unwrap().flat_map(in_entry).collect()
+}
+
+#[test]
+fn every_metric_has_a_sample() {
+    let settings: BTreeSet<_> = stored().values().flat_map(settings).collect();
+    let sampled: BTreeSet<_> =
+        settings.iter().filter_map(|setting| Some(setting.split_once(".metric=")?.0)).collect();
+    let mut names = stored_names(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
+    names.push(list::CUSTOM.to_owned());
+    let names: BTreeSet<_> = names.iter().map(String::as_str).collect();
+    let odd: Vec<_> = names.symmetric_difference(&sampled).collect();
+    assert!(odd.is_empty(), "only the source or only the samples name {odd:?}; {REMEDY}");
 }
 
 /// A catalogue's case is written only if it shows a new setting of its metric, or a new state.
