@@ -199,7 +199,7 @@ impl Weights {
     /// The weighted mean of each column, as `[1, width]`.
     pub(crate) fn mean(&self, table: Tensor<2>) -> Tensor<2> {
         match &self.0 {
-            Some(weights) => self.sum(table) / weights.clone().sum_dim(0),
+            Some(weights) => quotient(self.sum(table), weights.clone().sum_dim(0)),
             None => table.mean_dim(0),
         }
     }
@@ -226,7 +226,14 @@ pub(crate) fn softplus(x: Tensor<2>) -> Tensor<2> {
     x.mask_fill(negative, 0) + tail
 }
 
-/// The quotient, or NaN where the denominator is zero, so that undefined isn't taken for infinite.
-pub(crate) fn quotient(numerator: Tensor<2>, denominator: Tensor<2>) -> Tensor<2> {
-    numerator / denominator.clone().mask_fill(denominator.equal_scalar(0), f64::NAN)
+/// The quotient, or NaN where the denominator is zero, so that undefined isn't taken for infinite,
+/// or has overflowed, so that diverged isn't taken for zero.
+pub(crate) fn quotient<const D: usize>(numerator: Tensor<D>, denominator: Tensor<D>) -> Tensor<D> {
+    let useless = denominator.clone().equal_scalar(0) | denominator.clone().is_inf();
+    numerator / denominator.mask_fill(useless, f64::NAN)
+}
+
+/// The values with NaN where the mask is set. A factor, unlike a mask, carries it into the gradient.
+pub(crate) fn spoil(values: Tensor<2>, mask: Tensor<2, Bool>) -> Tensor<2> {
+    values.ones_like().mask_fill(mask, f64::NAN) * values
 }

@@ -23,7 +23,8 @@
 //!
 //! - [`Definition::evaluate`] gives one batch's value, and [`Differentiable::on_graph`] gives it as
 //!   a tensor that can serve as a loss.
-//! - A value that would be 0/0 is `None`, unless the definition has `with_fill`.
+//! - A value that would be 0/0 is `None`, unless the definition has `with_fill`. One that has
+//!   diverged, as ∞ − ∞ has, is `Some` infinity or NaN, and no average leaves it out.
 //! - Results don't depend on batching, order or sharding, beyond f64 rounding.
 //! - [`custom`] shows how to write a metric of your own.
 //!

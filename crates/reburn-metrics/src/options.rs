@@ -9,7 +9,7 @@ pub enum NanPolicy {
     /// Refuse the batch with an error.
     #[default]
     Reject,
-    /// Leave the row out, along with its weight.
+    /// Leave the row out, along with its weight. A row of infinities is never left out.
     Skip,
 }
 
@@ -24,7 +24,8 @@ pub enum Goal {
 
 macro_rules! with_fill {
     () => {
-        /// Puts `value` wherever this metric would be undefined, also inside an average.
+        /// Puts `value` wherever this metric would be undefined, also inside an average. A value
+        /// that has diverged to an infinity or NaN is not undefined, and stays.
         #[must_use]
         pub fn with_fill(mut self, value: f64) -> Self {
             self.fill = Some(value);

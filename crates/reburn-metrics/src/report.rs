@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use crate::Interval;
 
 /// Named numbers in a fixed order, each `None` where it is undefined. It serialises as a map.
+/// JSON has no infinity or NaN, so there a value that has diverged is `null` too.
 ///
 /// A value with parts takes one entry for each, named like `recall/0`, `recall/cat` or `loss/low`.
 #[derive(Clone, Debug, Default, PartialEq)]

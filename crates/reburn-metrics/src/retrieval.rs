@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::custom::{Measure, Rows, Screen, Statistic};
 use crate::error::ensure;
 use crate::input::Ranked;
-use crate::math::{defined, mean};
+use crate::math::{mean, ratio};
 use crate::options::{with_fill, with_nan};
 use crate::state::List;
 use crate::{NanPolicy, Result};
@@ -113,7 +113,7 @@ retrieval! {
     RetrievalNdcg as "RetrievalNdcg": |query| {
         let mut ideal = query.grades.to_vec();
         ideal.sort_unstable_by(|a, b| b.total_cmp(a));
-        query.gain() / Query { grades: &ideal, k: query.k }.gain()
+        ratio(query.gain(), Query { grades: &ideal, k: query.k }.gain()).unwrap_or(0.0)
     };
 
     /// The share of the `k` places that hold a relevant document, even if there are fewer documents.
@@ -210,7 +210,7 @@ fn each_query(
     let evaluate = |documents: &[[f64; 3]]| {
         let grades: Vec<f64> = documents.iter().map(|document| document[2]).collect();
         let query = Query { grades: &grades, k: top_k.unwrap_or(grades.len()) };
-        let value = (query.relevant() > 0).then(|| value(&query)).and_then(defined);
+        let value = (query.relevant() > 0).then(|| value(&query));
         (documents[0][0] as i64, value.or(fill))
     };
     documents.chunk_by(|a, b| a[0] == b[0]).map(evaluate).collect()

@@ -11,7 +11,7 @@ use serde::Serialize;
 use self::statistics::{Bounded, Listed, Sampled, Spread, Summed};
 use crate::custom::Measure;
 use crate::error::ensure;
-use crate::graph::{Operands, Weights};
+use crate::graph::{Operands, Weights, spoil};
 use crate::interval::check_level;
 use crate::math::quantile;
 use crate::options::{with_fill, with_nan};
@@ -94,7 +94,7 @@ aggregations! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(Min::new().evaluate([2.0, -1.0]), Ok(Some(-1.0)));
     /// ```
-    Min as "Min": Bounded, Extremes::min, |x, weights| weights.blank(x, f64::INFINITY).min_dim(0);
+    Min as "Min": Bounded, Extremes::min, |x, weights| extreme(weights.blank(x, f64::INFINITY), Tensor::min_dim);
 
     /// The greatest value whose weight isn't zero.
     ///
@@ -102,7 +102,7 @@ aggregations! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(Max::new().evaluate([2.0, -1.0]), Ok(Some(2.0)));
     /// ```
-    Max as "Max": Bounded, Extremes::max, |x, weights| weights.blank(x, f64::NEG_INFINITY).max_dim(0);
+    Max as "Max": Bounded, Extremes::max, |x, weights| extreme(weights.blank(x, f64::NEG_INFINITY), Tensor::max_dim);
 }
 
 /// The values as `[rows, 1]`, with their weights.
@@ -110,6 +110,11 @@ fn column(operands: Operands<()>, nan: NanPolicy) -> Result<(Tensor<2>, Weights)
     let mut weights = operands.weights(&operands.predictions.shape)?;
     let [values] = weights.screen([operands.predictions.flat.unsqueeze_dim(1)], nan);
     Ok((values, weights))
+}
+
+/// Some backends' extremes pass over a NaN.
+fn extreme(values: Tensor<2>, along: fn(Tensor<2>, usize) -> Tensor<2>) -> Tensor<2> {
+    spoil(along(values.clone(), 0), values.is_nan().any_dim(0))
 }
 
 /// The variance: squared deviations from the mean, divided by the total weight less a correction.
@@ -233,8 +238,7 @@ impl Measure for MeanInterval {
     }
 
     fn value(&self, moments: &Moments) -> Option<Interval> {
-        // Infinite values have no spread, and so no interval.
-        let value = moments.variance(0.0).and(moments.mean())?;
+        let value = moments.mean()?;
         let count = moments.weight() as u64;
         let standard_error =
             moments.variance(1.0).map_or(f64::INFINITY, |v| (v / count as f64).sqrt());

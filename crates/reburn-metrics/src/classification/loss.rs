@@ -8,7 +8,7 @@ use super::summary::{Summary, against_classes, pick};
 use super::task::{Layout, Predictions, Task, Unit};
 use crate::custom::{Batch, Measure, Rows, Screen, Statistic};
 use crate::error::ensure;
-use crate::graph::{self, Operands, Weights, log_softmax};
+use crate::graph::{self, Operands, Weights, log_softmax, quotient, spoil};
 use crate::input::Labelled;
 use crate::math::{sigmoid, softplus};
 use crate::options::with_fill;
@@ -262,15 +262,15 @@ impl Losses {
             stray = stray | if task.is_multiclass() { beyond.any_dim(1) } else { beyond };
         }
         let losses = if task.is_multiclass() {
+            // A loss may look at only some of a row's scores.
+            stray = stray | scores.clone().is_nan().any_dim(1);
             let (classes, targets) = against_classes(targets.reshape([rows]), classes);
             loss.multiclass_on_graph(task.predictions, scores, classes.equal(targets))
         } else {
             let targets = targets.cast(FloatDType::from(scores.dtype()));
             loss.binary_on_graph(task.predictions, scores, targets)
         };
-        // A factor, unlike a mask, carries the NaN into the gradient too.
-        let losses = losses.ones_like().mask_fill(stray, f64::NAN) * losses;
-        Ok(mean_of_counted(losses, ignored, &weights))
+        Ok(mean_of_counted(spoil(losses, stray), ignored, &weights))
     }
 }
 
@@ -281,7 +281,7 @@ fn mean_of_counted(
 ) -> Tensor<1> {
     let Some(ignored) = ignored else { return weights.mean(losses).mean() };
     let counted = losses.ones_like().mask_fill(ignored.clone(), 0);
-    weights.sum(losses.mask_fill(ignored, 0)).sum() / weights.sum(counted).sum()
+    quotient(weights.sum(losses.mask_fill(ignored, 0)).sum(), weights.sum(counted).sum())
 }
 
 impl Statistic for Losses {

@@ -8,6 +8,7 @@ use burn::tensor::FloatDType;
 use super::loss::Loss;
 use super::task::{Predictions, Task};
 use crate::Result;
+use crate::engine::screen::{DIVERGED, mark_diverged};
 use crate::graph::log_softmax;
 use crate::input::Column;
 use crate::input::column::widen;
@@ -22,8 +23,9 @@ pub(crate) enum Summary {
 }
 
 impl Summary {
-    /// The summary's columns. The first is NaN for a row that holds NaN. Probabilities get one more
-    /// column, the witness: a value of the row that is out of range if any is.
+    /// The summary's columns. The first is NaN for a row that holds NaN, and [`DIVERGED`] for one
+    /// that gives ∞ − ∞. Probabilities get one more column, the witness: a value of the row that is
+    /// out of range if any is.
     pub(super) fn columns(
         self,
         task: &Task,
@@ -57,7 +59,7 @@ impl Summary {
             // The screen deals with a target out of range, whatever is computed for it here.
             let target = (target as usize).min(task.classes - 1);
             let scores = row.iter().map(|&score| score.into());
-            match self {
+            let value = match self {
                 Self::Decision(k) if k > 1 && rank(row, target) < k => target as f64,
                 Self::Decision(_) => best as f64,
                 Self::Confidence if task.predictions == Predictions::Logits => {
@@ -65,7 +67,8 @@ impl Summary {
                 }
                 Self::Confidence => row[best].into(),
                 Self::Loss(loss) => loss.multiclass(task.predictions, scores, best, target),
-            }
+            };
+            if value.is_nan() { DIVERGED } else { value }
         };
         let mut columns = vec![rows().zip(&best).zip(targets).map(summarise).collect::<Vec<_>>()];
         if matches!(self, Self::Confidence) {
@@ -103,7 +106,7 @@ impl Summary {
             Self::Confidence => scores.clone().max_dim(1),
             Self::Loss(loss) => loss.multiclass_on_graph(task.predictions, scores.clone(), hot()),
         };
-        let mut columns = vec![value.mask_fill(scores.clone().is_nan().any_dim(1), f64::NAN)];
+        let mut columns = vec![mark_diverged(value, scores.clone().is_nan().any_dim(1))];
         if matches!(self, Self::Confidence) {
             columns.push(best());
         }

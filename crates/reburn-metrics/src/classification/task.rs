@@ -281,10 +281,11 @@ impl Task {
                 "labels run from 0 to {last}, so mend it or name it in `with_ignore_index`"
             ),
         )?;
+        let summary = summary.filter(|_| self.summarises());
         match self.predictions {
-            Predictions::Logits => Ok(()),
+            Predictions::Logits => summary.map_or(Ok(()), |_| screen.refuse_diverged()),
             Predictions::Probabilities => screen.require(
-                summary.filter(|_| self.summarises()).map_or(0, Summary::witness_column),
+                summary.map_or(0, Summary::witness_column),
                 |p| (0.0..=1.0).contains(&p),
                 "probabilities run from 0 to 1, so declare `Predictions::Logits` if they are scores",
             ),

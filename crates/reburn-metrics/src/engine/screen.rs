@@ -1,8 +1,19 @@
 //! Checks a batch's values before any of them reaches a state.
 
+use burn::prelude::*;
+
 use super::batch::Rows;
 use crate::error::ensure;
 use crate::{NanPolicy, Result};
+
+/// Stands for a NaN that arose as a row without one was reduced to a score, which is never −∞.
+/// [`NanPolicy::Skip`] is for missing input, and must not leave such a row out.
+pub(crate) const DIVERGED: f64 = f64::NEG_INFINITY;
+
+/// Rows' scores, which are NaN only where the mask says that their input holds NaN.
+pub(crate) fn mark_diverged(scores: Tensor<2>, holds_nan: Tensor<2, Bool>) -> Tensor<2> {
+    scores.clone().mask_fill(scores.is_nan(), DIVERGED).mask_fill(holds_nan, f64::NAN)
+}
 
 /// A batch under inspection. Rows that are left out escape all later checks.
 ///
@@ -85,6 +96,21 @@ impl Screen {
                 values[0]
             );
         }
+        Ok(())
+    }
+
+    /// Refuses the batch if a score in column 0 is [`DIVERGED`].
+    pub(crate) fn refuse_diverged(&self) -> Result<()> {
+        let field = &self.rows.fields[0];
+        let fault = self.faults(&field.values, field.width, |score| score != DIVERGED).next();
+        ensure!(
+            fault.is_none(),
+            Value,
+            "{} have diverged in row {}, where infinite or huge values give ∞ − ∞; mend the model \
+             or the input",
+            field.name,
+            fault.unwrap_or_default().0
+        );
         Ok(())
     }
 

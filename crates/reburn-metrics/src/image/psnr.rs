@@ -106,11 +106,11 @@ impl Statistic for Noise {
     type State = (Totals, Totals);
 
     fn stage(&self, input: &Paired) -> Result<Batch> {
-        quality::stage(input, squared_error)
+        quality::stage(input, self.0, squared_error)
     }
 
     fn screen(&self, screen: &mut Screen) -> Result<()> {
-        screen.nan(self.0)
+        quality::screen(screen, self.0)
     }
 
     fn fold(&self, (pooled, logs): &mut Self::State, rows: &Rows) {

@@ -3,10 +3,11 @@
 
 use burn::prelude::*;
 
-use crate::custom::Batch;
+use crate::custom::{Batch, Screen};
+use crate::engine::screen::mark_diverged;
 use crate::error::ensure;
 use crate::input::{Column, Paired, same_shape};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, NanPolicy, Result};
 
 pub(super) fn check_range(data_range: f64) -> Result<()> {
     ensure!(
@@ -22,6 +23,7 @@ pub(super) fn check_range(data_range: f64) -> Result<()> {
 /// `score` takes the two arguments as `[images, values]`, and returns `[images, 1]`.
 pub(super) fn stage(
     input: &Paired,
+    nan: NanPolicy,
     score: impl FnOnce(Tensor<2>, Tensor<2>) -> Tensor<2>,
 ) -> Result<Batch> {
     let Paired { predictions, targets, weights } = input;
@@ -34,14 +36,23 @@ pub(super) fn stage(
             let message = "the images must be tensors with values; inside a trace use `on_graph`";
             Error::new(ErrorKind::Device, message)
         })?;
-        score(
-            predictions.to_tensor(&device)?.reshape(dims),
-            targets.to_tensor(&device)?.reshape(dims),
-        )
-        .into()
+        let x = predictions.to_tensor(&device)?.reshape(dims);
+        let y = targets.to_tensor(&device)?.reshape(dims);
+        let scores = score(x.clone(), y.clone());
+        // Where every NaN is refused, telling its cause isn't worth another pass over the images.
+        match nan {
+            NanPolicy::Reject => scores.into(),
+            NanPolicy::Skip => mark_diverged(scores, (x.is_nan() | y.is_nan()).any_dim(1)).into(),
+        }
     };
     let sizes = vec![dims[1] as f64; dims[0]].into();
     Batch::new(&dims[..1], [("images", scores), ("sizes", sizes)], weights.clone())
+}
+
+/// Checks a batch that was staged with the same policy.
+pub(super) fn screen(screen: &mut Screen, nan: NanPolicy) -> Result<()> {
+    screen.nan(nan)?;
+    screen.refuse_diverged()
 }
 
 /// The number of images, and of values in each.

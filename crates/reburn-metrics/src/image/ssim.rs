@@ -159,11 +159,11 @@ impl Statistic for Similarity {
 
     fn stage(&self, input: &Paired) -> Result<Batch> {
         let dims = self.dims(input.predictions.shape())?;
-        quality::stage(input, |x, y| self.of(x, y, dims))
+        quality::stage(input, self.nan, |x, y| self.of(x, y, dims))
     }
 
     fn screen(&self, screen: &mut Screen) -> Result<()> {
-        screen.nan(self.nan)
+        quality::screen(screen, self.nan)
     }
 
     fn fold(&self, totals: &mut Totals, rows: &Rows) {

@@ -118,7 +118,7 @@ impl Error {
             Self::SquaredLog => (prediction.ln_1p() - target.ln_1p()).powi(2),
             Self::Relative | Self::Symmetric if error == 0.0 => 0.0,
             Self::Relative => error / target.abs(),
-            Self::Symmetric => 2.0 * error / (prediction.abs() + target.abs()),
+            Self::Symmetric => error / prediction.abs().midpoint(target.abs()),
             Self::LogCosh if error < LOG_COSH_TAIL => (2.0 * (error / 2.0).sinh().powi(2)).ln_1p(),
             Self::LogCosh => error - LN_2 + (-2.0 * error).exp().ln_1p(),
         }
@@ -135,7 +135,7 @@ impl Error {
             Self::Absolute => error.abs(),
             Self::SquaredLog => (predictions.log1p() - targets.log1p()).square(),
             Self::Relative => over(targets.abs()),
-            Self::Symmetric => over(predictions.abs() + targets.abs()) * 2.0,
+            Self::Symmetric => over(predictions.abs() / 2.0 + targets.abs() / 2.0),
             Self::LogCosh => {
                 let far = error.clone().abs().greater_equal_scalar(LOG_COSH_TAIL);
                 let half = error.clone().mask_fill(far.clone(), 0) / 2.0;

@@ -64,7 +64,9 @@ shares! {
 
 fn explained((pair, errors): &Fit, biased: bool) -> Option<f64> {
     let bias = if biased { errors.mean()? } else { 0.0 };
-    Some(1.0 - ratio(errors.variance(0.0)? + bias * bias, pair.y().variance(0.0)?)?)
+    // An infinite error has no variance, but its square is infinite.
+    let spread = if bias.is_infinite() { 0.0 } else { errors.variance(0.0)? };
+    Some(1.0 - ratio(spread + bias * bias, pair.y().variance(0.0)?)?)
 }
 
 fn explained_on_graph(tables: Tables, biased: bool, variance_weighted: bool) -> Tensor<1> {
@@ -74,7 +76,7 @@ fn explained_on_graph(tables: Tables, biased: bool, variance_weighted: bool) -> 
     let variance = weights.mean(weights.centre(targets).square());
     let unexplained = quotient(weights.mean(errors.square()), variance.clone());
     let average = if variance_weighted {
-        (unexplained * variance.clone()).sum() / variance.sum()
+        quotient((unexplained * variance.clone()).sum(), variance.sum())
     } else {
         unexplained.mean()
     };

@@ -141,9 +141,9 @@ macro_rules! regression {
             }
 
             fn value(&self, state: &$crate::custom::StateOf<Self>) -> Option<f64> {
-                let values = $crate::custom::Breakdown::values(self, state);
+                let values = state.iter().map(|$part| $value);
                 let weights = state.iter().map(|_part| 1.0 $(* $weigh(self, _part))?);
-                $crate::math::weighted_mean(values.into_iter().zip(weights), self.fill)
+                $crate::math::weighted_mean(values.zip(weights), self.fill)
             }
         }
 
@@ -153,8 +153,7 @@ macro_rules! regression {
             }
 
             fn values(&self, state: &$crate::custom::StateOf<Self>) -> Vec<Option<f64>> {
-                let $this = self;
-                state.iter().map(|$part| $value.or($this.fill)).collect()
+                state.iter().map(|$part| $value.or(self.fill)).collect()
             }
         }
     };

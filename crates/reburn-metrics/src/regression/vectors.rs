@@ -9,7 +9,7 @@ use crate::custom::{Batch, Measure, Rows, Screen, StateOf, Statistic};
 use crate::error::ensure;
 use crate::graph::{Operands, log_softmax};
 use crate::input::Paired;
-use crate::math::{log_sum_exp, ratio};
+use crate::math::{log_sum_exp, ratio, scaled};
 use crate::options::{with_fill, with_nan};
 use crate::state::{Partial, Totals};
 use crate::{Differentiable, NanPolicy, Result};
@@ -60,11 +60,13 @@ impl Differentiable for CosineSimilarity {
 
     fn build(&self, operands: Operands<Float>) -> Result<Tensor<1>> {
         let Tables { predictions: x, targets: y, mut weights } = tables(operands, self.nan)?;
-        for vectors in [&x, &y] {
-            weights.leave_out(vectors.clone().equal_scalar(0).all_dim(1), vectors);
-        }
+        let zero = |vectors: &Tensor<2>| vectors.clone().equal_scalar(0).all_dim(1);
+        let finite = |vectors: &Tensor<2>| vectors.clone().is_finite().all_dim(1);
+        weights.leave_out((zero(&x) & finite(&y)) | (zero(&y) & finite(&x)), &x);
         let [x, y] = [x, y].map(|vectors| {
             let vectors = weights.blank(vectors, 1.0);
+            // The scale keeps the squares in range, and cancels at every order.
+            let vectors = vectors.clone() / vectors.abs().max_dim(1);
             vectors.clone() / vectors.square().sum_dim(1).sqrt()
         });
         Ok(weights.mean((x * y).sum_dim(1)).reshape([1]))
@@ -88,8 +90,9 @@ impl Statistic for Cosines {
 
     fn fold(&self, cosines: &mut Partial, rows: &Rows) {
         for row in rows.iter() {
-            let norm = |column| row.values(column).iter().map(|x| x * x).sum::<f64>().sqrt();
-            let cosine = ratio(row.pairs().map(|(x, y)| x * y).sum(), norm(0) * norm(1));
+            let [x, y] = [0, 1].map(|column| scaled(row.values(column)));
+            let norms = [&x, &y].map(|vector| vector.clone().map(|x| x * x).sum::<f64>().sqrt());
+            let cosine = ratio(x.zip(y).map(|(x, y)| x * y).sum(), norms[0] * norms[1]);
             cosines.add(cosine.map(|cosine| cosine.clamp(-1.0, 1.0)), row.weight());
         }
     }
@@ -174,8 +177,9 @@ pub struct Divergences {
 impl Divergences {
     fn log_probabilities(&self, values: &[f64]) -> impl Iterator<Item = f64> {
         let logits = self.distributions == Predictions::Logits;
-        let total = if logits { log_sum_exp(values.iter().copied()) } else { values.iter().sum() };
-        values.iter().map(move |value| if logits { value - total } else { (value / total).ln() })
+        let total = if logits { log_sum_exp(values.iter().copied()) } else { scaled(values).sum() };
+        let both = values.iter().zip(scaled(values));
+        both.map(move |(logit, mass)| if logits { logit - total } else { (mass / total).ln() })
     }
 }
 

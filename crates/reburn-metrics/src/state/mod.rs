@@ -1,7 +1,8 @@
 //! What a [`Statistic`](crate::custom::Statistic) can keep between updates.
 //!
 //! Each type here merges and saves itself, and so do tuples and vectors of them. All hold f64 on
-//! the host, whatever the device can do. Counts are exact up to 2⁵³.
+//! the host, whatever the device can do. Counts are exact up to 2⁵³. A reading is `None` for want
+//! of data only: one that has diverged is infinite or NaN.
 //!
 //! ```
 //! use reburn_metrics::state::Moments;

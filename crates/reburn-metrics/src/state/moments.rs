@@ -1,7 +1,7 @@
 //! Centred moments, merged by the formulas of Chan, Golub and LeVeque.
 
 use super::{Stored, Words, read_floats, write_floats};
-use crate::math::{defined, ratio};
+use crate::math::ratio;
 
 /// The mean and the spread of one variable, accurate however far it lies from zero.
 #[derive(Clone, Debug, Default)]
@@ -27,7 +27,7 @@ impl Moments {
 
     /// The mean, or `None` if nothing was added.
     pub fn mean(&self) -> Option<f64> {
-        defined(self.origin + self.offset).filter(|_| self.weight > 0.0)
+        (self.weight > 0.0).then_some(self.origin + self.offset)
     }
 
     /// The squared deviations divided by `weight - correction`, if that is positive.
@@ -36,7 +36,7 @@ impl Moments {
     }
 
     fn of(value: f64, weight: f64) -> Self {
-        // Zero, or NaN for an infinite value, whose spread is undefined.
+        // Zero, or NaN for an infinite value, whose spread is ∞ − ∞.
         Self { weight, origin: value, offset: 0.0, squares: value * 0.0 }
     }
 
@@ -60,7 +60,14 @@ impl Stored for Moments {
             let distance = self.distance_to(other);
             self.squares += other.squares + distance * distance * self.leverage(other);
             self.weight += other.weight;
-            self.offset += distance * (other.weight / self.weight);
+            let share = other.weight / self.weight;
+            if distance.is_finite() {
+                self.offset += distance * share;
+            } else {
+                // An offset from an infinite origin would be ∞ − ∞, in some orders of arrival.
+                let (own, others) = (self.origin + self.offset, other.origin + other.offset);
+                (self.origin, self.offset) = (own * (1.0 - share) + others * share, 0.0);
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! Sums and extremes.
 
 use super::{Stored, Words, read_floats, write_floats};
-use crate::math::{defined, ratio};
+use crate::math::ratio;
 
 /// A weighted sum and the sum of its weights, both without the rounding error of a long chain.
 #[derive(Clone, Debug, Default)]
@@ -27,7 +27,7 @@ impl Totals {
 
     /// The weighted sum, or `None` if nothing was added.
     pub fn sum(&self) -> Option<f64> {
-        defined(self.sum.get()).filter(|_| self.weight() != 0.0)
+        (self.weight() != 0.0).then(|| self.sum.get())
     }
 
     /// The weighted mean, or `None` if nothing was added.

@@ -2,9 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::math::defined;
 use crate::state::read_len;
 use crate::{Definition, Goal, Metric, Result, Saved, Scalar};
+
+/// How a saved history spells an undefined epoch, and one that is NaN. Both are NaNs' bits.
+const UNDEFINED: u64 = 0x7ff8_0000_0000_0000;
+const DIVERGED: u64 = 0xfff8_0000_0000_0000;
 
 /// Tracks a metric from epoch to epoch, and knows the best so far.
 ///
@@ -50,15 +53,16 @@ impl<D: Definition<Output: Scalar>> Best<D> {
     /// Records the current epoch's value, returns it, and starts the next epoch.
     pub fn end_epoch(&mut self) -> Result<D::Output> {
         let value = self.epoch.compute()?;
-        self.history.push(value.scalar().and_then(defined));
+        self.history.push(value.scalar());
         self.epoch.reset();
         Ok(value)
     }
 
     /// The best finished epoch, counting from 0, and its value. Of equal ones it is the first.
+    /// An epoch that is undefined or NaN is never the best.
     pub fn best(&self) -> Option<(usize, f64)> {
-        let epochs = self.history.iter().enumerate();
-        epochs.filter_map(|(epoch, value)| Some((epoch, (*value)?))).reduce(|best, next| {
+        let epochs = self.history.iter().map(|value| value.unwrap_or(f64::NAN)).enumerate();
+        epochs.filter(|(_, value)| !value.is_nan()).reduce(|best, next| {
             let better = match self.goal {
                 Goal::Maximize => next.1 > best.1,
                 Goal::Minimize => next.1 < best.1,
@@ -86,7 +90,8 @@ impl<D: Definition<Output: Scalar>> Best<D> {
     /// The history and the current epoch's state.
     pub fn save(&self) -> Result<Saved> {
         let mut words = vec![self.history.len() as u64];
-        words.extend(self.history.iter().map(|value| value.unwrap_or(f64::NAN).to_bits()));
+        let word = |value: f64| if value.is_nan() { DIVERGED } else { value.to_bits() };
+        words.extend(self.history.iter().map(|value| value.map_or(UNDEFINED, word)));
         self.epoch.write(&mut words)?;
         Ok(Saved::new(&self.describe()?, words))
     }
@@ -95,7 +100,8 @@ impl<D: Definition<Output: Scalar>> Best<D> {
     pub fn load(&mut self, saved: &Saved) -> Result<()> {
         let state = saved.open(&self.describe()?, |words| {
             let len = read_len(words)?;
-            let history = words.take(len).map(|&word| defined(f64::from_bits(word))).collect();
+            let value = |&word: &u64| (word != UNDEFINED).then(|| f64::from_bits(word));
+            let history = words.take(len).map(value).collect();
             Some((history, self.epoch.read(words)?))
         });
         (self.history, self.epoch) = state.map_err(|error| error.within("Best::load"))?;

@@ -17,7 +17,7 @@ use crate::{Interval, Result};
 /// It keeps what the measure needs of each row, and `compute` draws rows with replacement. A row
 /// is a sample, or one of its positions for metrics that treat those as samples. The result depends
 /// on the seed, and not on batching, order or sharding. Resamples on which the measure is undefined
-/// are left out.
+/// are left out, and one on which it is NaN makes both ends NaN.
 ///
 /// ```
 /// # use reburn_metrics::prelude::*;
@@ -105,10 +105,13 @@ impl<M: Measure<Value = Option<f64>>> Measure for Bootstrap<M> {
         values.sort_unstable_by(f64::total_cmp);
         let mut spread = Moments::default();
         values.iter().for_each(|&value| spread.add(value, 1.0));
+        // NaN sorts to either end, where a percentile would pass over it.
+        let diverged = value.is_nan() || values.iter().any(|value| value.is_nan());
+        let end = |share| if diverged { Some(f64::NAN) } else { quantile(&values, share) };
         Some(Interval {
             value,
-            low: quantile(&values, (1.0 - self.level) / 2.0)?,
-            high: quantile(&values, (1.0 + self.level) / 2.0)?,
+            low: end((1.0 - self.level) / 2.0)?,
+            high: end((1.0 + self.level) / 2.0)?,
             standard_error: spread.variance(1.0).map_or(f64::INFINITY, f64::sqrt),
             count: rows.len() as u64,
         })

@@ -210,7 +210,6 @@ fn zero_over_zero_is_undefined() {
 fn infinities_are_values() {
     let infinite = Ok(Some(f64::INFINITY));
     assert_eq!(Mean::new().evaluate([1.0, f64::INFINITY]), infinite);
-    assert_eq!(Mean::new().evaluate([f64::NEG_INFINITY, f64::INFINITY]), Ok(None));
     assert_eq!(
         LogLoss::new(Task::binary(Predictions::Probabilities)).evaluate(([0.0], [1])),
         infinite

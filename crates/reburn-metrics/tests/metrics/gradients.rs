@@ -8,7 +8,7 @@ use reburn_test_support::{assert_close, backends, f64_tensor, flex, values};
 use crate::catalogue::check_all;
 use crate::fixtures::Array;
 
-fn flat(array: &Array, on: (&Device, DType)) -> Tensor<1> {
+pub fn flat(array: &Array, on: (&Device, DType)) -> Tensor<1> {
     Array { shape: vec![array.values.len()], ..array.clone() }.floats(on)
 }
 
