@@ -54,6 +54,7 @@
 use serde::Serialize;
 
 pub use crate::engine::batch::{Batch, Row, Rows};
+use crate::engine::memory::Footprint;
 pub use crate::engine::screen::Screen;
 use crate::input::Input;
 use crate::state::State;
@@ -99,6 +100,12 @@ pub trait Statistic: Clone + PartialEq + Send + Sync + 'static {
         self == other
     }
 
+    /// The memory of the empty state, and of what any measure makes of it on the way to a value.
+    #[doc(hidden)]
+    fn state_footprint(&self) -> Footprint {
+        Footprint::default()
+    }
+
     /// Whether the state grows with the data, which makes reading it after each batch costly.
     fn grows(&self) -> bool {
         Self::State::GROWS
@@ -132,6 +139,12 @@ pub trait Measure: Clone + Serialize + Send + Sync + 'static {
 
     /// Reads the value.
     fn value(&self, state: &StateOf<Self>) -> Self::Value;
+
+    /// The memory that reading the value takes, beyond what the statistic declares.
+    #[doc(hidden)]
+    fn value_footprint(&self) -> Footprint {
+        Footprint::default()
+    }
 }
 
 /// A measure that has a value for each class, label or output.

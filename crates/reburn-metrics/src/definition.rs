@@ -43,8 +43,7 @@ pub trait Definition: Clone + Send + Sync + 'static {
     /// ```
     fn evaluate(&self, input: impl Into<Self::Input>) -> Result<Self::Output> {
         let within = |error: Error| error.within(format_args!("{}::evaluate", self.name()));
-        let mut states = States::new();
-        self.plan(&mut states).map_err(within)?;
+        let mut states = States::of(self).map_err(within)?;
         let tables = screened(&states, &input.into()).map_err(within)?;
         states.fold(&tables);
         Ok(self.read(&states))
@@ -75,7 +74,7 @@ impl<M: Measure> Definition for M {
 
     fn plan(&self, states: &mut States<Self::Input>) -> Result<()> {
         self.check()?;
-        states.require(self.statistic());
+        states.require(self.statistic(), self.value_footprint());
         Ok(())
     }
 

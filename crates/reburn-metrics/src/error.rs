@@ -28,7 +28,7 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// A setting is out of range, or doesn't suit the metric.
+    /// A setting is out of range, doesn't suit the metric, or needs more memory than there is.
     Config,
     /// The inputs' shapes don't fit each other or the metric.
     Shape,

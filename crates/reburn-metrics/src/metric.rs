@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::engine::memory::Footprint;
 use crate::engine::states::States;
 use crate::engine::stream::Stream;
 use crate::saved::check_same;
@@ -73,7 +74,7 @@ impl<D: Definition> Metric<D> {
 
     /// Forgets all batches, and frees the memory that they took.
     pub fn reset(&mut self) {
-        *self = self.emptied();
+        self.stream().reset();
     }
 
     /// Adds all that `other` has seen. The two must be configured alike.
@@ -95,7 +96,10 @@ impl<D: Definition> Metric<D> {
 
     /// Replaces the state by one that a metric configured alike has saved.
     pub fn load(&mut self, saved: &Saved) -> Result<()> {
-        let load = || saved.open(&self.definition.describe()?, |words| self.read(words));
+        let load = || {
+            self.footprint().check_copies(1)?;
+            saved.open(&self.definition.describe()?, |words| self.read(words))
+        };
         *self = load().map_err(self.within("load"))?;
         Ok(())
     }
@@ -116,9 +120,8 @@ impl<D: Definition> Metric<D> {
     }
 
     pub(crate) fn new(definition: D) -> Result<Self> {
-        let mut states = States::new();
         let within = |error: Error| error.within(format_args!("{}::init", definition.name()));
-        definition.plan(&mut states).map_err(within)?;
+        let states = States::of(&definition).map_err(within)?;
         Ok(Self { definition, stream: Mutex::new(Stream::new(states)) })
     }
 
@@ -131,11 +134,13 @@ impl<D: Definition> Metric<D> {
         merge().map_err(self.within(operation))
     }
 
-    fn emptied(&self) -> Self {
-        self.with_stream(Stream::new(self.stream().layout().emptied()))
+    /// The memory that the settings ask for.
+    pub(crate) fn footprint(&self) -> Footprint {
+        self.stream().layout().footprint().clone()
     }
 
     pub(crate) fn write(&self, words: &mut Vec<u64>) -> Result<()> {
+        self.footprint().check_copies(1)?;
         self.stream().settle().map(|states| states.write(words))
     }
 

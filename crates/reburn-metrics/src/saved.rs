@@ -77,6 +77,11 @@ impl Saved {
         Self { version: VERSION, checksum: checksum(&definition, &state), definition, state }
     }
 
+    /// The size of the state, which is about what it takes once loaded.
+    pub(crate) fn bytes(&self) -> f64 {
+        size_of_val(self.state.as_slice()) as f64
+    }
+
     /// Lets `read` consume the state, if it is whole and was saved by the `expected` definition.
     pub(crate) fn open<T>(
         &self,

@@ -6,6 +6,7 @@ use super::summary::Summary;
 use super::task::{Task, Unit};
 use crate::Result;
 use crate::custom::{Batch, Measure, Rows, Screen, StateOf, Statistic};
+use crate::engine::memory::Footprint;
 use crate::error::ensure;
 use crate::input::Labelled;
 use crate::math::weighted_mean;
@@ -169,6 +170,10 @@ impl Measure for Reliability {
 impl Statistic for Reliability {
     type Input = Labelled;
     type State = Vec<(Totals, Totals)>;
+
+    fn state_footprint(&self) -> Footprint {
+        Footprint::each::<(Totals, Totals), ()>(self.bins, "bins")
+    }
 
     fn empty(&self) -> Self::State {
         vec![Default::default(); self.bins]

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::counts::{Cell, Counts};
+use super::counts::{Cell, Counts, matrix_footprint};
 use super::task::Task;
 use crate::Result;
 use crate::custom::{Breakdown, Measure, StateOf};
+use crate::engine::memory::Footprint;
 use crate::math::ratio;
 use crate::options::per_class;
 
@@ -105,6 +106,11 @@ impl Measure for ConfusionMatrix {
         } else {
             Confusion::of_cell(&Cell::pool(&Counts::cells(&self.task, state)))
         }
+    }
+
+    fn value_footprint(&self) -> Footprint {
+        matrix_footprint(if self.task.is_multiclass() { self.task.classes } else { 2 })
+            .while_reading()
     }
 }
 

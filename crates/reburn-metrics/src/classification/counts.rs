@@ -6,6 +6,7 @@ use super::summary::Summary;
 use super::task::{Kind, Task, Unit};
 use crate::Result;
 use crate::custom::{Batch, Rows, Screen, Statistic};
+use crate::engine::memory::Footprint;
 use crate::input::Labelled;
 use crate::math::{mean, weighted_mean};
 use crate::state::Tally;
@@ -111,9 +112,19 @@ impl Counts {
     }
 }
 
+pub(super) fn matrix_footprint(classes: usize) -> Footprint {
+    Footprint::each::<f64, ()>(classes, "classes").times(classes, "classes")
+}
+
 impl Statistic for Counts {
     type Input = Labelled;
     type State = (Tally, Tally);
+
+    fn state_footprint(&self) -> Footprint {
+        let classes = self.task.classes;
+        let matrix = if self.matrix { matrix_footprint(classes) } else { Footprint::default() };
+        Footprint::each::<[f64; 4], Cell>(classes, "classes").and(matrix)
+    }
 
     fn empty(&self) -> Self::State {
         let classes = self.task.classes;

@@ -3,6 +3,7 @@
 use super::task::{Predictions, Task, Unit};
 use crate::Result;
 use crate::custom::{Batch, Rows, Screen, Statistic};
+use crate::engine::memory::Footprint;
 use crate::input::Labelled;
 use crate::math::log_sum_exp;
 use crate::state::{List, Tally};
@@ -114,6 +115,16 @@ impl Ranking {
 impl Statistic for Ranking {
     type Input = Labelled;
     type State = Sides;
+
+    fn state_footprint(&self) -> Footprint {
+        let classes = self.task.classes;
+        match self.thresholds {
+            Some(count) => {
+                Footprint::each::<[f64; 2], ()>(classes, "classes").times(count, "thresholds")
+            }
+            None => Footprint::each::<[List; 4], ()>(classes, "classes"),
+        }
+    }
 
     fn empty(&self) -> Sides {
         let sides = 2 * self.task.classes;

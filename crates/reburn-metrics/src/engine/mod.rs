@@ -5,6 +5,7 @@
 //! *screened* for bad values, and only when every statistic has accepted it is it *folded* in.
 
 pub(crate) mod batch;
+pub(crate) mod memory;
 pub(crate) mod reader;
 pub(crate) mod screen;
 pub(crate) mod states;

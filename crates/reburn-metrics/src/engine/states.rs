@@ -3,26 +3,37 @@
 use std::any::Any;
 
 use super::batch::{Batch, Rows};
+use super::memory::Footprint;
 use super::screen::Screen;
-use crate::Result;
 use crate::custom::Statistic;
 use crate::state::sealed::{Stored, Words};
+use crate::{Definition, Result};
 
 /// The statistics that a definition reads. One that another covers is kept only once.
 pub struct States<I> {
     slots: Vec<Box<dyn Slot<I>>>,
+    footprint: Footprint,
 }
 
 impl<I: 'static> States<I> {
-    pub(crate) fn new() -> Self {
-        Self { slots: Vec::new() }
+    /// Checks a definition's settings and their total memory, and only then makes its states.
+    pub(crate) fn of(definition: &impl Definition<Input = I>) -> Result<Self> {
+        let mut planned = Self { slots: Vec::new(), footprint: Footprint::default() };
+        definition.plan(&mut planned)?;
+        let states = planned.slots.iter().map(|slot| slot.footprint());
+        planned.footprint = states.fold(planned.footprint, Footprint::and);
+        planned.footprint.check(0, 1)?;
+        planned.reset();
+        Ok(planned)
     }
 
-    pub(crate) fn require<S: Statistic<Input = I>>(&mut self, statistic: S) {
+    /// Plans a statistic, and the reading of one value from it.
+    pub(crate) fn require<S: Statistic<Input = I>>(&mut self, statistic: S, value: Footprint) {
+        self.footprint = std::mem::take(&mut self.footprint).and(value);
         if self.find(&statistic).is_none() {
             let covered = |kept: &Kept<S>| statistic.covers(&kept.statistic);
             self.slots.retain(|slot| !downcast(slot.as_ref()).is_some_and(covered));
-            self.slots.push(Box::new(Kept { state: statistic.empty(), statistic }));
+            self.slots.push(Box::new(Kept { state: Default::default(), statistic }));
         }
     }
 
@@ -43,9 +54,18 @@ impl<I: 'static> States<I> {
         self.slots.iter().any(|slot| slot.grows())
     }
 
+    pub(crate) fn footprint(&self) -> &Footprint {
+        &self.footprint
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.slots.iter_mut().for_each(|slot| slot.reset());
+    }
+
     /// The same statistics, having seen nothing.
     pub(crate) fn emptied(&self) -> Self {
-        Self { slots: self.slots.iter().map(|slot| slot.emptied()).collect() }
+        let slots = self.slots.iter().map(|slot| slot.emptied()).collect();
+        Self { slots, footprint: self.footprint.clone() }
     }
 
     pub(crate) fn stage(&self, input: &I) -> Result<Vec<Batch>> {
@@ -87,7 +107,8 @@ impl<I: 'static> States<I> {
 
 impl<I: 'static> Clone for States<I> {
     fn clone(&self) -> Self {
-        Self { slots: self.slots.iter().map(|slot| slot.cloned()).collect() }
+        let slots = self.slots.iter().map(|slot| slot.cloned()).collect();
+        Self { slots, footprint: self.footprint.clone() }
     }
 }
 
@@ -106,6 +127,8 @@ trait Slot<I>: Any + Send + Sync {
     fn write(&self, words: &mut Vec<u64>);
     fn read(&mut self, words: &mut Words) -> Option<()>;
     fn grows(&self) -> bool;
+    fn footprint(&self) -> Footprint;
+    fn reset(&mut self);
     fn emptied(&self) -> Box<dyn Slot<I>>;
     fn cloned(&self) -> Box<dyn Slot<I>>;
 }
@@ -142,6 +165,16 @@ impl<S: Statistic> Slot<S::Input> for Kept<S> {
 
     fn grows(&self) -> bool {
         self.statistic.grows()
+    }
+
+    fn footprint(&self) -> Footprint {
+        self.statistic.state_footprint()
+    }
+
+    fn reset(&mut self) {
+        // Freed first, since there may be no room for two.
+        self.state = Default::default();
+        self.state = self.statistic.empty();
     }
 
     fn emptied(&self) -> Box<dyn Slot<S::Input>> {

@@ -42,6 +42,11 @@ impl<I: 'static> Stream<I> {
         &self.states
     }
 
+    pub(crate) fn reset(&mut self) {
+        (self.queue, self.failure, self.updates) = (VecDeque::new(), None, 0);
+        self.states.reset();
+    }
+
     pub(crate) fn update(&mut self, input: &I) -> Result<()> {
         let batches = self.states.stage(input)?;
         let away = batches.iter().flat_map(Batch::columns).filter(|column| column.away().is_some());
@@ -61,6 +66,7 @@ impl<I: 'static> Stream<I> {
 
     /// Adds the batch, waiting for its device, and returns states that have seen it alone.
     pub(crate) fn forward(&mut self, input: &I) -> Result<States<I>> {
+        self.states.footprint().check(1, 1)?;
         let tables = screened(&self.states, input)?;
         self.drain();
         self.states.fold(&tables);

@@ -7,6 +7,7 @@ use crate::classification::Task;
 use crate::classification::summary::Summary;
 use crate::classification::task::Unit;
 use crate::custom::{Batch, Breakdown, Measure, Rows, Screen, StateOf, Statistic};
+use crate::engine::memory::Footprint;
 use crate::error::ensure;
 use crate::input::Labelled;
 use crate::math::{mean, ratio};
@@ -153,6 +154,10 @@ impl Overlaps {
 impl Statistic for Overlaps {
     type Input = Labelled;
     type State = (Tally, Vec<(Partial, Partial)>);
+
+    fn state_footprint(&self) -> Footprint {
+        Footprint::each::<([f64; 2], Partial, Partial), Option<f64>>(self.0.classes, "classes")
+    }
 
     fn empty(&self) -> Self::State {
         (Tally::new(2 * self.0.classes), vec![Default::default(); self.0.classes])

@@ -5,8 +5,9 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::{FONT, Picture, printable};
 use crate::Result;
-use crate::classification::{Confusion, Normalize};
+use crate::classification::Confusion;
 use crate::error::ensure;
+use crate::math::ratio;
 
 /// Above this many classes the cells are too small for their counts.
 const MAX_ANNOTATED: usize = 24;
@@ -47,11 +48,11 @@ pub fn confusion(confusion: &Confusion, names: &[&str]) -> Result<Picture> {
                 (margin + middle(class), pad + side + 8),
             )?;
         }
-        let shares = confusion.normalized(Normalize::Targets);
-        for (target, (counts, shares)) in confusion.counts.iter().zip(shares).enumerate() {
-            for (predicted, (&count, share)) in counts.iter().zip(shares).enumerate() {
-                let (x, y, share) =
-                    (margin + middle(predicted), pad + middle(target), share.unwrap_or(0.0));
+        for (target, counts) in confusion.counts.iter().enumerate() {
+            let total = counts.iter().sum();
+            for (predicted, &count) in counts.iter().enumerate() {
+                let share = ratio(count, total).unwrap_or(0.0);
+                let (x, y) = (margin + middle(predicted), pad + middle(target));
                 if count > 0.0 {
                     let corners = [(x - cell / 2, y - cell / 2), (x + cell / 2, y + cell / 2)];
                     canvas

@@ -6,6 +6,7 @@ use burn::prelude::*;
 
 use super::outputs::{Outputs, Tables, regression};
 use crate::custom::{Batch, Rows, Screen, Statistic};
+use crate::engine::memory::Footprint;
 use crate::graph::{Operands, softplus};
 use crate::input::Paired;
 use crate::state::Totals;
@@ -156,6 +157,10 @@ pub struct Errors {
 impl Statistic for Errors {
     type Input = Paired;
     type State = Vec<Totals>;
+
+    fn state_footprint(&self) -> Footprint {
+        Footprint::each::<Totals, ()>(self.layout.count(), "outputs")
+    }
 
     fn empty(&self) -> Vec<Totals> {
         vec![Totals::default(); self.layout.count()]

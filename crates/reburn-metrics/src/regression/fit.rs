@@ -4,6 +4,7 @@ use burn::prelude::*;
 
 use super::outputs::{Outputs, Tables, regression};
 use crate::custom::{Batch, Rows, Screen, Statistic};
+use crate::engine::memory::Footprint;
 use crate::graph::{Operands, quotient};
 use crate::input::Paired;
 use crate::math::ratio;
@@ -143,6 +144,10 @@ pub struct Fits(Outputs);
 impl Statistic for Fits {
     type Input = Paired;
     type State = Vec<Fit>;
+
+    fn state_footprint(&self) -> Footprint {
+        Footprint::each::<Fit, ()>(self.0.count(), "outputs")
+    }
 
     fn empty(&self) -> Vec<Fit> {
         vec![Fit::default(); self.0.count()]

@@ -3,6 +3,7 @@
 use super::outputs::{Outputs, regression};
 use crate::Result;
 use crate::custom::{Batch, Rows, Screen, Statistic};
+use crate::engine::memory::Footprint;
 use crate::input::Paired;
 use crate::math::{pairs, ratio};
 use crate::state::{CoMoments, List};
@@ -92,6 +93,10 @@ pub struct Points(Outputs);
 impl Statistic for Points {
     type Input = Paired;
     type State = Vec<List>;
+
+    fn state_footprint(&self) -> Footprint {
+        Footprint::each::<List, ()>(self.0.count(), "outputs")
+    }
 
     fn empty(&self) -> Vec<List> {
         vec![List::default(); self.0.count()]

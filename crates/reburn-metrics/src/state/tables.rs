@@ -45,7 +45,9 @@ impl Stored for Tally {
     }
 
     fn read(&mut self, words: &mut Words) -> Option<()> {
-        self.0 = read_vec(words).filter(|counts| counts.len() >= self.len())?;
+        // Freed first, since there may be no room for both.
+        let least = std::mem::take(&mut self.0).len();
+        self.0 = read_vec(words).filter(|counts| counts.len() >= least)?;
         Some(())
     }
 }

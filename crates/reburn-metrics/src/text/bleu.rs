@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::Result;
 use crate::custom::{Batch, Measure, Rows, Statistic};
+use crate::engine::memory::Footprint;
 use crate::error::ensure;
 use crate::input::Texts;
 use crate::math::ratio;
@@ -98,11 +99,17 @@ impl Statistic for Ngrams {
     type Input = Texts;
     type State = Tally;
 
+    fn state_footprint(&self) -> Footprint {
+        Footprint::each::<[f64; 2], ()>(self.0, "orders")
+    }
+
     fn empty(&self) -> Tally {
         Tally::new(1 + 2 * self.0)
     }
 
     fn stage(&self, input: &Texts) -> Result<Batch> {
+        // Each prediction's row is as large as the state, and the table grows by doubling.
+        self.state_footprint().times(input.predictions.len(), "predictions").check(0, 3)?;
         input.batch(|prediction, references| {
             let words: Vec<_> = prediction.split_whitespace().collect();
             let references: Vec<Vec<_>> =

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::state::read_len;
-use crate::{Definition, Goal, Metric, Result, Saved, Scalar};
+use crate::{Definition, Error, Goal, Metric, Result, Saved, Scalar};
 
 /// How a saved history spells an undefined epoch, and one that is NaN. Both are NaNs' bits.
 const UNDEFINED: u64 = 0x7ff8_0000_0000_0000;
@@ -98,13 +98,15 @@ impl<D: Definition<Output: Scalar>> Best<D> {
 
     /// Replaces both by what a tracker configured alike has saved.
     pub fn load(&mut self, saved: &Saved) -> Result<()> {
+        let within = |error: Error| error.within("Best::load");
+        self.epoch.footprint().check_copies(1).map_err(within)?;
         let state = saved.open(&self.describe()?, |words| {
             let len = read_len(words)?;
             let value = |&word: &u64| (word != UNDEFINED).then(|| f64::from_bits(word));
             let history = words.take(len).map(value).collect();
             Some((history, self.epoch.read(words)?))
         });
-        (self.history, self.epoch) = state.map_err(|error| error.within("Best::load"))?;
+        (self.history, self.epoch) = state.map_err(within)?;
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::custom::{Batch, Measure, Rows, Screen, Statistic};
 use crate::engine::batch::Field;
+use crate::engine::memory::Footprint;
 use crate::error::ensure;
 use crate::interval::check_level;
 use crate::math::quantile;
@@ -101,7 +102,8 @@ impl<M: Measure<Value = Option<f64>>> Measure for Bootstrap<M> {
             let draws = (0..rows.len()).map(|_| rng.random_range(0..rows.len() as u64));
             self.value_of(draws.map(|row| &rows[row as usize]))
         };
-        let mut values: Vec<f64> = (0..self.resamples).filter_map(|_| resample()).collect();
+        let mut values = Vec::with_capacity(self.resamples);
+        values.extend((0..self.resamples).filter_map(|_| resample()));
         values.sort_unstable_by(f64::total_cmp);
         let mut spread = Moments::default();
         values.iter().for_each(|&value| spread.add(value, 1.0));
@@ -115,6 +117,12 @@ impl<M: Measure<Value = Option<f64>>> Measure for Bootstrap<M> {
             standard_error: spread.variance(1.0).map_or(f64::INFINITY, f64::sqrt),
             count: rows.len() as u64,
         })
+    }
+
+    fn value_footprint(&self) -> Footprint {
+        let resample =
+            self.bootstrap.statistic().state_footprint().and(self.bootstrap.value_footprint());
+        Footprint::each::<(), f64>(self.resamples, "resamples").and(resample.while_reading())
     }
 }
 

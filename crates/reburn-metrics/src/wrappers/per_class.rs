@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::Result;
 use crate::custom::{Breakdown, Measure, StateOf};
+use crate::engine::memory::Footprint;
 use crate::error::ensure;
 
 /// One value for each class, label or output. A metric's `per_class` or `per_output` makes it.
@@ -51,6 +52,10 @@ impl<M: Breakdown> Measure for PerClass<M> {
 
     fn value(&self, state: &StateOf<M>) -> Self::Value {
         self.per_class.values(state)
+    }
+
+    fn value_footprint(&self) -> Footprint {
+        Footprint::each::<(), M::Value>(self.per_class.parts(), "values")
     }
 }
 

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 
 use serde_json::{Value, json};
 
+use crate::engine::memory::SMALL;
 use crate::error::ensure;
 use crate::state::read_len;
-use crate::{Definition, Metric, Result, Saved};
+use crate::{Definition, Error, Metric, Result, Saved};
 
 /// A metric over the last few updates only, as for a running loss.
 ///
@@ -29,10 +30,20 @@ pub struct Window<D: Definition> {
 }
 
 impl<D: Definition> Window<D> {
-    /// A window of `size` updates.
+    /// A window of `size` updates, each of which keeps a state of its own.
+    ///
+    /// If a state takes a megabyte or more, the full window must fit in memory. Smaller ones are
+    /// taken to grow with the data, so that `size` can stand for "no limit".
     pub fn new(definition: D, size: usize) -> Result<Self> {
         ensure!(size > 0, Config, "Window::new: the size is 0; give at least 1");
-        Ok(Self { empty: definition.init()?, batches: VecDeque::new(), size })
+        let empty = definition.init()?;
+        let footprint = empty.footprint();
+        if footprint.state >= SMALL {
+            // One more state holds the batch that arrives, or the pooled ones.
+            let place = |error: Error| error.within(format_args!("Window::new: {size} updates"));
+            footprint.check(1, size.saturating_add(1)).map_err(place)?;
+        }
+        Ok(Self { empty, batches: VecDeque::new(), size })
     }
 
     /// Adds a batch as [`Metric::update`] does, and drops the oldest if the window is full.
@@ -59,6 +70,8 @@ impl<D: Definition> Window<D> {
 
     /// The state of every batch in the window.
     pub fn save(&self) -> Result<Saved> {
+        let room = self.empty.footprint().check_copies(self.batches.len());
+        room.map_err(|error| error.within("Window::save"))?;
         let mut words = vec![self.batches.len() as u64];
         self.batches.iter().try_for_each(|batch| batch.write(&mut words))?;
         Ok(Saved::new(&self.describe()?, words))
@@ -66,11 +79,16 @@ impl<D: Definition> Window<D> {
 
     /// Replaces the state by one that a window configured alike has saved.
     pub fn load(&mut self, saved: &Saved) -> Result<()> {
+        let within = |error: Error| error.within("Window::load");
+        let footprint = self.empty.footprint();
+        footprint
+            .check_copies((saved.bytes() / footprint.state.max(1.0)) as usize)
+            .map_err(within)?;
         let batches = saved.open(&self.describe()?, |words| {
             let len = read_len(words).filter(|&len| len <= self.size)?;
             (0..len).map(|_| self.empty.read(words)).collect()
         });
-        self.batches = batches.map_err(|error| error.within("Window::load"))?;
+        self.batches = batches.map_err(within)?;
         Ok(())
     }
 

@@ -12,6 +12,7 @@ mod pictures;
 mod reference;
 mod refusals;
 mod samples;
+mod sizes;
 mod storage;
 mod subject;
 mod wrappers;
