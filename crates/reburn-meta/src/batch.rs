@@ -161,6 +161,13 @@ impl<X: Examples, Y: Examples> Tasks<X, Y> {
     }
 }
 
+/// A stack with its inputs [`lifted`](Axes::lifted).
+pub(crate) fn lifted_stack<X: Examples, Y: Examples>(
+    (support, query): &Stack<X, Y>,
+) -> Stack<X, Y> {
+    ((support.0.lifted(), support.1.clone()), (query.0.lifted(), query.1.clone()))
+}
+
 impl<X: Examples, Y: Examples> From<Task<X, Y>> for Tasks<X, Y> {
     #[track_caller]
     fn from(Task { support, query }: Task<X, Y>) -> Self {
@@ -184,6 +191,8 @@ mod sealed {
         fn followed_by(self, other: Self) -> Self;
         fn moved_to(&self, device: &Device) -> Self;
         fn plain(self) -> Self;
+        /// On an autodiff device, where the layers that it passes through train.
+        fn lifted(&self) -> Self;
     }
 
     impl<const D: usize, K> Axes for Tensor<D, K>
@@ -213,6 +222,10 @@ mod sealed {
 
         fn plain(self) -> Self {
             self.without_autodiff()
+        }
+
+        fn lifted(&self) -> Self {
+            self.clone().without_autodiff().autodiff()
         }
     }
 }

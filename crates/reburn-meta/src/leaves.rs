@@ -2,6 +2,7 @@
 
 use burn::module::ParamGroup;
 use burn::prelude::*;
+use burn::tensor::FloatDType;
 use reburn_diff::Tree;
 use reburn_diff::tree::{self, LeafInfo};
 
@@ -100,8 +101,9 @@ pub(crate) fn cast_like<const D: usize, const L: usize>(
     if tensor.dtype() == like.dtype() { tensor } else { tensor.cast(like.dtype()) }
 }
 
+/// Converts directly, since `float` rounds to the device's default type, which may be a half one.
 pub(crate) fn to_float<const D: usize>(integers: Tensor<D, Int>, like: &Tensor<1>) -> Tensor<D> {
-    cast_like(integers.float(), like)
+    integers.cast(FloatDType::from(like.dtype()))
 }
 
 /// A table's row for a step; the last one if the table is shorter.

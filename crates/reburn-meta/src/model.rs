@@ -1,8 +1,15 @@
 //! The meta-model, and what the algorithms need to know about a user's model.
 
-use burn::module::{Flag, ModuleDisplay, ModuleMapper, ModuleVisitor, Param, ParamId};
+use std::any::Any;
+use std::collections::HashSet;
+
+use burn::module::{ModuleDisplay, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::prelude::*;
-use reburn_diff::Model;
+use burn::tensor::DType;
+use reburn_diff::{Model, tree};
+
+use crate::origin::Origin;
+use crate::precision::is_half;
 
 /// Any `#[derive(Module)]` type, or a parameter or tensor by itself.
 pub trait Network: Model + ModuleDisplay {}
@@ -10,6 +17,8 @@ pub trait Network: Model + ModuleDisplay {}
 impl<M: Model + ModuleDisplay> Network for M {}
 
 /// All that meta-learning trains. [`MetaLearner::init`](crate::MetaLearner::init) makes one.
+///
+/// It remembers that learner's settings, so that what it has learned is never read under others.
 #[derive(Module, Debug)]
 #[non_exhaustive]
 pub struct MetaModel<M: Module> {
@@ -17,6 +26,9 @@ pub struct MetaModel<M: Module> {
     pub model: M,
     /// What the algorithm learns besides, such as rates; see each [`Method`](crate::Method).
     pub learned: Vec<Param<Tensor<1>>>,
+    /// It is left out of what goes into a program.
+    #[module(skip)]
+    pub(crate) origin: Option<Origin>,
 }
 
 impl<M: Module> MetaModel<M> {
@@ -26,41 +38,58 @@ impl<M: Module> MetaModel<M> {
 }
 
 /// How burn names a batch-norm layer to visitors.
-const BATCH_NORM: &str = "Struct:BatchNorm";
+pub(crate) const BATCH_NORM: &str = "Struct:BatchNorm";
 
-/// The ids of the tensors in batch-norm layers.
-pub(crate) fn batch_norm_ids(module: &impl Module) -> Vec<ParamId> {
-    float_ids(module, |container| container == BATCH_NORM)
+/// One of a module's float tensors.
+struct Field {
+    /// As `tree::describe` gives it. Unlike the id, no other field has it.
+    path: String,
+    id: ParamId,
+    in_batch_norm: bool,
+    dtype: DType,
 }
 
-/// The ids of the float tensors that are fields of a wanted kind of container.
-fn float_ids(module: &impl Module, wanted: fn(&str) -> bool) -> Vec<ParamId> {
+fn fields(module: &impl Module) -> Vec<Field> {
+    #[derive(Default)]
     struct Finder {
-        wanted: fn(&str) -> bool,
-        inside: bool,
-        ids: Vec<ParamId>,
+        path: Vec<String>,
+        in_batch_norm: bool,
+        fields: Vec<Field>,
     }
 
     impl ModuleVisitor for Finder {
-        fn enter_module(&mut self, _field: &str, container: &str) {
-            self.inside = (self.wanted)(container);
+        fn enter_module(&mut self, field: &str, container: &str) {
+            self.path.push(field.to_owned());
+            self.in_batch_norm = container == BATCH_NORM;
+        }
+
+        fn exit_module(&mut self, _field: &str, _container: &str) {
+            self.path.pop();
         }
 
         fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
-            if self.inside {
-                self.ids.push(param.id);
-            }
+            let (path, in_batch_norm) = (self.path.join("."), self.in_batch_norm);
+            self.fields.push(Field { path, id: param.id, in_batch_norm, dtype: param.dtype() });
         }
     }
 
-    let mut finder = Finder { wanted, inside: wanted(""), ids: Vec::new() };
+    let mut finder = Finder::default();
     module.visit(&mut finder);
-    finder.ids
+    finder.fields
+}
+
+/// The paths of the tensors in batch-norm layers.
+pub(crate) fn batch_norm_paths(module: &impl Module) -> Vec<String> {
+    fields(module).into_iter().filter(|field| field.in_batch_norm).map(|field| field.path).collect()
+}
+
+pub(crate) fn has_half_precision(module: &impl Module) -> bool {
+    fields(module).iter().any(|field| is_half(field.dtype))
 }
 
 /// The ids of a module's float tensors, in order.
 pub(crate) fn ids(module: &impl Module) -> Vec<ParamId> {
-    float_ids(module, |_| true)
+    fields(module).iter().map(|field| field.id).collect()
 }
 
 /// A module with the [`ids`] of another of the same structure.
@@ -77,21 +106,37 @@ pub(crate) fn with_ids<M: Module>(module: M, ids: &[ParamId]) -> M {
     module.map(&mut Renamer(ids.iter()))
 }
 
-/// The model for test time: dropout and the like are off, and batch norm still measures its input.
-pub(crate) fn without_noise<M: Module>(model: M) -> M {
-    struct Quieter {
-        in_batch_norm: bool,
+/// Ties again what is tied in `original`. Loading a module, or moving it to another backend, gives
+/// each field a tensor of its own.
+///
+/// An id alone doesn't make a tie, since a clone keeps its id when it gets other values.
+pub(crate) fn retied<M: Model>(copy: M, original: &M) -> M {
+    struct Tier<F> {
+        fields: std::vec::IntoIter<Field>,
+        is_variable: F,
+        variables: Vec<(ParamId, Box<dyn Any>)>,
     }
 
-    impl ModuleMapper for Quieter {
-        fn enter_module(&mut self, _field: &str, container: &str) {
-            self.in_batch_norm = container == BATCH_NORM;
-        }
-
-        fn map_flag(&mut self, flag: Param<Flag>) -> Param<Flag> {
-            if self.in_batch_norm { flag } else { flag.with_value(false) }
+    impl<F: Fn(&str) -> bool> ModuleMapper for Tier<F> {
+        fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+            let Field { path, id, .. } =
+                self.fields.next().expect("the modules have the same structure");
+            if (self.is_variable)(&path) {
+                self.variables.push((id, Box::new(param.val())));
+                return param;
+            }
+            let namesakes = self.variables.iter().filter(|(other, _)| *other == id);
+            let mut tensors =
+                namesakes.filter_map(|(_, tensor)| tensor.downcast_ref::<Tensor<D>>());
+            match tensors.find(|tensor| tensor.to_data() == param.to_data()) {
+                Some(tensor) => param.map(|_| tensor.clone()),
+                None => param,
+            }
         }
     }
 
-    model.map(&mut Quieter { in_batch_norm: false })
+    let variables: HashSet<_> = tree::describe(original).into_iter().map(|it| it.path).collect();
+    let (fields, is_variable) =
+        (fields(original).into_iter(), |path: &str| variables.contains(path));
+    copy.map(&mut Tier { fields, is_variable, variables: Vec::new() })
 }

@@ -9,6 +9,7 @@ use reburn_diff::{one_hot, tree};
 
 use crate::error::ensure;
 use crate::leaves::{cast_like, to_float};
+use crate::precision::wide;
 use crate::{Error, Examples, Network, Tasks};
 
 /// A supervised problem: how a model `M` maps inputs `X` to outputs of shape
@@ -92,7 +93,7 @@ impl<M: Network, X: Examples, Y: Examples> Objective<M, X, Y> {
     pub(crate) fn accuracy(&self, outputs: Tensor<2>, targets: Y) -> Option<Tensor<1>> {
         let labels = (self.classes.as_ref()?.labels)(targets);
         // Zero, or NaN if the model has diverged and its argmax means nothing.
-        let broken = (outputs.clone() * 0.0).sum();
+        let broken = (wide(outputs.clone()) * 0.0).sum();
         let hits = outputs.argmax(1).squeeze_dim::<1>(1).cast(labels.dtype()).equal(labels);
         Some(to_float(hits.int(), &broken).mean() + broken)
     }

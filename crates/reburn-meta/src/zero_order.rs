@@ -10,6 +10,7 @@ use rand_pcg::Pcg64;
 use reburn_diff::{Tree, callback, constant, custom_jvp, stop_gradient, tree};
 
 use crate::leaves;
+use crate::precision::flatten_wide;
 
 /// How one sample `z ~ N(0, I)` estimates the gradient of `E[f(x + σ z)]`. All are unbiased.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +70,7 @@ impl ZeroOrder {
     /// An estimate of the gradient of `f` at a tree of real tensors.
     pub fn gradient<X: Tree<K>, K>(&self, f: impl Fn(X) -> f64, x: &X) -> X {
         let x = &stop_gradient(constant(x));
-        let centre = tree::flatten(x);
+        let centre = flatten_wide(x);
         let at = |offset: Tensor<1>| f(tree::unflatten(x, centre.clone() + offset));
         let baseline = match self.estimator {
             Estimator::Forward => at(centre.zeros_like()),

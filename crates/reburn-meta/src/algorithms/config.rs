@@ -4,16 +4,19 @@ use std::fmt;
 use std::str::FromStr;
 
 use burn::module::ParamGroup;
+use reburn_diff::tree;
 
 use super::implicit_maml::CautiousDescent;
-use super::maml::{LastLayer, Maml, Plain, Variant};
+use super::maml::{LastLayer, Maml, Plain, Variant, last_layer};
 use super::maml_plus_plus::MamlPlusPlus;
 use super::meta_curvature::MetaCurvature;
 use super::meta_sgd::MetaSgd;
 use super::protonet::ProtoNet;
 use super::reptile::Reptile;
 use crate::error::ensure;
+use crate::leaves::Selection;
 use crate::optim::{Optimizer, sgd};
+use crate::origin::{Bearing, Setting};
 use crate::{
     Error, Examples, LearnerConfig, LinearSolver, MetaGradient, MetaLearner, Network,
     Normalization, Objective,
@@ -122,11 +125,11 @@ impl FromStr for Method {
 /// The settings of a built-in algorithm. See [`MetaLearner`] for an example.
 #[derive(Clone, Debug)]
 pub struct AlgorithmConfig {
-    method: Method,
+    pub(crate) method: Method,
     rate: f64,
     steps: usize,
     group: Option<ParamGroup>,
-    normalization: Normalization,
+    pub(crate) normalization: Normalization,
     meta_gradient: MetaGradient,
     proximal: f64,
     minibatches: usize,
@@ -185,8 +188,8 @@ impl AlgorithmConfig {
     /// always uses the whole set. Default: 1.
     ///
     /// Reptile learns from how the gradients of different steps agree. If all steps see the same
-    /// examples, it mostly learns to memorise them. With minibatches the steps are unrolled, so
-    /// compiling takes longer as they grow.
+    /// examples, it mostly learns to memorise them. A round of minibatches is unrolled, so
+    /// compiling takes longer as there are more.
     #[must_use]
     pub fn with_minibatches(self, count: usize) -> Self {
         Self { minibatches: count, ..self }
@@ -243,7 +246,7 @@ impl AlgorithmConfig {
         let name = method.name();
         let algorithm =
             Maml { name, learner, objective: objective.clone(), normalization, variant };
-        Ok(MetaLearner::new(algorithm, objective))
+        Ok(MetaLearner::new(algorithm, objective).built_from(self))
     }
 
     fn protonet<M: Network, X: Examples, Y: Examples>(
@@ -259,7 +262,52 @@ impl AlgorithmConfig {
         };
         let (ways, labels, normalization) = (classes.ways, classes.labels, self.normalization);
         let algorithm = ProtoNet { objective: objective.clone(), normalization, ways, labels };
-        Ok(MetaLearner::new(algorithm, objective))
+        Ok(MetaLearner::new(algorithm, objective).built_from(self))
+    }
+
+    /// The settings that the method makes use of.
+    pub(crate) fn settings_for(&self, model: &impl Network) -> Vec<Setting> {
+        let normalization = match self.normalization {
+            Normalization::Transductive => "transductive",
+            Normalization::SupportOnly => "support-only",
+        };
+        let normalization = Setting::new("normalization", normalization, Bearing::Predictions);
+        if self.method == Method::ProtoNet {
+            return vec![normalization];
+        }
+        let (meta_gradient, descent) = match self.meta_gradient {
+            // These two are one derivative, in more memory or less.
+            MetaGradient::Exact | MetaGradient::Checkpointed => ("exact".into(), "plain"),
+            MetaGradient::FirstOrder => ("first-order".into(), "plain"),
+            MetaGradient::Truncated(last) => (format!("truncated to {last} steps"), "plain"),
+            MetaGradient::Implicit(solver) => {
+                (format!("implicit by {}", solver.description()), "capped by curvature")
+            }
+        };
+        // At test time the caller says how many steps to take, but MAML++ has a row for each.
+        let steps =
+            if self.method == Method::MamlPlusPlus { Bearing::Learned } else { Bearing::Training };
+        vec![
+            Setting::new("inner rate", self.rate, Bearing::Learned),
+            Setting::new("inner steps", self.steps, steps),
+            Setting::new("adapted parameters", self.adapted_paths(model), Bearing::Learned),
+            normalization,
+            Setting::new("proximal strength", self.proximal, Bearing::Predictions),
+            Setting::new("inner descent", descent, Bearing::Predictions),
+            Setting::new("meta-gradient", meta_gradient, Bearing::Training),
+            Setting::new("minibatches", self.minibatches, Bearing::Training),
+        ]
+    }
+
+    /// Paths, unlike a group's ids, are the same in every process.
+    fn adapted_paths(&self, model: &impl Network) -> String {
+        let group = self.group.clone().unwrap_or_else(|| match self.method {
+            Method::Anil => last_layer(model),
+            _ => ParamGroup::all(),
+        });
+        let adapted = Selection::of_group(tree::describe(model), &group);
+        let infos = adapted.iter().flat_map(Selection::infos);
+        format!("[{}]", infos.map(|info| info.path.as_str()).collect::<Vec<_>>().join(", "))
     }
 
     fn validate(&self) -> Result<(), Error> {

@@ -6,7 +6,11 @@ use reburn_diff::tree;
 
 use super::Algorithm;
 use crate::leaves::{Leaves, Selection};
+use crate::mode::{flags, with_flags};
 use crate::{Error, Examples, Learner, MetaModel, Network, Normalization, Objective, Task};
+
+/// What training takes for each learned number: itself, its gradient and Adam's moments, in f32.
+pub(super) const LEARNED_BYTES: usize = 4 * size_of::<f32>();
 
 /// Adapts a model by gradient steps on the support set, as a [`Variant`] says.
 pub(super) struct Maml<M: 'static, X: Examples, Y: Examples> {
@@ -20,8 +24,8 @@ pub(super) struct Maml<M: 'static, X: Examples, Y: Examples> {
 /// Where an algorithm departs from MAML.
 pub(super) trait Variant<M: Network, X: Examples, Y: Examples>: Send + Sync {
     /// The first values of what is learned besides the model.
-    fn init(&self, _model: &M, _adapted: &Selection) -> Leaves {
-        Vec::new()
+    fn init(&self, _model: &M, _adapted: &Selection) -> Result<Leaves, Error> {
+        Ok(Vec::new())
     }
 
     /// The inner learner for the current meta-model.
@@ -51,14 +55,18 @@ pub(super) struct LastLayer;
 
 impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for LastLayer {
     fn learner(&self, base: &Learner<M, (X, Y)>, meta: &MetaModel<M>) -> Learner<M, (X, Y)> {
-        fn layer(path: &str) -> Option<&str> {
-            path.rsplit_once('.').map(|(layer, _)| layer)
-        }
-        let infos = tree::describe(&meta.model);
-        let last = infos.last().and_then(|info| layer(&info.path));
-        let paths = infos.iter().map(|info| info.path.as_str()).filter(|path| layer(path) == last);
-        base.with_config(|config| config.group = ParamGroup::from_paths(paths.collect()))
+        base.with_config(|config| config.group = last_layer(&meta.model))
     }
+}
+
+pub(super) fn last_layer(model: &impl Network) -> ParamGroup {
+    fn layer(path: &str) -> Option<&str> {
+        path.rsplit_once('.').map(|(layer, _)| layer)
+    }
+    let infos = tree::describe(model);
+    let last = infos.last().and_then(|info| layer(&info.path));
+    let paths = infos.iter().map(|info| info.path.as_str()).filter(|path| layer(path) == last);
+    ParamGroup::from_paths(paths.collect())
 }
 
 impl<M: Network, X: Examples, Y: Examples> Maml<M, X, Y> {
@@ -77,7 +85,7 @@ impl<M: Network, X: Examples, Y: Examples> Algorithm<M, X, Y> for Maml<M, X, Y> 
     }
 
     fn init(&self, model: &M) -> Result<Leaves, Error> {
-        Ok(self.variant.init(model, &self.learner.selection(model)?))
+        self.variant.init(model, &self.learner.selection(model)?)
     }
 
     fn loss(&self, meta: &MetaModel<M>, Task { support, query }: &Task<X, Y>) -> Tensor<1> {
@@ -94,6 +102,18 @@ impl<M: Network, X: Examples, Y: Examples> Algorithm<M, X, Y> for Maml<M, X, Y> 
 
     fn adapt(&self, meta: &MetaModel<M>, support: &(X, Y), steps: usize) -> Option<M> {
         let learner = self.variant.learner(&self.learner, meta).with_steps(steps);
-        Some(self.for_queries(&learner.unroll(&meta.model, support), support))
+        let model = learner.unroll(&meta.model, support);
+        let pass = |model: &M| self.objective.forward(model, support.0.clone());
+        // A transductive model gets the support set's statistics too. Otherwise burn, given a
+        // plain input, would normalise it by a mean of 0 and a variance of 1.
+        let (measures, calibrated) =
+            (flags(&model), || Normalization::SupportOnly.prepare(&model, pass));
+        Some(match self.normalization {
+            Normalization::SupportOnly => calibrated(),
+            Normalization::Transductive if measures.contains(&true) => {
+                with_flags(calibrated(), &measures)
+            }
+            Normalization::Transductive => model,
+        })
     }
 }

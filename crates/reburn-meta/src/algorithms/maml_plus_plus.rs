@@ -5,11 +5,13 @@ use std::sync::Arc;
 use burn::prelude::*;
 use reburn_diff::tree;
 
-use super::maml::Variant;
-use crate::leaves::{self, Leaves, Selection, row_at};
-use crate::model::batch_norm_ids;
+use super::maml::{LEARNED_BYTES, Variant};
+use crate::leaves::{self, Leaves, Selection, cast_like, row_at};
+use crate::limit::excess;
+use crate::model::batch_norm_paths;
 use crate::optim::{Hyper, sgd};
-use crate::{Examples, Learner, MetaModel, Network};
+use crate::precision::{wide, wide_leaves};
+use crate::{Error, Examples, Learner, MetaModel, Network};
 
 /// Scores the query set after every step, and learns a rate for each step and layer (a multiple of
 /// the base rate) and, for each step, offsets to batch norm's scales and shifts.
@@ -20,22 +22,27 @@ pub(super) struct MamlPlusPlus {
 
 /// The positions of the batch-norm layers' leaves.
 fn batch_norm_leaves(model: &impl Network) -> Vec<usize> {
-    let ids = batch_norm_ids(model);
+    let paths = batch_norm_paths(model);
     let infos = tree::describe(model).into_iter().enumerate();
-    infos
-        .filter(|(_, info)| info.id.is_some_and(|id| ids.contains(&id)))
-        .map(|(at, _)| at)
-        .collect()
+    infos.filter(|(_, info)| paths.contains(&info.path)).map(|(at, _)| at).collect()
 }
 
 impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for MamlPlusPlus {
-    fn init(&self, model: &M, adapted: &Selection) -> Leaves {
-        let all = tree::leaves(model);
+    fn init(&self, model: &M, adapted: &Selection) -> Result<Leaves, Error> {
+        let (all, batch_norm) = (wide_leaves(model), batch_norm_leaves(model));
+        let channels: usize = batch_norm.iter().map(|&leaf| all[leaf].dims()[0]).sum();
+        if let Some(excess) = excess(&[self.steps, adapted.infos().len() + channels, LEARNED_BYTES])
+        {
+            return Err(Error::Config(format!(
+                "maml++: learning rates and offsets for {} inner steps {excess}; take fewer",
+                self.steps
+            )));
+        }
         let rates = leaves::write(vec![1.0; self.steps * adapted.infos().len()], &all[0]);
-        let offsets = batch_norm_leaves(model).into_iter().map(|leaf| {
+        let offsets = batch_norm.into_iter().map(|leaf| {
             leaves::write(vec![0.0; (self.steps + 1) * all[leaf].dims()[0]], &all[leaf])
         });
-        std::iter::once(rates).chain(offsets).collect()
+        Ok(std::iter::once(rates).chain(offsets).collect())
     }
 
     fn learner(&self, base: &Learner<M, (X, Y)>, meta: &MetaModel<M>) -> Learner<M, (X, Y)> {
@@ -51,7 +58,9 @@ impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for MamlPlusPlus {
 
         base.with_optimizer(sgd(rates)).with_view(Arc::new(move |mut all, count| {
             for (leaf, offsets) in &offsets {
-                all[*leaf] = all[*leaf].clone() + row_at(offsets.clone(), count.clone());
+                let value = wide(all[*leaf].clone());
+                let offset = cast_like(row_at(offsets.clone(), count.clone()), &value);
+                all[*leaf] = cast_like(value + offset, &all[*leaf]);
             }
             all
         }))
@@ -66,7 +75,7 @@ impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for MamlPlusPlus {
     ) -> Tensor<1> {
         // Step k weighs k, so the last matters most and the early ones still get a direct signal.
         let weighted = |model: &M, count: &Tensor<1, Int>| {
-            let loss = score(model);
+            let loss = wide(score(model));
             leaves::to_float(count.clone(), &loss) * loss
         };
         learner.total(model, support, weighted) / (self.steps * (self.steps + 1) / 2) as f64

@@ -3,10 +3,12 @@
 use burn::prelude::*;
 use reburn_diff::tree;
 
-use super::maml::Variant;
+use super::maml::{LEARNED_BYTES, Variant};
 use crate::leaves::{self, Leaves, Selection};
+use crate::limit::excess_of;
 use crate::optim::{Optimizer, Step, Transformation, sgd};
-use crate::{Examples, Learner, MetaModel, Network};
+use crate::precision::wide_leaves;
+use crate::{Error, Examples, Learner, MetaModel, Network};
 
 /// Learns a square matrix for each mode of each adapted tensor, and multiplies the inner gradient
 /// by them along those modes. A vector gets a diagonal one.
@@ -24,8 +26,25 @@ fn modes(shape: &[usize]) -> Vec<usize> {
     }
 }
 
+/// A long axis, such as an embedding's vocabulary, makes a matrix far larger than the model.
+fn check_size(adapted: &Selection) -> Result<(), Error> {
+    let entries = |info: &tree::LeafInfo| match modes(&info.shape).as_slice() {
+        [] | [_] => info.shape.iter().product::<usize>() as f64,
+        sizes => sizes.iter().map(|&size| (size as f64).powi(2)).sum(),
+    };
+    let bytes = adapted.infos().map(entries).sum::<f64>() * LEARNED_BYTES as f64;
+    let largest = adapted.infos().max_by(|a, b| entries(a).total_cmp(&entries(b)));
+    let Some((excess, largest)) = excess_of(bytes).zip(largest) else { return Ok(()) };
+    Err(Error::Config(format!(
+        "meta-curvature: learning a square matrix for each axis {excess}; leave `{}`, of shape \
+         {:?}, out of the inner loop with `with_group`, or use meta-sgd",
+        largest.path, largest.shape
+    )))
+}
+
 impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for MetaCurvature {
-    fn init(&self, model: &M, adapted: &Selection) -> Leaves {
+    fn init(&self, model: &M, adapted: &Selection) -> Result<Leaves, Error> {
+        check_size(adapted)?;
         let identities = |(info, leaf): (&tree::LeafInfo, Tensor<1>)| {
             let identity = |size: usize| {
                 let entries = (0..size * size).map(|index| f64::from(index % (size + 1) == 0));
@@ -36,7 +55,7 @@ impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for MetaCurvature {
                 sizes => sizes.iter().copied().map(identity).collect(),
             }
         };
-        adapted.infos().zip(adapted.pick(&tree::leaves(model))).flat_map(identities).collect()
+        Ok(adapted.infos().zip(adapted.pick(&wide_leaves(model))).flat_map(identities).collect())
     }
 
     fn learner(&self, base: &Learner<M, (X, Y)>, meta: &MetaModel<M>) -> Learner<M, (X, Y)> {
@@ -51,8 +70,12 @@ struct Precondition(Leaves);
 impl Transformation for Precondition {
     fn update(&self, gradients: Leaves, state: Leaves, step: &Step) -> (Leaves, Leaves) {
         let mut matrices = self.0.iter().cloned();
-        let mut next = || matrices.next().expect("the meta-model was made for another algorithm");
         let precondition = |(leaf, gradient): (usize, Tensor<1>)| {
+            let mut next = || {
+                let matrix =
+                    matrices.next().expect("the meta-model was made for another algorithm");
+                leaves::cast_like(matrix, &step.params()[leaf])
+            };
             let ([len], sizes) = (gradient.dims(), modes(&step.info(leaf).shape));
             if sizes.len() < 2 {
                 return gradient * next();

@@ -1,11 +1,10 @@
 //! Meta-SGD (Li, Zhou, Chen and Li, 2017).
 
-use reburn_diff::tree;
-
 use super::maml::Variant;
 use crate::leaves::{Leaves, Selection};
 use crate::optim::{Hyper, sgd};
-use crate::{Examples, Learner, MetaModel, Network};
+use crate::precision::wide_leaves;
+use crate::{Error, Examples, Learner, MetaModel, Network};
 
 /// Learns a rate for every adapted element, as a multiple of the base rate. The outer optimizer's
 /// steps are then in proportion to the rate, however small that is.
@@ -14,8 +13,8 @@ pub(super) struct MetaSgd {
 }
 
 impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for MetaSgd {
-    fn init(&self, model: &M, adapted: &Selection) -> Leaves {
-        adapted.pick(&tree::leaves(model)).iter().map(|leaf| leaf.ones_like()).collect()
+    fn init(&self, model: &M, adapted: &Selection) -> Result<Leaves, Error> {
+        Ok(adapted.pick(&wide_leaves(model)).iter().map(|leaf| leaf.ones_like()).collect())
     }
 
     fn learner(&self, base: &Learner<M, (X, Y)>, meta: &MetaModel<M>) -> Learner<M, (X, Y)> {

@@ -61,6 +61,12 @@ pub trait Algorithm<M: Module, X, Y>: Send + Sync + 'static {
     /// The name that logs and checkpoints record.
     fn name(&self) -> &str;
 
+    /// The names and values of the settings that give a trained model its meaning, such as an
+    /// inner rate. A checkpoint made with other values is refused. By default there are none.
+    fn recorded_settings(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
     /// The first values of [`MetaModel::learned`]. By default there are none. Unlike the other
     /// methods, this gets a real model.
     ///

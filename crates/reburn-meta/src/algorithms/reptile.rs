@@ -4,6 +4,9 @@ use burn::prelude::*;
 use reburn_diff::{stop_gradient, tree};
 
 use super::maml::Variant;
+use crate::leaves::{self, cast_like};
+use crate::precision::wide_leaves;
+use crate::repeat::repeat;
 use crate::{Examples, Learner, Network};
 
 /// The meta-gradient is `start - adapted`. The query set only provides the loss that is reported.
@@ -25,9 +28,13 @@ impl Reptile {
             return learner.unroll(&start, support);
         }
         let learner = learner.with_steps(1);
-        (0..count).cycle().take(self.steps).fold(start, |model, first| {
+        let step = |model: M, first| {
             learner.unroll(&model, &(inputs.every(count, first), targets.every(count, first)))
-        })
+        };
+        let device = tree::leaves(&start)[0].device();
+        let model =
+            repeat(self.steps / count, &device, start, &|model| (0..count).fold(model, step));
+        (0..self.steps % count).fold(model, step)
     }
 }
 
@@ -40,8 +47,9 @@ impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for Reptile {
         score: &dyn Fn(&M) -> Tensor<1>,
     ) -> Tensor<1> {
         let adapted = self.descend(learner, stop_gradient(model.clone()), support);
-        let gap = tree::zip(model, &adapted, |start, adapted| start - adapted);
-        let pull = tree::dot(&gap, &gap) / 2.0;
-        score(&adapted) + (pull.clone() - stop_gradient(pull))
+        let gap =
+            leaves::zip(&wide_leaves(model), &wide_leaves(&adapted), |start, end| start - end);
+        let (pull, score) = (tree::dot(&gap, &gap) / 2.0, score(&adapted));
+        cast_like(pull.clone() - stop_gradient(pull), &score) + score
     }
 }

@@ -4,8 +4,9 @@ use burn::prelude::*;
 use reburn_diff::{grad, stop_gradient, tree};
 
 use super::{LearnerConfig, MetaGradient};
-use crate::leaves::{self, Leaves, Selection, add};
+use crate::leaves::{self, Leaves, Selection, add, cast_like};
 use crate::optim::State;
+use crate::precision::{narrowed, widened};
 use crate::repeat::{repeat, repeat_checkpointed, repeat_observed};
 
 /// A function of all the model's leaves, and of the number of steps taken.
@@ -21,7 +22,7 @@ pub(super) struct Descent<'a> {
 }
 
 /// The adapted leaves (or in first-order steps their change), the optimizer's state, and the sum
-/// of the scores so far.
+/// of the scores so far. All are wide, so that steps too small for a half type still add up.
 type Carry = (Leaves, State, Option<Tensor<1>>);
 
 impl Descent<'_> {
@@ -45,7 +46,7 @@ impl Descent<'_> {
                 repeat(last, &device, self.first_order(steps - last, score, true), &step)
             }
         };
-        (self.selection.merge(self.start, adapted), total)
+        (self.model_leaves(&adapted), total)
     }
 
     /// What `observe` sees before each step and after the last.
@@ -55,23 +56,31 @@ impl Descent<'_> {
         repeat_observed(self.config.steps, &device, self.begin(None), &step, &observe)
     }
 
-    /// The gradient of the loss and of the proximal term.
+    /// The gradient of the loss and of the proximal term, at wide leaves.
     pub fn gradient(&self, adapted: &Leaves, count: &Tensor<1, Int>) -> Leaves {
         let gradient = grad(|adapted| self.at(self.loss, adapted, count), adapted);
         let strength = self.config.proximal;
         if strength == 0.0 {
             return gradient;
         }
-        let start = self.selection.pick(self.start);
-        add(&gradient, &leaves::zip(adapted, &start, |w, start| (w - start) * strength))
+        add(&gradient, &leaves::zip(adapted, &self.wide_start(), |w, start| (w - start) * strength))
+    }
+
+    fn wide_start(&self) -> Leaves {
+        widened(&self.selection.pick(self.start))
+    }
+
+    /// All the model's leaves, in the model's own types.
+    fn model_leaves(&self, adapted: &[Tensor<1>]) -> Leaves {
+        self.selection.merge(self.start, narrowed(adapted, &self.selection.pick(self.start)))
     }
 
     fn at<T>(&self, f: AtStep<T>, adapted: Leaves, count: &Tensor<1, Int>) -> T {
-        f(self.selection.merge(self.start, adapted), count)
+        f(self.model_leaves(&adapted), count)
     }
 
     fn begin(&self, score: Option<AtStep<Tensor<1>>>) -> Carry {
-        let adapted = self.selection.pick(self.start);
+        let adapted = self.wide_start();
         let state = self.config.optimizer.init_leaves(&adapted, self.selection);
         let total = score.map(|_| leaves::scalar(0.0, &adapted[0]));
         (adapted, state, total)
@@ -84,7 +93,8 @@ impl Descent<'_> {
         adapted: impl FnOnce() -> Leaves,
         state: &State,
     ) -> Option<Tensor<1>> {
-        Some(total? + self.at(score?, adapted(), &state.count))
+        let total = total?;
+        Some(cast_like(self.at(score?, adapted(), &state.count), &total) + total)
     }
 
     fn exact_step(

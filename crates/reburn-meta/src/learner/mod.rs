@@ -16,6 +16,7 @@ use crate::error::or_panic;
 use crate::implicit::attach;
 use crate::leaves::{Leaves, Selection};
 use crate::optim::Optimizer;
+use crate::precision::{narrowed, widened};
 use crate::{Error, LinearSolver, off_tape};
 
 /// An inner loop that adapts a model `M` to data `D`. Make one with [`LearnerConfig::init`].
@@ -223,7 +224,7 @@ impl<M: Model, D: 'static> InnerLoop<M, D> {
         let stationarity = |adapted: Leaves, inputs: Leaves| {
             let (model, data) = tree::with_leaves(&frozen, inputs);
             self.descend(&model, &data, |descent, _| {
-                descent.gradient(&adapted, &self.last_count(descent))
+                narrowed(&descent.gradient(&widened(&adapted), &self.last_count(descent)), &adapted)
             })
         };
         let solution = selection.pick(&tree::leaves(&solution));

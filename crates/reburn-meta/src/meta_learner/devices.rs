@@ -8,6 +8,7 @@ use std::time::Instant;
 use burn::prelude::*;
 
 use super::{Gradient, MetaLearner, weighted_mean};
+use crate::model::retied;
 use crate::{Error, Examples, MetaModel, Network, Tasks};
 
 impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
@@ -51,21 +52,25 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         device: &Device,
     ) -> Receiver<thread::Result<Result<Gradient<M>, Error>>> {
         let learner = self.clone().with_settings(self.settings());
-        // `valid` gives the running statistics cells of their own, which moving would write to.
         let (meta, device) = (meta.valid(), device.clone());
         let compute = move || {
             let home = meta.devices().swap_remove(0);
-            let meta = meta.to_device(&device).train();
+            let meta = moved(&meta, &device);
             let (summary, gradient) = learner.local_gradient(&meta, &tasks.moved_to(&device))?;
             // Devices work lazily; a read brings a failure to light here, within the time limit.
             let summary = Tensor::from_data(summary.to_data(), (&home, summary.dtype()));
-            Ok((summary, gradient.to_device(&home)))
+            Ok((summary, moved(&gradient, &home)))
         };
         let (sender, receiver) = channel();
         // Nobody listens after a timeout, or after another device has failed.
         thread::spawn(move || drop(sender.send(catch_unwind(AssertUnwindSafe(compute)))));
         receiver
     }
+}
+
+fn moved<M: Network>(meta: &MetaModel<M>, device: &Device) -> MetaModel<M> {
+    // `valid` gives the running statistics cells of their own, which moving would write to.
+    retied(meta.valid().to_device(device), meta)
 }
 
 /// burn reports a failed device by panicking.

@@ -2,6 +2,7 @@
 
 mod devices;
 mod evaluate;
+mod outer;
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,19 +11,27 @@ use std::time::Duration;
 use burn::module::Param;
 use burn::optim::ModuleOptimizer;
 use burn::prelude::*;
-use reburn_diff::{Compiled, Settings, compile, optimizer_step, tree, value_and_grad, vmap};
+use reburn_diff::{Compiled, Settings, compile, tree, value_and_grad, vmap};
 
 pub use evaluate::{Estimate, Score};
+pub(crate) use outer::outer_step;
 
-use crate::batch::Stack;
-use crate::leaves::read;
-use crate::{Algorithm, Error, Examples, MetaModel, Network, Objective, Task, Tasks, off_tape};
+use crate::batch::{Stack, lifted_stack};
+use crate::leaves::{Leaves, add, cast_like, read};
+use crate::mode::{as_configured, is_on_autodiff, lifted, trainable};
+use crate::origin::{ALGORITHM, Bearing, Origin, Setting};
+use crate::precision::{wide_leaves, with_narrowed};
+use crate::{
+    Algorithm, AlgorithmConfig, Error, Examples, MetaModel, Network, Objective, Task, Tasks,
+    off_tape,
+};
 
 /// Trains and evaluates with an [`Algorithm`]. Make one with
 /// [`AlgorithmConfig::init`](crate::AlgorithmConfig::init).
 ///
 /// A meta-gradient is one program, compiled once for each size of task and then reused. The learner
 /// holds no weights, puts nothing on burn's tape, and never changes a model's running statistics.
+/// It needs no autodiff device, and what it returns is on the device of the model that it was given.
 ///
 /// ```
 /// use burn::nn::{Linear, LinearConfig};
@@ -55,6 +64,8 @@ use crate::{Algorithm, Error, Examples, MetaModel, Network, Objective, Task, Tas
 /// ```
 pub struct MetaLearner<M: Network, X: Examples, Y: Examples> {
     algorithm: Arc<dyn Algorithm<M, X, Y>>,
+    /// What made the algorithm, if it is a built-in one.
+    config: Option<AlgorithmConfig>,
     objective: Objective<M, X, Y>,
     gradient: Arc<GradientProgram<M, X, Y>>,
     testing: Arc<evaluate::Programs<M, X, Y>>,
@@ -65,7 +76,8 @@ pub struct MetaLearner<M: Network, X: Examples, Y: Examples> {
 
 type GradientProgram<M, X, Y> = Compiled<(MetaModel<M>, Stack<X, Y>), Gradient<M>>;
 
-/// `[loss, squared norm]`, for a single read that shows whether all is finite, and the gradient.
+/// A summary and the gradient, both on a plain device. The summary is the loss, then 0 if the
+/// gradient's square is finite and else NaN, so that a single read shows whether to take a step.
 type Gradient<M> = (Tensor<1>, MetaModel<M>);
 
 impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
@@ -78,13 +90,15 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
                 vmap(|(support, query)| traced.loss(&meta, &Task { support, query }), &stack).mean()
             };
             let (loss, gradient) = value_and_grad(mean_loss, &meta);
-            let size = crate::leaves::cast_like(tree::dot(&gradient, &gradient), &loss);
-            (Tensor::cat(vec![loss, size], 0), gradient)
+            let slopes = wide_leaves(&gradient);
+            let broken = cast_like(tree::dot(&slopes, &slopes) * 0.0, &loss);
+            (Tensor::cat(vec![loss, broken], 0), gradient)
         });
         Self {
             gradient: Arc::new(gradient),
             testing: Arc::new(evaluate::Programs::new(&algorithm, &objective)),
             algorithm,
+            config: None,
             objective,
             settings: None,
             devices: Vec::new(),
@@ -92,7 +106,11 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         }
     }
 
-    /// Chooses the engine and the size limit. Default: the calling thread's settings.
+    pub(crate) fn built_from(self, config: &AlgorithmConfig) -> Self {
+        Self { config: Some(config.clone()), ..self }
+    }
+
+    /// Chooses the engine and the limits on memory. Default: the calling thread's settings.
     #[must_use]
     pub fn with_settings(self, settings: Settings) -> Self {
         Self { settings: Some(settings), ..self }
@@ -116,32 +134,68 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         self.algorithm.name()
     }
 
-    /// A meta-model that starts from `model`, in training mode.
+    /// A meta-model that starts from `model`, on that model's device.
     ///
     /// # Errors
     ///
-    /// If the inner loop would have nothing to adapt.
+    /// If the inner loop would have nothing to adapt, or what the algorithm learns besides would
+    /// be past the memory limit.
     pub fn init(&self, model: M) -> Result<MetaModel<M>, Error> {
-        let model = model.valid();
-        let learned = self.algorithm.init(&model)?.into_iter().map(Param::from_tensor).collect();
-        Ok(MetaModel { model, learned }.train())
+        let (autodiff, model) = (is_on_autodiff(&model), model.valid());
+        let learned = self.settings().scope(|| self.algorithm.init(&model))?;
+        let learned = learned.into_iter().map(Param::from_tensor).collect();
+        let origin = Some(self.origin(&model));
+        Ok(trainable(&MetaModel { model, learned, origin }, autodiff))
+    }
+
+    /// This learner's settings, for a model.
+    pub(crate) fn origin(&self, model: &M) -> Origin {
+        let own = self.algorithm.recorded_settings().into_iter();
+        Origin::default()
+            .with([Setting::new(ALGORITHM, self.name(), Bearing::Learned)])
+            .with(own.map(|(name, value)| Setting::new(name, value, Bearing::Learned)))
+            .with(self.config.iter().flat_map(|config| config.settings_for(model)))
+    }
+
+    /// Refuses learned values that another learner's settings gave their meaning. A start alone is
+    /// just weights, and may be tried under any.
+    pub(crate) fn check_origin(&self, meta: &MetaModel<M>) -> Result<(), Error> {
+        let Some(origin) = meta.origin.as_ref().filter(|_| !meta.learned.is_empty()) else {
+            return Ok(());
+        };
+        let differences = self.origin(&meta.model).differences(&origin.stored(), Bearing::Learned);
+        differences.map_or(Ok(()), |differences| {
+            Err(Error::Config(format!(
+                "the meta-model was made by a learner with other settings ({differences}), which \
+                 what it learned depends on; use those, or pass its `model` to this learner's `init`"
+            )))
+        })
     }
 
     /// The mean outer loss of the tasks, and its meta-gradient.
     ///
     /// # Errors
     ///
-    /// If a label is out of range, the model can't be traced, a solve fails or a device is lost.
+    /// If a label is out of range, the model can't be traced, a solve fails, a device is lost, or
+    /// `meta` holds what a learner with other settings learned.
     pub fn gradient(
         &self,
         meta: &MetaModel<M>,
         tasks: &Tasks<X, Y>,
     ) -> Result<(Tensor<1>, MetaModel<M>), Error> {
         let (summary, gradient) = self.summarised_gradient(meta, tasks)?;
-        Ok((summary.narrow(0, 0, 1), gradient))
+        let loss = summary.narrow(0, 0, 1);
+        Ok(if is_on_autodiff(meta) {
+            (loss.autodiff(), lifted(&gradient))
+        } else {
+            (loss, gradient)
+        })
     }
 
     /// Takes one outer step with one of burn's optimizers, and returns the loss before it.
+    ///
+    /// For weights in half precision the optimizer computes in f32, but each result is rounded.
+    /// [`Trainer`](crate::Trainer) also keeps what rounding loses.
     ///
     /// # Errors
     ///
@@ -155,7 +209,7 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         tasks: &Tasks<X, Y>,
     ) -> Result<f64, Error> {
         let (loss, gradient) = self.finite_gradient(meta, tasks, None)?;
-        *meta = optimizer_step(optimizer, rate, meta.clone(), &gradient);
+        *meta = outer_step(optimizer, rate, meta, &gradient, &mut Leaves::new());
         Ok(loss)
     }
 
@@ -168,7 +222,7 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
     ) -> Result<(f64, MetaModel<M>), Error> {
         let (summary, gradient) = self.summarised_gradient(meta, tasks)?;
         match read(summary)[..] {
-            [loss, size] if loss.is_finite() && size.is_finite() => Ok((loss, gradient)),
+            [loss, broken] if loss.is_finite() && broken.is_finite() => Ok((loss, gradient)),
             ref summary => Err(Error::NonFinite { step, loss: summary[0] }),
         }
     }
@@ -178,9 +232,10 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         meta: &MetaModel<M>,
         tasks: &Tasks<X, Y>,
     ) -> Result<Gradient<M>, Error> {
+        self.check_origin(meta)?;
         self.objective.check_tasks(tasks)?;
         if self.devices.is_empty() {
-            self.local_gradient(&training(meta), tasks)
+            self.local_gradient(meta, tasks)
         } else {
             self.split_gradient(meta, tasks)
         }
@@ -192,7 +247,9 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         tasks: &Tasks<X, Y>,
     ) -> Result<Gradient<M>, Error> {
         let parts = tasks.stacks().map(|(count, stack)| {
-            Ok((count, self.run(|| self.gradient.try_call(&(meta.clone(), stack.clone())))?))
+            let inputs = (training(meta), lifted_stack::<X, Y>(stack));
+            let (summary, gradient) = self.run(|| self.gradient.try_call(&inputs))?;
+            Ok((count, (summary.without_autodiff(), gradient.valid())))
         });
         weighted_mean(parts, tasks.len())
     }
@@ -211,32 +268,34 @@ fn weighted_mean<M: Network>(
     parts: impl Iterator<Item = Result<(usize, Gradient<M>), Error>>,
     total: usize,
 ) -> Result<Gradient<M>, Error> {
-    let mut sum: Option<Gradient<M>> = None;
+    let mut sum: Option<(Gradient<M>, Leaves)> = None;
     for part in parts {
         let (count, gradient) = part?;
         if count == total {
             return Ok(gradient);
         }
-        let share = tree::map(&gradient, |leaf| leaf * (count as f64 / total as f64));
+        let weigh = |leaf| leaf * (count as f64 / total as f64);
+        let share: Leaves = wide_leaves(&gradient).into_iter().map(weigh).collect();
         sum = Some(match sum {
-            Some(sum) => tree::zip(&sum, &share, |sum, share| sum + share),
-            None => share,
+            Some((like, sum)) => (like, add(&sum, &share)),
+            None => (gradient, share),
         });
     }
-    Ok(sum.expect("a meta-batch has a task"))
+    let (like, sum) = sum.expect("a meta-batch has a task");
+    Ok(with_narrowed(&like, &sum))
 }
 
-/// The meta-model on an autodiff device, where batch norm measures its input. On a plain one it
-/// would use running statistics, which meta-training never updates.
+/// The meta-model as a program takes it: in training mode, where batch norm measures its input.
+/// Otherwise it would use running statistics, which meta-training never updates.
 fn training<M: Network>(meta: &MetaModel<M>) -> MetaModel<M> {
-    let lifted = meta.devices().iter().any(Device::is_autodiff);
-    if lifted { meta.clone() } else { meta.clone().train() }
+    MetaModel { origin: None, ..as_configured(lifted(meta)) }
 }
 
 impl<M: Network, X: Examples, Y: Examples> Clone for MetaLearner<M, X, Y> {
     fn clone(&self) -> Self {
         Self {
             algorithm: Arc::clone(&self.algorithm),
+            config: self.config.clone(),
             objective: self.objective.clone(),
             gradient: Arc::clone(&self.gradient),
             testing: Arc::clone(&self.testing),

@@ -16,6 +16,8 @@ use crate::leaves;
 /// build the optimizer inside the function being differentiated, from that function's tensors.
 /// The product of two is a `Hyper` too, which is how a rate gets a [`schedule`](super::schedule).
 ///
+/// A number is never rounded to half precision. Keep a learned one in f32 for the same reason.
+///
 /// A "layer" is one trainable tensor, in the order of [`tree::leaves`]. Where a learner adapts
 /// only a group, values may be given for the group's tensors or for all of the model's.
 #[derive(Clone)]

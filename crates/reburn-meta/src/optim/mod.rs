@@ -9,6 +9,8 @@
 //! [`sgd`], which scales by the rate and turns the direction downhill; [`adam`] and the other
 //! named optimizers are such chains.
 //!
+//! For parameters in f16 or bf16, a chain computes and keeps its state in f32.
+//!
 //! ```
 //! use burn::prelude::*;
 //! use reburn_diff::{constant, grad};
@@ -40,7 +42,7 @@ use std::sync::Arc;
 
 use burn::prelude::*;
 use reburn_diff::Tree;
-use reburn_diff::tree::{self, LeafInfo};
+use reburn_diff::tree::LeafInfo;
 
 pub use adam::{
     Moments, adam, adamax, adamw, radam, scale_by_adam, scale_by_adamax, scale_by_radam,
@@ -53,6 +55,7 @@ pub use rms::{
 };
 
 use crate::leaves::{self, Leaves, Selection};
+use crate::precision::{wide_leaves, with_narrowed};
 
 /// A chain of gradient transformations. See the [module](self).
 #[derive(Clone)]
@@ -72,7 +75,7 @@ pub struct State {
 /// One link of a chain. Implement it for an update rule of your own, and wrap that with
 /// [`Optimizer::new`].
 ///
-/// Gradients and updates are flat tensors, one for each of [`Step::params`].
+/// Gradients and updates are flat tensors, one for each of [`Step::params`] and of its type.
 pub trait Transformation: Send + Sync + 'static {
     /// The state before the first step. By default there is none.
     fn init(&self, _step: &Step) -> Vec<Tensor<1>> {
@@ -103,7 +106,7 @@ impl fmt::Debug for Step<'_> {
 }
 
 impl Step<'_> {
-    /// The parameters being optimised, each flattened.
+    /// The parameters being optimised, each flattened, and in f32 if it is in half precision.
     pub fn params(&self) -> &[Tensor<1>] {
         self.params
     }
@@ -141,24 +144,32 @@ impl Optimizer {
     /// If `params` has no trainable tensor, or a [`Hyper`] doesn't fit them.
     #[track_caller]
     pub fn init<X: Tree<K>, K>(&self, params: &X) -> State {
-        self.init_leaves(&tree::leaves(params), &Selection::all(params))
+        self.init_leaves(&wide_leaves(params), &Selection::all(params))
     }
 
     /// What to add to `params`, and the next state.
     #[track_caller]
     pub fn update<X: Tree<K>, K>(&self, params: &X, grads: &X, state: State) -> (X, State) {
-        let (leaves, selection) = (tree::leaves(params), Selection::all(params));
-        let (updates, state) = self.update_leaves(&leaves, tree::leaves(grads), state, &selection);
-        (tree::with_leaves(grads, updates), state)
+        let (leaves, selection) = (wide_leaves(params), Selection::all(params));
+        let (updates, state) = self.update_leaves(&leaves, wide_leaves(grads), state, &selection);
+        (with_narrowed(grads, &updates), state)
     }
 
     /// `params` after an [`update`](Self::update), and the next state.
     #[track_caller]
     pub fn step<X: Tree<K>, K>(&self, params: &X, grads: &X, state: State) -> (X, State) {
-        let (updates, state) = self.update(params, grads, state);
-        (tree::zip(params, &updates, |param, update| param + update), state)
+        let (leaves, selection) = (wide_leaves(params), Selection::all(params));
+        let shapes = |all: &Selection| all.infos().map(|info| info.shape.clone()).collect();
+        let [expected, given]: [Vec<_>; 2] = [&selection, &Selection::all(grads)].map(shapes);
+        assert!(
+            expected == given,
+            "Optimizer::step: the parameters have shapes {expected:?}, but the gradients {given:?}"
+        );
+        let (updates, state) = self.update_leaves(&leaves, wide_leaves(grads), state, &selection);
+        (with_narrowed(params, &leaves::add(&leaves, &updates)), state)
     }
 
+    /// Like [`update_leaves`](Self::update_leaves), this takes wide leaves.
     #[track_caller]
     pub(crate) fn init_leaves(&self, params: &[Tensor<1>], selection: &Selection) -> State {
         let first = params.first().expect(

@@ -3,7 +3,7 @@
 use burn::prelude::*;
 use reburn_diff::{Tree, vjp};
 
-use super::{Operator, dot, epsilon, or_one};
+use super::{Operator, dot, or_one};
 use crate::leaves::scalar;
 
 /// What a method carries from step to step.
@@ -37,8 +37,8 @@ impl Iterate {
 
     /// The step length that minimises along the direction. Once the residual is all rounding
     /// error it is zero, since further fixed steps would divide nothing by nothing.
-    fn length(&self, curvature: Tensor<1>) -> Tensor<1> {
-        let solved = dot(&self.residual, &self.residual).lower_equal_elem(epsilon(&self.x).powi(2));
+    fn length(&self, curvature: Tensor<1>, epsilon: f64) -> Tensor<1> {
+        let solved = dot(&self.residual, &self.residual).lower_equal_elem(epsilon.powi(2));
         (self.steepness.clone() / curvature).mask_fill(solved, 0.0)
     }
 
@@ -50,13 +50,13 @@ impl Iterate {
     }
 }
 
-pub(super) fn cg(apply: Operator, iterate: Iterate, truncate: bool) -> Iterate {
+pub(super) fn cg(apply: Operator, iterate: Iterate, epsilon: f64, truncate: bool) -> Iterate {
     let first = iterate.steepness.clone().equal_elem(0.0);
     let steepest = iterate.residual.clone();
     let iterate = iterate.turned(steepest);
     let product = apply(iterate.direction.clone());
     let curvature = dot(&iterate.direction, &product);
-    let length = iterate.length(curvature.clone());
+    let length = iterate.length(curvature.clone(), epsilon);
     if !truncate {
         return iterate.advanced(length, product);
     }
@@ -70,12 +70,14 @@ pub(super) fn cg(apply: Operator, iterate: Iterate, truncate: bool) -> Iterate {
     iterate
 }
 
-pub(super) fn normal_cg(apply: Operator, iterate: Iterate) -> Iterate {
+pub(super) fn normal_cg(apply: Operator, iterate: Iterate, epsilon: f64) -> Iterate {
     // A linear function's vjp is its transpose, at any point.
     let (_, steepest) = vjp(apply, &iterate.x, &iterate.residual);
     let iterate = iterate.turned(steepest);
-    let product = apply(iterate.direction.clone());
-    let length = iterate.length(dot(&product, &product));
+    // The direction is as large as the matrix, so its product would soon be past f16's range.
+    let peak = or_one(iterate.direction.clone().abs().max());
+    let product = apply(iterate.direction.clone() / peak.clone()) * peak;
+    let length = iterate.length(dot(&product, &product), epsilon);
     iterate.advanced(length, product)
 }
 

@@ -8,10 +8,13 @@ use std::fmt;
 
 use burn::prelude::*;
 use burn::tensor::DType;
-use reburn_diff::{Tree, callback_checked, linear_solve, tree, try_checkpoint, while_loop};
+use reburn_diff::{
+    Tree, callback_checked, constant, linear_solve, tree, try_checkpoint, while_loop,
+};
 
 use crate::error::ensure;
-use crate::leaves::{read, scalar};
+use crate::leaves::{cast_like, read, scalar};
+use crate::precision::{coarsest, epsilon, flatten_wide, wide};
 use crate::repeat::repeat;
 use crate::{Error, off_tape};
 use iterative::Iterate;
@@ -20,7 +23,7 @@ use iterative::Iterate;
 ///
 /// By default it iterates until the relative residual `‖b - A x‖ / ‖b‖` is within a tolerance,
 /// and failing to get there is an error. [`with_fixed_steps`](Self::with_fixed_steps) asks for an
-/// approximation instead.
+/// approximation instead. With half-precision trees, only `A` is computed in half precision.
 ///
 /// ```
 /// use burn::prelude::*;
@@ -130,7 +133,7 @@ impl LinearSolver {
     }
 
     /// The relative residual that counts as converged. Default: 1e-10 in f64, 1e-4 in f32 and
-    /// 1e-2 in half precision.
+    /// 1e-2 in half precision, going by the least precise of `b`'s tensors.
     #[must_use]
     pub fn with_tolerance(self, tolerance: f64) -> Self {
         Self { tolerance: Some(tolerance), ..self }
@@ -169,13 +172,13 @@ impl LinearSolver {
         self.validate()?;
         let solve = |b: B| {
             let apply = self.damped(&apply);
-            let flat = |x| tree::flatten(&apply(tree::unflatten(&b, x)));
-            let (x, report) = self.run(&flat, tree::flatten(&b), true);
+            let flat = |x| flatten_wide(&apply(tree::unflatten(&b, x)));
+            let (x, report) = self.run(&flat, flatten_wide(&b), coarsest(&b), true);
             (tree::unflatten(&b, x), report)
         };
         let (value, report) = off_tape(|| try_checkpoint(solve, b))?;
         let report = report.expect("a report was asked for");
-        let (residual, steps, status) = self.judge(report)?;
+        let (residual, steps, status) = self.judge(report, coarsest(&value))?;
         Ok(Solution { value, residual, steps, status })
     }
 
@@ -194,12 +197,12 @@ impl LinearSolver {
         crate::error::or_panic(self.validate());
         let solver = *self;
         let solve = |apply: &dyn Fn(B) -> B, b: B| {
-            let flat = |x| tree::flatten(&apply(tree::unflatten(&b, x)));
-            let (mut x, report) = solver.run(&flat, tree::flatten(&b), !solver.is_fixed());
+            let (flat, dtype) = (|x| flatten_wide(&apply(tree::unflatten(&b, x))), coarsest(&b));
+            let (mut x, report) = solver.run(&flat, flatten_wide(&b), dtype, !solver.is_fixed());
             if let Some(report) = report {
                 // Unused callbacks are dropped, so the solution is made to depend on this one.
                 let check = move |report: Tensor<1>| {
-                    solver.judge(report.clone()).map(|_| scalar(1.0, &report))
+                    solver.judge(report.clone(), dtype).map(|_| scalar(1.0, &report))
                 };
                 x = x * callback_checked(check, &report, &scalar(1.0, &report));
             }
@@ -226,6 +229,23 @@ impl LinearSolver {
         Ok(())
     }
 
+    /// The settings that decide the solution, in words that checkpoints store and that must therefore not change.
+    pub(crate) fn description(&self) -> String {
+        let method = match self.method {
+            Method::Cg => "cg".into(),
+            Method::TruncatedCg => "truncated cg".into(),
+            Method::NormalCg => "normal cg".into(),
+            Method::Gmres { restart } => format!("gmres({restart})"),
+            Method::Neumann { scale } => format!("neumann({scale})"),
+            Method::Dense => "dense".into(),
+        };
+        let steps = match self.limit {
+            Limit::AtMost(_) => "to convergence".into(),
+            Limit::Exactly(steps) => format!("for {steps} steps"),
+        };
+        format!("{method} {steps} with damping {}", self.damping)
+    }
+
     fn is_fixed(&self) -> bool {
         matches!(self.limit, Limit::Exactly(_)) && self.method != Method::Dense
     }
@@ -244,13 +264,21 @@ impl LinearSolver {
             if damping == 0.0 {
                 return apply(x);
             }
-            let shift = tree::map(&x, |leaf| leaf * damping);
-            tree::zip(&apply(x), &shift, |product, shift| product + shift)
+            let shift = |product: Tensor<1>, x| {
+                cast_like(wide(product.clone()) + wide(x) * damping, &product)
+            };
+            tree::zip(&apply(constant(&x)), &x, shift)
         }
     }
 
-    /// The solution, and if asked `[residual, steps]`.
-    fn run(&self, apply: Operator, b: Tensor<1>, report: bool) -> (Tensor<1>, Option<Tensor<1>>) {
+    /// The solution, and if asked `[residual, steps]`. `b` is wide, and `apply` computes in `dtype`.
+    fn run(
+        &self,
+        apply: Operator,
+        b: Tensor<1>,
+        dtype: DType,
+        report: bool,
+    ) -> (Tensor<1>, Option<Tensor<1>>) {
         // With a right side of norm 1, residuals are relative, and their squares stay in range.
         let peak = or_one(b.clone().abs().max());
         let b = b / peak.clone();
@@ -259,19 +287,21 @@ impl LinearSolver {
 
         let (x, steps) = match self.method {
             Method::Dense => (dense::solve(apply, &b), scalar(1.0, &b)),
-            _ => self.iterate(apply, &b),
+            _ => self.iterate(apply, &b, dtype),
         };
         let report = report.then(|| Tensor::cat(vec![norm(&(b - apply(x.clone()))), steps], 0));
         (x * (length * peak), report)
     }
 
-    fn iterate(&self, apply: Operator, b: &Tensor<1>) -> (Tensor<1>, Tensor<1>) {
+    fn iterate(&self, apply: Operator, b: &Tensor<1>, dtype: DType) -> (Tensor<1>, Tensor<1>) {
         // The residual that a method tracks drifts from the true one, so it aims lower.
-        let target = if self.is_fixed() { epsilon(b) } else { self.tolerance(b.dtype()) / 2.0 };
+        let target = if self.is_fixed() { epsilon(dtype) } else { self.tolerance(dtype) / 2.0 };
+        // Fixed steps go on until the products are all rounding error. Others stop at the target.
+        let floor = epsilon(if self.is_fixed() { dtype } else { b.dtype() });
         let step = |iterate| match self.method {
-            Method::Cg => iterative::cg(apply, iterate, false),
-            Method::TruncatedCg => iterative::cg(apply, iterate, true),
-            Method::NormalCg => iterative::normal_cg(apply, iterate),
+            Method::Cg => iterative::cg(apply, iterate, floor, false),
+            Method::TruncatedCg => iterative::cg(apply, iterate, floor, true),
+            Method::NormalCg => iterative::normal_cg(apply, iterate, floor),
             Method::Gmres { restart } => gmres::cycle(apply, b, iterate, restart, target),
             Method::Neumann { scale } => iterative::neumann(apply, iterate, scale),
             Method::Dense => unreachable!("elimination doesn't iterate"),
@@ -295,8 +325,8 @@ impl LinearSolver {
     }
 
     /// Reads a report, and decides whether the caller may have the solution.
-    fn judge(&self, report: Tensor<1>) -> Result<(f64, usize, SolveStatus), Error> {
-        let tolerance = self.tolerance(report.dtype());
+    fn judge(&self, report: Tensor<1>, dtype: DType) -> Result<(f64, usize, SolveStatus), Error> {
+        let tolerance = self.tolerance(dtype);
         let report = read(report);
         let (residual, steps) = (report[0], report[1] as usize);
         let status = if residual <= tolerance {
@@ -349,14 +379,4 @@ fn norm(a: &Tensor<1>) -> Tensor<1> {
 /// A divisor, with 1 in the place of 0.
 fn or_one(divisor: Tensor<1>) -> Tensor<1> {
     divisor.clone().mask_fill(divisor.equal_elem(0.0), 1.0)
-}
-
-/// The gap between 1 and the next number of a tensor's type.
-fn epsilon(like: &Tensor<1>) -> f64 {
-    match like.dtype() {
-        DType::F64 => f64::EPSILON,
-        DType::F16 => 2f64.powi(-10),
-        DType::BF16 => 2f64.powi(-7),
-        _ => f32::EPSILON.into(),
-    }
 }

@@ -11,6 +11,7 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
 use super::TasksError;
+use super::error::require_room;
 
 /// Examples of one shape, grouped by class and held in memory. Clones and splits share them.
 ///
@@ -126,7 +127,8 @@ impl Classes {
     ///
     /// # Errors
     ///
-    /// If there are no classes, or `D` is not one more than the rank of an example.
+    /// If there are no classes, `D` is not one more than the rank of an example, or the tensor would
+    /// be past the memory limit.
     ///
     /// # Examples
     ///
@@ -147,6 +149,8 @@ impl Classes {
     ) -> Result<(Tensor<D>, Tensor<1, Int>), TasksError> {
         self.require(1, "a set of examples")?;
         self.require_rank(D)?;
+        let count = self.iter().map(|(_, count)| count).sum();
+        require_room("examples", count, &self.shape, size_of::<f32>())?;
         let (mut values, mut labels) = (Vec::new(), Vec::<i64>::new());
         for (class, label) in self.classes.iter().zip(0..) {
             for example in class.examples.iter() {
@@ -154,7 +158,6 @@ impl Classes {
                 labels.push(label);
             }
         }
-        let count = labels.len();
         let inputs = TensorData::new(values, [&[count], self.shape()].concat());
         let labels = TensorData::new(labels, [count]);
         Ok((Tensor::from_data(inputs, device), Tensor::from_data(labels, device)))

@@ -5,9 +5,10 @@ use rand::seq::index;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::error::require_nonzero;
+use super::error::{require_nonzero, require_room};
 use super::{Classes, TasksError};
-use crate::{Examples, Tasks};
+use crate::error::or_panic;
+use crate::{Error, Examples, Tasks};
 
 /// The form of a classification task.
 #[derive(Clone, Debug)]
@@ -95,7 +96,7 @@ impl<const D: usize> Episodes<D> {
     ///
     /// # Panics
     ///
-    /// If `count` is zero.
+    /// Where [`try_batch`](Self::try_batch) fails.
     #[track_caller]
     pub fn batch<const S: usize>(
         &self,
@@ -105,8 +106,26 @@ impl<const D: usize> Episodes<D> {
     where
         Tensor<D>: Examples<Stacked = Tensor<S>>,
     {
-        assert!(count > 0, "Episodes::batch: the count of tasks is 0; ask for at least 1");
+        or_panic(self.try_batch(step, count).map_err(Error::from))
+    }
+
+    /// Like [`batch`](Self::batch).
+    ///
+    /// # Errors
+    ///
+    /// If `count` is zero, or the tasks would be past the memory limit.
+    pub fn try_batch<const S: usize>(
+        &self,
+        step: usize,
+        count: usize,
+    ) -> Result<Tasks<Tensor<D>, Tensor<1, Int>>, TasksError>
+    where
+        Tensor<D>: Examples<Stacked = Tensor<S>>,
+    {
         let EpisodesConfig { ways, shots, queries, .. } = self.config;
+        require_nonzero(&[("the count of tasks", count)])?;
+        let task = [&[ways * (shots + queries)], self.classes.shape()].concat();
+        require_room("tasks", count, &task, size_of::<f32>())?;
         let [support, query] = self.draw(step, count);
         let set = |values: Vec<f32>, each: usize| {
             let shape = [&[count, ways * each], self.classes.shape()].concat();
@@ -119,7 +138,7 @@ impl<const D: usize> Episodes<D> {
                 ),
             )
         };
-        Tasks::new(set(support, shots), set(query, queries))
+        Ok(Tasks::new(set(support, shots), set(query, queries)))
     }
 
     /// The values of all the support sets, and of all the query sets.

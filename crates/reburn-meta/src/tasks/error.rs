@@ -3,7 +3,9 @@
 use std::error::Error;
 use std::path::PathBuf;
 
-type Cause = Box<dyn Error + Send + Sync>;
+use crate::limit::excess;
+
+pub(super) type Cause = Box<dyn Error + Send + Sync>;
 
 /// Why classes could not be read, split or sampled.
 #[derive(Debug, thiserror::Error)]
@@ -49,7 +51,7 @@ pub enum TasksError {
     /// A folder or archive holds no images.
     #[error(
         "tasks: found no images in {}; expected a folder or zip archive with one folder of PNG or \
-         JPEG files for each class (an archive within an archive must be unpacked)",
+         JPEG files for each class",
         path.display()
     )]
     #[non_exhaustive]
@@ -131,6 +133,44 @@ pub enum TasksError {
         /// How many examples it has.
         found: usize,
     },
+    /// A sound file is in a form that can't be read.
+    #[error("tasks: cannot read {}: {problem}", path.display())]
+    #[non_exhaustive]
+    Unsupported {
+        /// The file. For one in an archive, the archive's path followed by the entry's.
+        path: PathBuf,
+        /// What its form is, and what to do.
+        problem: String,
+    },
+    /// Folders could be read as classes in more than one way.
+    #[error("tasks: cannot tell what class {} is: {problem}", path.display())]
+    #[non_exhaustive]
+    Doubtful {
+        /// The folder.
+        path: PathBuf,
+        /// What is in doubt, and what to do.
+        problem: String,
+    },
+    /// What was asked for is past the memory limit.
+    #[error("tasks: {problem}; ask for fewer, or smaller ones")]
+    #[non_exhaustive]
+    TooLarge {
+        /// What it is, its size and the limit.
+        problem: String,
+    },
+}
+
+/// Refuses `count` things of a shape, with so many bytes to an element, if they can't fit.
+pub(super) fn require_room(
+    things: &str,
+    count: usize,
+    shape: &[usize],
+    element: usize,
+) -> Result<(), TasksError> {
+    excess(&[&[count, element], shape].concat()).map_or(Ok(()), |excess| {
+        let problem = format!("{count} {things} of shape {shape:?} {excess}");
+        Err(TasksError::TooLarge { problem })
+    })
 }
 
 /// Refuses the first of the named settings that is zero.

@@ -11,7 +11,23 @@ use burn::optim::{
 use burn::prelude::*;
 use burn::tensor::kind::BridgeTensor;
 
-/// burn's Adam, whose state loads onto `device` in the type that it was saved in.
+use crate::origin::{Bearing, Setting};
+use crate::precision::wide;
+
+/// The settings that say what stored moments are averages of.
+pub(super) fn settings(config: &AdamConfig) -> [Setting; 3] {
+    // burn keeps the fields private.
+    let fields = serde_json::to_value(config).expect("a config is plain data");
+    let decay = |field: &str| fields[field].as_f64().expect("a decay is a number") as f32;
+    [
+        Setting::new("Adam's beta_1", decay("beta_1"), Bearing::Training),
+        Setting::new("Adam's beta_2", decay("beta_2"), Bearing::Training),
+        Setting::new("Adam's amsgrad", &fields["amsgrad"], Bearing::Training),
+    ]
+}
+
+/// burn's Adam, whose state loads onto `device` in the type that it was saved in, or in f32 if
+/// that was a half type, as it may be in a checkpoint of version 1.
 pub(super) fn restorable(config: &AdamConfig, device: &Device) -> ModuleOptimizer {
     let optimizer = config.init();
     let clipping = optimizer.grad_clipping().cloned();
@@ -31,7 +47,7 @@ impl Restorable {
         let mut tensor = |name| {
             let data = source.take_tensor(&prefix, name)?;
             let dtype = data.dtype();
-            Some(Tensor::<D>::from_data(data, (&self.device, dtype)))
+            Some(wide(Tensor::<D>::from_data(data, (&self.device, dtype))))
         };
         let mut momentum =
             AdaptiveMomentumState::new(time, tensor("moment_1")?, tensor("moment_2")?);

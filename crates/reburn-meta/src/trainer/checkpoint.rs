@@ -3,31 +3,38 @@
 //! It starts with the model as an ordinary burnpack, which is all that burn reads. After that:
 //!
 //! ```text
-//! learned (burnpack) | Adam's state (burnpack) | manifest (JSON)
-//! | the four parts' lengths (u64 each) | CRC-32 of all before it (u32) | version (u32) | "reburnCP"
+//! learned (burnpack) | Adam's state (burnpack) | manifest (JSON) | unrounded (burnpack)
+//! | the five parts' lengths (u64 each) | CRC-32 of all before it (u32) | version (u32) | "reburnCP"
 //! ```
 //!
 //! Integers are little-endian. Being one file, it is replaced whole by one rename.
+//!
+//! `unrounded` is the f32 weights behind a model in half precision, and is empty for any other.
+//! Version 1 has no such part, and its manifest has no `settings`.
 
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use burn::module::ParamId;
+use burn::module::{Param, ParamId};
 use burn::optim::ModuleOptimizer;
 use burn::prelude::*;
-use burn::store::{ModuleRecord, RecordError};
+use burn::store::ModuleRecord;
 use burn::tensor::Bytes;
-use reburn_diff::optimizer_step;
 use serde::{Deserialize, Serialize};
 
 use super::files::replace;
 use super::log::Journal;
-use crate::model::{ids, with_ids};
+use crate::leaves::Leaves;
+use crate::meta_learner::outer_step;
+use crate::mode::{is_on_autodiff, trainable};
+use crate::model::{ids, retied, with_ids};
+use crate::origin::{ALGORITHM, Bearing, Stored};
+use crate::precision::{is_half, wide, wide_leaves};
 use crate::{Error, MetaModel, Network};
 
 const MAGIC: &[u8; 8] = b"reburnCP";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// What makes two runs the same run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,8 +48,19 @@ pub(super) struct Identity {
 struct Manifest {
     #[serde(flatten)]
     identity: Identity,
+    #[serde(default)]
+    settings: Stored,
     #[serde(flatten)]
     journal: Journal,
+}
+
+/// A checkpoint's parts, still encoded.
+struct Parts<'a> {
+    model: &'a [u8],
+    learned: &'a [u8],
+    optimizer: &'a [u8],
+    manifest: &'a [u8],
+    unrounded: &'a [u8],
 }
 
 /// All that a run needs in order to go on.
@@ -52,31 +70,40 @@ pub(super) struct Run<M: Network> {
     /// The ids that the run began with. The optimizer's state and the file go by these.
     first_ids: Vec<ParamId>,
     optimizer: ModuleOptimizer,
+    /// See [`outer_step`].
+    unrounded: Leaves,
     pub journal: Journal,
 }
 
 impl<M: Network> Run<M> {
     pub fn new(meta: MetaModel<M>, optimizer: ModuleOptimizer) -> Self {
-        Self { first_ids: ids(&meta), meta, optimizer, journal: Journal::default() }
+        let (first_ids, unrounded) = (ids(&meta), Leaves::new());
+        Self { meta, first_ids, optimizer, unrounded, journal: Journal::default() }
     }
 
     pub fn step(&mut self, rate: f64, loss: f64, gradient: MetaModel<M>) {
         let [meta, gradient] = [self.meta.clone(), gradient].map(|m| with_ids(m, &self.first_ids));
-        let stepped = optimizer_step(&mut self.optimizer, rate, meta, &gradient);
+        let stepped = outer_step(&mut self.optimizer, rate, &meta, &gradient, &mut self.unrounded);
         self.meta = with_ids(stepped, &ids(&self.meta));
         self.journal.record(loss);
     }
 
     pub fn save(&self, path: &Path, identity: &Identity) -> Result<(), Error> {
         let encode = || -> Result<Vec<u8>, Box<dyn std::error::Error + Send + Sync>> {
-            let manifest = Manifest { identity: identity.clone(), journal: self.journal.clone() };
-            let MetaModel { model, learned } = with_ids(self.meta.clone(), &self.first_ids);
-            Ok(join([
-                &model.into_record().into_bytes()?,
-                &learned.into_record().into_bytes()?,
-                &self.optimizer.into_bytes()?,
-                &serde_json::to_vec(&manifest)?,
-            ]))
+            let MetaModel { model, learned, origin } = with_ids(self.meta.clone(), &self.first_ids);
+            let (settings, journal) = (origin.unwrap_or_default().stored(), self.journal.clone());
+            let manifest = Manifest { identity: identity.clone(), settings, journal };
+            let unrounded = match &self.unrounded[..] {
+                [] => owned(&[]),
+                leaves => as_params(leaves).into_record().into_bytes()?,
+            };
+            Ok(join(Parts {
+                model: &model.into_record().into_bytes()?,
+                learned: &learned.into_record().into_bytes()?,
+                optimizer: &self.optimizer.into_bytes()?,
+                manifest: &serde_json::to_vec(&manifest)?,
+                unrounded: &unrounded,
+            }))
         };
         replace(path, &encode().map_err(std::io::Error::other).map_err(Error::io("write", path))?)
     }
@@ -87,38 +114,52 @@ impl<M: Network> Run<M> {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
             result => result.map_err(Error::io("read", path))?,
         };
-        let parts = split(&bytes).map_err(refuse(path))?;
-        let Manifest { identity: saved, journal } = serde_json::from_slice(parts[3])
-            .map_err(|error| refuse(path)(format!("has an unreadable manifest ({error})")))?;
+        self.continue_from(&bytes, identity).map_err(refuse(path))?;
+        Ok(true)
+    }
+
+    fn continue_from(&mut self, bytes: &[u8], identity: &Identity) -> Result<(), String> {
+        let parts = split(bytes)?;
+        let Manifest { identity: saved, settings, journal } = parts.manifest()?;
         if saved != *identity {
-            return Err(refuse(path)(format!(
+            return Err(format!(
                 "belongs to another run ({saved}) than this one ({identity}). Give the same \
                  settings, or choose another folder"
-            )));
+            ));
         }
-        let stored = restore(&self.meta, parts).map_err(refuse(path))?;
+        let stored = parts.restore(&self.meta, &settings, Bearing::Training)?;
         self.first_ids = ids(&stored);
         self.meta = with_ids(stored, &ids(&self.meta));
-        self.optimizer = self.optimizer.clone().from_bytes(owned(parts[2])).map_err(|error| {
-            refuse(path)(format!("has an unreadable optimizer state ({error})"))
-        })?;
+        self.optimizer = (self.optimizer.clone().from_bytes(owned(parts.optimizer)))
+            .map_err(|error| format!("has an unreadable optimizer state ({error})"))?;
+        if !parts.unrounded.is_empty() {
+            let unrounded = load(as_params(&wide_leaves(&self.meta.valid())), parts.unrounded)?;
+            self.unrounded = unrounded.iter().map(Param::val).collect();
+        }
         self.journal = journal;
-        Ok(true)
+        Ok(())
     }
 }
 
 impl<M: Network> MetaModel<M> {
-    /// This meta-model with the values in a trainer's checkpoint, learned rates included. For the
-    /// model alone, burn's `load_file` reads the same file.
+    /// This meta-model with the values in a trainer's checkpoint, learned rates included, on the
+    /// same device. For the model alone, burn's `load_file` reads the same file.
     ///
     /// # Errors
     ///
-    /// If the file can't be read, is damaged, or holds another kind of model.
+    /// If the file can't be read, is damaged, or holds another kind of model. Also if the learner
+    /// that made this meta-model would predict otherwise than the one that was trained: it has
+    /// another algorithm, inner rate, group, normalization or proximal strength.
     pub fn load_checkpoint(&self, path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         let bytes = fs::read(path).map_err(Error::io("read", path))?;
-        let stored = split(&bytes).and_then(|parts| restore(self, parts)).map_err(refuse(path))?;
-        Ok(with_ids(stored, &ids(self)))
+        let restore = |parts: Parts| {
+            let Manifest { identity, mut settings, .. } = parts.manifest()?;
+            // This is the one setting that version 1 has.
+            settings.entry(ALGORITHM.into()).or_insert(identity.algorithm);
+            parts.restore(self, &settings, Bearing::Predictions)
+        };
+        Ok(with_ids(split(&bytes).and_then(restore).map_err(refuse(path))?, &ids(self)))
     }
 }
 
@@ -126,22 +167,54 @@ pub(super) fn refuse(path: &Path) -> impl Fn(String) -> Error {
     move |problem| Error::Checkpoint { path: path.to_owned(), problem }
 }
 
-fn restore<M: Network>(like: &MetaModel<M>, parts: [&[u8]; 4]) -> Result<MetaModel<M>, String> {
-    // `valid` gives the running statistics cells of their own, which loading writes to.
-    let MetaModel { model, learned } = like.valid();
-    let load = || -> Result<_, RecordError> {
-        let model = model.try_load_record(ModuleRecord::from_bytes(owned(parts[0]))?)?;
-        let learned = learned.try_load_record(ModuleRecord::from_bytes(owned(parts[1]))?)?;
-        Ok(MetaModel { model, learned }.train())
-    };
-    load().map_err(|error| format!("doesn't fit this model and algorithm ({error})"))
+impl Parts<'_> {
+    fn manifest(&self) -> Result<Manifest, String> {
+        serde_json::from_slice(self.manifest)
+            .map_err(|error| format!("has an unreadable manifest ({error})"))
+    }
+
+    /// `like` with the stored values, if its settings agree with the stored ones up to a bearing.
+    fn restore<M: Network>(
+        &self,
+        like: &MetaModel<M>,
+        settings: &Stored,
+        up_to: Bearing,
+    ) -> Result<MetaModel<M>, String> {
+        // `valid` gives the running statistics cells of their own, which loading writes to.
+        let MetaModel { model, learned, origin } = like.valid();
+        let model = retied(load(model, self.model)?, &like.model);
+        if let Some(differences) = origin.as_ref().and_then(|now| now.differences(settings, up_to))
+        {
+            return Err(format!(
+                "was trained with other settings ({differences}). Give the same settings, or read \
+                 the model alone with burn's `load_file`"
+            ));
+        }
+        // Version 1 has learned values in the model's type, even if that is a half one.
+        let widen = |(stored, like): (Param<Tensor<1>>, &Param<Tensor<1>>)| {
+            if is_half(like.dtype()) { stored } else { stored.map(wide) }
+        };
+        let learned = load(learned, self.learned)?.into_iter().zip(&like.learned).map(widen);
+        let stored = MetaModel { model, learned: learned.collect(), origin };
+        Ok(trainable(&stored, is_on_autodiff(like)))
+    }
+}
+
+fn load<M: Module>(like: M, bytes: &[u8]) -> Result<M, String> {
+    let loaded = ModuleRecord::from_bytes(owned(bytes)).and_then(|it| like.try_load_record(it));
+    loaded.map_err(|error| format!("doesn't fit this model and algorithm ({error})"))
+}
+
+fn as_params(leaves: &[Tensor<1>]) -> Vec<Param<Tensor<1>>> {
+    leaves.iter().cloned().map(Param::from_tensor).collect()
 }
 
 fn owned(bytes: &[u8]) -> Bytes {
     Bytes::from_bytes_vec(bytes.to_vec())
 }
 
-fn join(parts: [&[u8]; 4]) -> Vec<u8> {
+fn join(Parts { model, learned, optimizer, manifest, unrounded }: Parts) -> Vec<u8> {
+    let parts = [model, learned, optimizer, manifest, unrounded];
     let mut bytes = parts.concat();
     bytes.extend(parts.iter().flat_map(|part| (part.len() as u64).to_le_bytes()));
     bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
@@ -150,7 +223,7 @@ fn join(parts: [&[u8]; 4]) -> Vec<u8> {
     bytes
 }
 
-fn split(bytes: &[u8]) -> Result<[&[u8]; 4], String> {
+fn split(bytes: &[u8]) -> Result<Parts<'_>, String> {
     let foreign = || {
         "is cut short, or was not written by this trainer. Restore it from a copy, or choose \
          another folder"
@@ -158,23 +231,28 @@ fn split(bytes: &[u8]) -> Result<[&[u8]; 4], String> {
     };
     let bytes = bytes.strip_suffix(MAGIC).ok_or_else(foreign)?;
     let (bytes, version) = bytes.split_last_chunk().ok_or_else(foreign)?;
-    let version = u32::from_le_bytes(*version);
-    if version != VERSION {
-        return Err(format!(
-            "has format version {version}, and this release reads {VERSION}. Upgrade reburn"
-        ));
-    }
+    let count = match u32::from_le_bytes(*version) {
+        1 => 4,
+        VERSION => 5,
+        version => {
+            return Err(format!(
+                "has format version {version}, and this release reads 1 to {VERSION}. Upgrade reburn"
+            ));
+        }
+    };
     let (bytes, checksum) = bytes.split_last_chunk().ok_or_else(foreign)?;
     if u32::from_le_bytes(*checksum) != crc32fast::hash(bytes) {
         return Err("is damaged: its checksum is wrong. Restore it from a copy".to_owned());
     }
-    let (mut rest, lengths) = bytes.split_last_chunk::<32>().ok_or_else(foreign)?;
-    let mut parts: [&[u8]; 4] = [&[]; 4];
+    let end = bytes.len().checked_sub(count * size_of::<u64>()).ok_or_else(foreign)?;
+    let (mut rest, lengths) = bytes.split_at(end);
+    let mut parts: [&[u8]; 5] = [&[]; 5];
     for (part, length) in parts.iter_mut().zip(lengths.as_chunks().0) {
         let length = usize::try_from(u64::from_le_bytes(*length)).map_err(|_| foreign())?;
         (*part, rest) = rest.split_at_checked(length).ok_or_else(foreign)?;
     }
-    Ok(parts)
+    let [model, learned, optimizer, manifest, unrounded] = parts;
+    Ok(Parts { model, learned, optimizer, manifest, unrounded })
 }
 
 impl std::fmt::Display for Identity {

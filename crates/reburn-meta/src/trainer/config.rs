@@ -79,8 +79,8 @@ impl TrainerConfig {
         Self { resume, ..self }
     }
 
-    /// Describes what the trainer can't see, such as the tasks and the inner rate. A checkpoint
-    /// made under another label is refused.
+    /// Describes what the trainer can't see, such as the tasks. A checkpoint made
+    /// under another label is refused.
     #[must_use]
     pub fn with_label(self, label: impl Into<String>) -> Self {
         Self { label: label.into(), ..self }

@@ -24,6 +24,8 @@ use crate::{Error, Examples, MetaLearner, MetaModel, Network, Score, Tasks};
 /// It asks for each step's tasks by number. If they depend on that number alone, a run that is
 /// killed at any moment and resumed ends, on a CPU, with the very weights of an unbroken one.
 ///
+/// For a model in half precision, Adam's moments and the sum of its steps are kept in f32.
+///
 /// ```
 /// use burn::nn::{Linear, LinearConfig};
 /// use burn::prelude::*;
@@ -66,7 +68,7 @@ struct Validation<X: Examples, Y: Examples> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Trained<M: Network> {
-    /// The meta-model after the last step.
+    /// The meta-model after the last step, on the device that it started on.
     pub meta: MetaModel<M>,
     /// How many steps the checkpoint had taken, if the run was resumed from one.
     pub resumed_from: Option<usize>,
@@ -91,8 +93,8 @@ impl<M: Network, X: Examples, Y: Examples> Trainer<M, X, Y> {
     ///
     /// # Errors
     ///
-    /// If a step fails, a file can't be written, or the folder's checkpoint is damaged, foreign or
-    /// not to be resumed. The last checkpoint stays good.
+    /// If a step fails, a file can't be written, or the folder's checkpoint is damaged, foreign, made
+    /// with other settings or not to be resumed. The last checkpoint stays good.
     pub fn fit(
         &self,
         meta: MetaModel<M>,
@@ -123,6 +125,9 @@ impl<M: Network, X: Examples, Y: Examples> Trainer<M, X, Y> {
     ) -> Result<Trained<M>, Error> {
         let config = &self.config;
         config.validate(self.validation.as_ref().map(|validation| validation.interval))?;
+        self.learner.check_origin(&meta)?;
+        let origin = self.learner.origin(&meta.model).with(adam::settings(&config.adam));
+        let meta = MetaModel { origin: Some(origin), ..meta };
         let device = meta.devices().swap_remove(0);
         let optimizer = adam::restorable(&config.adam, &device);
         let mut run = Run::new(meta, optimizer);

@@ -54,6 +54,20 @@ fn reptile_takes_its_minibatches_in_turn() {
 }
 
 #[test]
+fn reptile_loops_over_many_rounds_of_minibatches() {
+    let column = |values: &[f64]| vector(values).unsqueeze_dim::<2>(1);
+    let support = (column(&[1.0; 2]), column(&[4.0, 8.0]));
+    let task: Points = Task { support, query: (column(&[1.0]), column(&[5.0])) }.into();
+    let config = AlgorithmConfig::new(Method::Reptile, 0.25).with_steps(13).with_minibatches(2);
+    let learner = config.init(toy().0).unwrap();
+    let end = [4.0, 8.0].iter().cycle().take(13).fold(1.0, |w, mean| (w + mean) / 2.0);
+    assert_tree(
+        &learner.gradient(&learner.init(weight(1.0)).unwrap(), &task).unwrap().1,
+        &[1.0 - end],
+    );
+}
+
+#[test]
 fn meta_sgd() {
     check_on_toy(AlgorithmConfig::new(Method::MetaSgd, 0.25), &[9.0, -3.0, -6.0]);
 }

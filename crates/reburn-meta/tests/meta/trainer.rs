@@ -133,7 +133,7 @@ fn a_bad_checkpoint_is_named_and_left_alone() {
             "not written by this trainer",
         ),
         (changed(good.len() / 2), Method::Maml, again(), "checksum"),
-        (changed(good.len() - 12), Method::Maml, again(), "version 3"),
+        (changed(good.len() - 12), Method::Maml, again(), "version 0"),
         (good.clone(), Method::Reptile, again(), "another run (maml"),
         (good.clone(), Method::Maml, again().with_label("shots=5"), "shots=5"),
         (good.clone(), Method::Maml, again().with_seed(1), "seed 1"),

@@ -1,0 +1,14 @@
+//! Refusing what can't fit, since a failed allocation aborts the process.
+
+use std::hint::black_box;
+
+/// Says so if there is no room for the product of `factors`, in bytes.
+pub(crate) fn excess(factors: &[usize]) -> Option<String> {
+    excess_of(factors.iter().map(|&factor| factor as f64).product())
+}
+
+/// [`excess`] for a size that is not one product.
+pub(crate) fn excess_of(bytes: f64) -> Option<String> {
+    let fits = black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes as usize).is_ok();
+    (!fits).then(|| format!("would take {:.1} GB, more than the memory allows", bytes / 1e9))
+}
