@@ -11,6 +11,8 @@ use reburn_meta::tasks::{Channels, Classes, EpisodesConfig, ImageFolderConfig};
 use reburn_test_support::{assert_close, flex, values};
 use tempfile::TempDir;
 
+use crate::common::assert_mentions;
+
 type Files = Vec<(String, Vec<u8>)>;
 
 fn encode(image: impl Into<DynamicImage>, format: ImageFormat) -> Vec<u8> {
@@ -67,6 +69,10 @@ fn gray() -> ImageFolderConfig {
     ImageFolderConfig::new([8, 8]).with_channels(Channels::Gray)
 }
 
+fn refusal(path: &Path) -> String {
+    gray().load(path).unwrap_err().to_string().replace('\\', "/")
+}
+
 fn listed(classes: &Classes) -> Vec<(&str, usize)> {
     classes.iter().collect()
 }
@@ -102,11 +108,10 @@ fn copies_count_once_and_change_no_task() {
     let decomposed = characters("set", "png")
         .into_iter()
         .map(|(name, bytes)| (name.replace('ç', "c\u{327}").replace('/', "\\"), bytes));
-    let mut files = [characters("set", "png"), characters("export", "jpg")].concat();
-    files.extend(characters("set", "JPEG"));
-    files.push(png("set/Greek/one/0 copy.png", 0));
+    let mut files = characters("set", "png");
+    files.push(("set/Greek/one/0 copy.png".to_owned(), files[0].1.clone()));
     files.push(zipped("set.zip", decomposed.collect()));
-    files.push(zipped("small.zip", characters("small", "png")[..5].to_vec()));
+    files.push(zipped("small.zip", characters("small", "png")[..6].to_vec()));
     let root = folder(files);
 
     let by_name = gray().with_name_depth(2).load(root.path()).unwrap();
@@ -117,27 +122,69 @@ fn copies_count_once_and_change_no_task() {
     assert_eq!(sample(&by_content), sample(&original));
 }
 
-#[test]
-fn a_renamed_copy_is_the_same_class_but_one_shared_picture_is_not() {
-    let classes = [("cat", [1, 2, 3]), ("dog", [3, 4, 5]), ("kitten", [1, 2, 6])];
-    let files = classes
-        .iter()
-        .flat_map(|(class, seeds)| seeds.map(|s| png(&format!("{class}/{s}.png"), s)));
-    assert_eq!(listed(&gray().load(folder(files).path()).unwrap()), [("cat", 4), ("dog", 3)]);
+fn classes_of(classes: &[(&str, &[u64])]) -> TempDir {
+    let files = |&(class, seeds): &(&str, &[u64])| -> Files {
+        seeds.iter().map(|&seed| png(&format!("{class}/{seed}.png"), seed)).collect()
+    };
+    folder(classes.iter().flat_map(files))
 }
 
 #[test]
-fn a_resized_or_duplicated_export_is_the_same_class() {
-    let files = (0..3).flat_map(|seed| {
-        let mut large = drawing(seed).resize(16, 16, image::imageops::Nearest).into_luma8();
-        large[(0, 0)].0[0] ^= 255;
-        [
-            png(&format!("a/cat/{seed}.png"), seed),
-            (format!("b/cat/{seed}.png"), encode(large, ImageFormat::Png)),
-            (format!("a/cat copy/{seed}.jpg"), encode(drawing(seed), ImageFormat::Jpeg)),
-        ]
-    });
-    assert_eq!(listed(&gray().load(folder(files).path()).unwrap()), [("a/cat", 3)]);
+fn a_folder_that_is_mostly_in_another_is_refused_and_one_shared_picture_is_not() {
+    let (cat, dog, fox): (&[u64], &[u64], &[u64]) = (&[1, 2, 3], &[3, 4, 5], &[6, 7, 8]);
+    let all: Vec<u64> = (1..9).collect();
+    let animals = [("cat", cat), ("dog", dog), ("fox", fox)];
+    let loaded = gray().load(classes_of(&animals).path()).unwrap();
+    assert_eq!(listed(&loaded), [("cat", 3), ("dog", 3), ("fox", 3)]);
+
+    for copy in
+        [("unsorted", &all[..]), ("kitten", &[1, 2, 9]), ("cat copy", cat), ("old/cat", &[1, 2])]
+    {
+        let root = classes_of(&[&animals[..], &[copy]].concat());
+        assert_mentions(refusal(root.path()), &["/cat", copy.0, "are also in"]);
+    }
+}
+
+#[test]
+fn similar_pictures_under_the_same_names_stay_apart() {
+    // The defect is one pixel of 4,096, and doesn't survive resizing.
+    for format in [ImageFormat::Png, ImageFormat::Jpeg] {
+        let files = (0..3).flat_map(|seed| {
+            let good = drawing(seed).resize(64, 64, image::imageops::Nearest).into_luma8();
+            let mut defect = good.clone();
+            defect[(0, 0)].0[0] ^= 31;
+            [("good", good), ("defect", defect)].map(|(class, image)| {
+                (
+                    format!("{class}/images/{seed}.{}", format.extensions_str()[0]),
+                    encode(image, format),
+                )
+            })
+        });
+        let loaded = gray().load(folder(files).path()).unwrap();
+        assert_eq!(listed(&loaded), [("defect/images", 3), ("good/images", 3)]);
+    }
+}
+
+#[test]
+fn an_export_to_another_format_is_refused() {
+    for top in ["export", "set"] {
+        let root = folder([characters("set", "png"), characters(top, "jpg")].concat());
+        assert_mentions(refusal(root.path()), &["set/Greek/one", top, "another format"]);
+    }
+}
+
+#[test]
+fn loose_images_that_may_be_a_class_are_refused() {
+    let root = classes_of(&[("cat", &[1, 2]), ("dog", &[3, 4, 5]), (".", &[6, 7])]);
+    assert_mentions(refusal(root.path()), &["2 loose images", "6.png"]);
+}
+
+#[test]
+fn a_picture_is_found_whatever_its_name() {
+    let files = vec![png("cat/1.png", 1), png("dog/IMG_1", 2), png("dog/2.download", 3)];
+    for root in [folder(files.clone()), folder([zipped("set.zip", files)])] {
+        assert_eq!(listed(&gray().load(root.path()).unwrap()), [("cat", 1), ("dog", 2)]);
+    }
 }
 
 #[test]
@@ -169,7 +216,6 @@ fn pixels_are_area_means_in_planes() {
 
 #[test]
 fn what_cannot_be_read_is_named() {
-    let refusal = |path: &Path| gray().load(path).unwrap_err().to_string().replace('\\', "/");
     let cut = |(name, bytes): (String, Vec<u8>)| (name, bytes[..bytes.len() / 2].to_vec());
     for (file, words) in [
         (cut(png("a/cut.png", 0)), "a/cut.png"),
@@ -182,6 +228,71 @@ fn what_cannot_be_read_is_named() {
         assert!(message.contains(words), "{message}");
     }
     assert!(refusal(&folder([]).path().join("nowhere")).contains("nowhere"));
+}
+
+#[test]
+fn a_jpeg_cut_anywhere_is_refused_and_harmless_extras_are_not() {
+    let photo = drawing(1).resize(64, 64, image::imageops::Triangle);
+    for image in [photo.to_rgb8().into(), photo] {
+        let whole = encode(image, ImageFormat::Jpeg);
+        let load = |bytes: Vec<u8>| {
+            let root = folder([("photo.jpg".to_owned(), bytes)]);
+            let config = ImageFolderConfig::new([64, 64]);
+            config.load_images([root.path().join("photo.jpg")], &flex()).map(|it| values(&it))
+        };
+        for end in (0..whole.len() - 4).step_by(37) {
+            assert_mentions(load(whole[..end].to_vec()).unwrap_err(), &["photo.jpg"]);
+        }
+        let half = &whole[..whole.len() * 2 / 3];
+        for cut in [half.to_vec(), [half, b"\xff\xd9"].concat()] {
+            assert_mentions(load(cut).unwrap_err(), &["photo.jpg", "cut short"]);
+        }
+
+        let decoded = image::load_from_memory(&whole).unwrap().into_rgb8();
+        let planes = (0..3).flat_map(|plane| decoded.pixels().map(move |pixel| pixel[plane]));
+        let expected: Vec<f64> = planes.map(|value| f64::from(value) / 255.0).collect();
+        // The first header ends at byte 20. Phones put a video after the picture.
+        let padded = [&whole[..20], &[0; 9], &whole[20..], b"a video"].concat();
+        for bytes in [whole, padded] {
+            assert_close(&load(bytes).unwrap(), &expected, 1e-6);
+        }
+    }
+}
+
+#[test]
+fn a_class_in_a_form_that_cannot_be_read_is_named() {
+    // Changes a field in both of the headers of an archive's only entry.
+    let marked = |field: usize, value: u8| {
+        let (name, mut bytes) = zipped("dog.zip", vec![png("1.png", 1)]);
+        let central = bytes.windows(4).rposition(|start| start == b"PK\x01\x02").unwrap();
+        (bytes[field], bytes[central + field + 2]) = (value, value);
+        (name, bytes)
+    };
+    let (flags, method) = (6, 8);
+    let file = |name: &str, bytes: &[u8]| (name.to_owned(), bytes.to_vec());
+    for (class, words) in [
+        (file("dog/1.ppm", b"P6 1 1 255\n\0\0\0"), ["dog/1.ppm", "not supported"]),
+        (file("dog/1.JXL", b"\xff\x0a"), ["dog/1.JXL", "PNG or JPEG"]),
+        (marked(method, 12), ["dog.zip/1.png", "compressed with bzip2"]),
+        (marked(flags, 1), ["dog.zip/1.png", "encrypted"]),
+        (file("dog.tar.gz", b"\x1f\x8b"), ["dog.tar.gz", "unpack it"]),
+        (
+            zipped("all.zip", vec![zipped("dog.zip", vec![png("1.png", 1)])]),
+            ["all.zip/dog.zip", "unpack it"],
+        ),
+    ] {
+        assert_mentions(refusal(folder([png("cat/1.png", 0), class]).path()), &words);
+    }
+    let unpacked = folder([png("cat/1.png", 0), file("cat.tar.gz", b"\x1f\x8b")]);
+    assert_eq!(listed(&gray().load(unpacked.path()).unwrap()), [("cat", 1)]);
+}
+
+#[test]
+fn a_size_that_cannot_fit_is_refused() {
+    let (root, huge) = (folder([png("cat/1.png", 0)]), ImageFolderConfig::new([1 << 30; 2]));
+    assert_mentions(huge.load(root.path()).unwrap_err(), &["1 images", "memory"]);
+    let refusal = huge.load_images([root.path().join("cat/1.png")], &flex());
+    assert_mentions(refusal.unwrap_err(), &["1 images", "memory"]);
 }
 
 #[cfg(unix)]

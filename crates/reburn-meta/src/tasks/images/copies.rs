@@ -1,124 +1,140 @@
-//! Finds folders and files that are copies of each other.
+//! Counts exact copies once, and refuses folders that may be copies.
+//!
+//! A class and its copy on the two sides of a split make a test score worthless, and two classes
+//! taken for one make the labels wrong. How alike two pictures look can't tell these cases apart.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
 
-/// Two files of one name are the same picture if their squared difference is below this share of
-/// their variance. JPEG noise comes to a few per cent at most, and another drawing to about one.
-const NOISE: f64 = 0.1;
+use image::ImageFormat;
 
-/// A decoded image.
+use super::decode::Content;
+use crate::tasks::TasksError;
+
+/// A decoded file.
 pub(super) struct Picture {
     /// The file's name in lower case, without its extension.
     pub stem: String,
-    pub source: Source,
-    pub pixels: Box<[u8]>,
+    pub format: ImageFormat,
+    pub content: Content,
 }
 
-/// How a picture was stored. The better of two copies is the lesser.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Source {
-    pub lossy: bool,
-    pub size: Reverse<[usize; 2]>,
+/// The pictures of one folder, or of several that make one class.
+pub(super) struct Folder {
+    /// Where it is, for messages.
+    pub path: PathBuf,
+    /// The last part of that.
+    pub own_name: String,
+    pub class: String,
+    pub pictures: Vec<Picture>,
 }
 
-/// Pools folders that are copies under the first of their names, and drops repeated files.
-pub(super) fn merge(
-    folders: BTreeMap<String, Vec<Picture>>,
-) -> impl Iterator<Item = (String, Vec<Picture>)> {
-    let folders: Vec<_> = folders.into_iter().collect();
-    let originals = originals(&folders);
-    let mut classes = BTreeMap::new();
-    for ((name, pictures), original) in folders.into_iter().zip(originals) {
-        let (_, pooled) = classes.entry(original).or_insert((name, Vec::new()));
-        pooled.extend(pictures);
-    }
-    classes.into_values().map(|(name, pictures)| (name, distinct(pictures)))
-}
-
-/// For each folder, the first that it is a copy of, directly or through others; or itself.
-///
-/// Two folders are copies if over half of one's pictures are in the other. One picture filed under
-/// two classes is a mistake in the labels, and does not join them.
-fn originals(folders: &[(String, Vec<Picture>)]) -> Vec<usize> {
-    let mut by_pixels = HashMap::<&[u8], BTreeSet<usize>>::new();
-    let mut by_name = HashMap::<(&str, &str), Vec<(usize, &Picture)>>::new();
-    for (index, (name, pictures)) in folders.iter().enumerate() {
-        for picture in pictures.iter().filter(|picture| !picture.is_blank()) {
-            by_pixels.entry(&picture.pixels).or_default().insert(index);
-            by_name.entry((own_name(name), &picture.stem)).or_default().push((index, picture));
+/// A folder for each class, ordered by name.
+pub(super) fn classes(folders: Vec<Folder>) -> Result<Vec<Folder>, TasksError> {
+    refuse_exports(&folders)?;
+    let mut pooled = BTreeMap::<String, Folder>::new();
+    for folder in folders {
+        match pooled.get_mut(&folder.class) {
+            Some(first) => first.pictures.extend(folder.pictures),
+            None => drop(pooled.insert(folder.class.clone(), folder)),
         }
     }
-
-    let mut parents: Vec<usize> = (0..folders.len()).collect();
-    for (index, (name, pictures)) in folders.iter().enumerate() {
-        let mut shared = BTreeMap::<usize, usize>::new();
-        for picture in pictures.iter().filter(|picture| !picture.is_blank()) {
-            let mut holders = by_pixels[&*picture.pixels].clone();
-            for &(other, namesake) in &by_name[&(own_name(name), picture.stem.as_str())] {
-                if !holders.contains(&other) && picture.resembles(namesake) {
-                    holders.insert(other);
-                }
-            }
-            holders.into_iter().for_each(|other| *shared.entry(other).or_default() += 1);
-        }
-        for (other, _) in shared.into_iter().filter(|(_, count)| 2 * count > pictures.len()) {
-            let (a, b) = (root(&parents, index), root(&parents, other));
-            parents[a.max(b)] = a.min(b);
-        }
-    }
-    (0..folders.len()).map(|index| root(&parents, index)).collect()
+    let distinct = |folder: Folder| Folder { pictures: distinct(folder.pictures), ..folder };
+    let classes = without_copies(pooled.into_values().map(distinct).collect());
+    refuse_overlaps(&classes)?;
+    Ok(classes)
 }
 
-fn root(parents: &[usize], mut index: usize) -> usize {
-    while parents[index] != index {
-        index = parents[index];
-    }
-    index
-}
-
-/// A folder's own name, less what a file manager adds to a duplicate's.
-fn own_name(path: &str) -> &str {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    let added = [" - Copy", " copy", " ("].into_iter().filter_map(|mark| name.find(mark)).min();
-    &name[..added.unwrap_or(name.len())]
-}
-
-/// Orders pictures by name and drops copies, keeping the best of each.
+/// Orders pictures by name, and keeps one of those that have the same name and content.
 fn distinct(mut pictures: Vec<Picture>) -> Vec<Picture> {
-    pictures.sort_by(|a, b| (&a.stem, a.source, &a.pixels).cmp(&(&b.stem, b.source, &b.pixels)));
+    pictures.sort_by(|a, b| a.key().cmp(&b.key()));
     let mut kept = Vec::<Picture>::new();
     for picture in pictures {
-        let named = |stem: &str| {
-            let first = kept.partition_point(|other| other.stem.as_str() < stem);
-            &kept[first..first + kept[first..].partition_point(|other| other.stem == stem)]
-        };
+        let is_kept = |stem| kept.binary_search_by(|it| it.key().cmp(&(stem, &picture.content)));
         // File managers name a duplicate of "a" "a copy", "a - Copy" or "a (1)".
-        let mut origins = picture.stem.match_indices(' ').map(|(end, _)| &picture.stem[..end]);
-        let repeated = named(&picture.stem).iter().any(|other| picture.resembles(other))
-            || origins.any(|stem| named(stem).iter().any(|other| other.pixels == picture.pixels));
-        if !repeated {
+        let origins = picture.stem.match_indices(' ').map(|(end, _)| &picture.stem[..end]);
+        if !origins.chain([picture.stem.as_str()]).any(|stem| is_kept(stem).is_ok()) {
             kept.push(picture);
         }
     }
     kept
 }
 
+/// Keeps the first of folders that have the same name and the very same files.
+fn without_copies(classes: Vec<Folder>) -> Vec<Folder> {
+    let mut seen = BTreeSet::new();
+    let is_first = classes.iter().map(|class| {
+        seen.insert((&class.own_name, class.pictures.iter().map(Picture::key).collect::<Vec<_>>()))
+    });
+    let is_first: Vec<bool> = is_first.collect();
+    classes.into_iter().zip(is_first).filter_map(|(class, first)| first.then_some(class)).collect()
+}
+
+fn refuse_overlaps(classes: &[Folder]) -> Result<(), TasksError> {
+    let mut holders = HashMap::<&Content, BTreeSet<usize>>::new();
+    for (index, class) in classes.iter().enumerate() {
+        for picture in &class.pictures {
+            holders.entry(&picture.content).or_default().insert(index);
+        }
+    }
+    for (index, class) in classes.iter().enumerate() {
+        let others = class.pictures.iter().flat_map(|picture| &holders[&picture.content]);
+        if let Some((other, count)) = class.mostly_in(others.filter(|&&other| other != index)) {
+            return Err(class.doubt(format!(
+                "{count} of its {} pictures are also in {}, so they may be one class or two; move \
+                 one of the folders away, or give both one name and pool them with \
+                 `with_name_depth`",
+                class.pictures.len(),
+                classes[other].path.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// An export keeps the names of a folder and its files, and changes the format.
+fn refuse_exports(folders: &[Folder]) -> Result<(), TasksError> {
+    let mut holders = HashMap::<(&str, &str, ImageFormat), BTreeSet<usize>>::new();
+    for (index, folder) in folders.iter().enumerate() {
+        for Picture { stem, format, .. } in &folder.pictures {
+            holders.entry((&folder.own_name, stem, *format)).or_default().insert(index);
+        }
+    }
+    for folder in folders {
+        let others = folder.pictures.iter().filter_map(|Picture { stem, format, .. }| {
+            let is_png = *format == ImageFormat::Png;
+            let other = if is_png { ImageFormat::Jpeg } else { ImageFormat::Png };
+            holders.get(&(folder.own_name.as_str(), stem.as_str(), other))
+        });
+        if let Some((other, count)) = folder.mostly_in(others.flatten()) {
+            return Err(folder.doubt(format!(
+                "{count} of its {} pictures have a namesake of another format in {}, so they may be \
+                 the same pictures twice; keep only the PNG or the JPEG files, or rename them if \
+                 they differ",
+                folder.pictures.len(),
+                folders[other].path.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
 impl Picture {
-    fn is_blank(&self) -> bool {
-        self.pixels.iter().all(|&pixel| pixel == self.pixels[0])
+    fn key(&self) -> (&str, &Content) {
+        (&self.stem, &self.content)
+    }
+}
+
+impl Folder {
+    /// The first folder that comes up for over half of the pictures, and for how many. Fewer are
+    /// mistakes in the labels, which most data sets have.
+    fn mostly_in<'a>(&self, holders: impl Iterator<Item = &'a usize>) -> Option<(usize, usize)> {
+        let mut counts = BTreeMap::<usize, usize>::new();
+        holders.for_each(|&holder| *counts.entry(holder).or_default() += 1);
+        counts.into_iter().find(|(_, count)| 2 * count > self.pictures.len())
     }
 
-    /// Whether the two are equal, or differ by no more than a lossy encoding or resizing explains.
-    fn resembles(&self, other: &Self) -> bool {
-        if self.source == other.source && !self.source.lossy {
-            return self.pixels == other.pixels;
-        }
-        let values = || self.pixels.iter().map(|&pixel| f64::from(pixel));
-        let mean = values().sum::<f64>() / self.pixels.len() as f64;
-        let spread: f64 = values().map(|value| (value - mean).powi(2)).sum();
-        let difference: f64 =
-            values().zip(&other.pixels).map(|(a, &b)| (a - f64::from(b)).powi(2)).sum();
-        difference <= NOISE * spread
+    fn doubt(&self, problem: String) -> TasksError {
+        TasksError::Doubtful { path: self.path.clone(), problem }
     }
 }

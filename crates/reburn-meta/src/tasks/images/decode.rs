@@ -1,33 +1,48 @@
 //! Turns an image file into pixels of one size.
 
-use std::cmp::Reverse;
 use std::io::Cursor;
 use std::ops::Range;
 
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult};
+use image::{DynamicImage, GrayImage, ImageDecoder, ImageFormat, ImageReader, RgbImage};
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::Channels;
-use super::copies::Source;
+use crate::tasks::error::Cause;
 
-/// The image as `[channels, height, width]`, and how it was stored. The format is
-/// told from the content, since extensions are often wrong.
-pub(super) fn pixels(
+/// What a file shows.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Content {
+    /// `[channels, height, width]`.
+    pub pixels: Box<[u8]>,
+    /// The height, width and checksum of the whole image, which tell apart what resizing doesn't.
+    original: ([usize; 2], u32),
+}
+
+/// The format is told from the bytes, since extensions are often wrong.
+pub(super) fn content(
     bytes: &[u8],
     size: [usize; 2],
     channels: Channels,
-) -> ImageResult<(Box<[u8]>, Source)> {
+) -> Result<(Content, ImageFormat), Cause> {
     let format = image::guess_format(bytes)?;
     let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder()?;
     image::Limits::default().reserve(decoder.total_bytes())?;
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
-    let mut image = DynamicImage::from_decoder(decoder)?;
+    let mut image = match format {
+        ImageFormat::Jpeg => whole_jpeg(bytes, &decoder)?,
+        _ => DynamicImage::from_decoder(decoder)?,
+    };
     image.apply_orientation(orientation);
     if image.color().has_alpha() {
         image = on_white(image);
     }
 
     let from = [image.height() as usize, image.width() as usize];
+    let original = (from, crc32fast::hash(image.as_bytes()));
     let pixels = match channels {
         Channels::Rgb => resize(&image.into_rgb8(), 3, from, size),
         Channels::Gray => resize(&image.into_luma8(), 1, from, size),
@@ -36,12 +51,35 @@ pub(super) fn pixels(
             resize(&image.into_luma8(), 1, from, size)
         }
     };
-    Ok((pixels, Source { lossy: format == ImageFormat::Jpeg, size: Reverse(from) }))
+    Ok((Content { pixels, original }, format))
+}
+
+/// `image` paints grey whatever a JPEG lacks, so this asks its decoder for strictness directly.
+fn whole_jpeg(bytes: &[u8], header: &impl ImageDecoder) -> Result<DynamicImage, Cause> {
+    let ((width, height), in_colour) = (header.dimensions(), header.color_type().has_color());
+    let options = DecoderOptions::default()
+        .set_max_width(usize::MAX)
+        .set_max_height(usize::MAX)
+        .jpeg_set_out_colorspace(if in_colour { ColorSpace::RGB } else { ColorSpace::Luma });
+    // Cameras leave stray bytes between headers, which harm no pixel.
+    let mut decoder =
+        JpegDecoder::new_with_options(ZCursor::new(bytes), options.set_strict_mode(false));
+    decoder.decode_headers()?;
+    decoder.set_options(options.set_strict_mode(true));
+    let pixels = decoder.decode().map_err(|error| {
+        format!("the JPEG is cut short or damaged: {}", error.to_string().trim())
+    })?;
+    let image = if in_colour {
+        RgbImage::from_raw(width, height, pixels).map(DynamicImage::from)
+    } else {
+        GrayImage::from_raw(width, height, pixels).map(DynamicImage::from)
+    };
+    Ok(image.ok_or("the JPEG has fewer pixels than its header says")?)
 }
 
 fn on_white(image: DynamicImage) -> DynamicImage {
     let rgba = image.into_rgba8();
-    let blended = image::RgbImage::from_fn(rgba.width(), rgba.height(), |x, y| {
+    let blended = RgbImage::from_fn(rgba.width(), rgba.height(), |x, y| {
         let [red, green, blue, alpha] = rgba[(x, y)].0.map(u32::from);
         [red, green, blue].map(|value| (255 - ((255 - value) * alpha + 127) / 255) as u8).into()
     });

@@ -1,24 +1,34 @@
 //! Finds the image files in a folder and in its zip archives.
 
-use std::error::Error;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use image::ImageFormat;
 use unicode_normalization::UnicodeNormalization;
 use walkdir::WalkDir;
-use zip::ZipArchive;
+use zip::read::ZipFile;
+use zip::{CompressionMethod, ZipArchive};
 
 use crate::tasks::TasksError;
 
 /// Formats that we cannot decode are listed too: an error is better than a class that is quietly
-/// short of pictures.
-const IMAGE_EXTENSIONS: &[&str] =
-    &["png", "jpg", "jpeg", "jfif", "avif", "bmp", "gif", "heic", "tif", "tiff", "webp"];
+/// short of pictures, or missing. Icons are left out, since Windows puts them in folders.
+const IMAGE_EXTENSIONS: &[&str] = &[
+    "png", "apng", "jpg", "jpeg", "jpe", "jfif", "arw", "avif", "bmp", "cr2", "cr3", "dcm", "dds",
+    "dng", "exr", "gif", "hdr", "heic", "heif", "j2k", "jp2", "jxl", "nef", "orf", "pam", "pbm",
+    "pcx", "pgm", "pnm", "ppm", "psd", "qoi", "raf", "rw2", "svg", "tga", "tif", "tiff", "webp",
+];
 
-/// No entry is inflated past this, whatever size the archive claims for it.
-const MAX_ENTRY_BYTES: u64 = 512 << 20;
+/// Archives, which may hide classes. Only a zip that is not inside another can be opened.
+const ARCHIVE_EXTENSIONS: &[&str] = &["zip", "7z", "rar", "tar", "tbz2", "tgz", "txz"];
+
+/// The length of PNG's signature. JPEG's is shorter.
+const SIGNATURE_BYTES: u64 = 8;
+
+/// No file is read or inflated past this, whatever size an archive claims for it.
+const MAX_FILE_BYTES: u64 = 512 << 20;
 
 type Archive = Arc<Mutex<ZipArchive<BufReader<File>>>>;
 
@@ -34,12 +44,71 @@ pub(super) struct ImageFile {
 }
 
 impl ImageFile {
-    pub fn bytes(&self) -> Result<Vec<u8>, Box<dyn Error + Send + Sync>> {
-        let Some((archive, index)) = &self.entry else { return Ok(fs::read(&self.path)?) };
+    /// Its first bytes, up to a limit.
+    fn read(&self, limit: u64) -> Result<Vec<u8>, TasksError> {
+        let (path, mut bytes) = (&self.path, Vec::new());
+        let Some((archive, index)) = &self.entry else {
+            let read = File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes));
+            return read.map(|_| bytes).map_err(|cause| unreadable(path, cause));
+        };
         let mut archive = archive.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut bytes = Vec::new();
-        archive.by_index(*index)?.take(MAX_ENTRY_BYTES).read_to_end(&mut bytes)?;
-        Ok(bytes)
+        let read = archive.by_index(*index).map_err(io::Error::from);
+        let read = read.and_then(|entry| entry.take(limit).read_to_end(&mut bytes));
+        read.map(|_| bytes).map_err(|cause| TasksError::BrokenImage {
+            path: path.clone(),
+            cause: format!("the archive is damaged there: {cause}").into(),
+        })
+    }
+
+    pub fn parent(&self) -> PathBuf {
+        self.path.parent().unwrap_or(&self.path).to_owned()
+    }
+
+    pub fn bytes(&self) -> Result<Vec<u8>, TasksError> {
+        self.read(MAX_FILE_BYTES)
+    }
+}
+
+/// What a search has met so far.
+#[derive(Default)]
+struct Found {
+    images: Vec<ImageFile>,
+    /// The archives that weren't opened.
+    closed: Vec<ImageFile>,
+}
+
+impl Found {
+    fn add(&mut self, file: ImageFile, extension: &str) -> Result<(), TasksError> {
+        let starts_as_image = |bytes: Vec<u8>| {
+            matches!(image::guess_format(&bytes), Ok(ImageFormat::Png | ImageFormat::Jpeg))
+        };
+        if IMAGE_EXTENSIONS.contains(&extension) {
+            self.images.push(file);
+        } else if ARCHIVE_EXTENSIONS.contains(&extension) || file.stem.ends_with(".tar") {
+            self.closed.push(file);
+        } else if starts_as_image(file.read(SIGNATURE_BYTES)?) {
+            self.images.push(file);
+        }
+        Ok(())
+    }
+
+    /// A closed archive is passed over only if images were found in a folder of its name.
+    fn into_images(self, root: &Path) -> Result<Vec<ImageFile>, TasksError> {
+        for ImageFile { path, stem, .. } in self.closed {
+            let name = stem.trim_end_matches(".tar");
+            let mut folders = self.images.iter().flat_map(|image| &image.folder);
+            if !folders.any(|folder| folder.eq_ignore_ascii_case(name)) {
+                let problem = format!(
+                    "it may hold classes, but only a zip archive that is not inside another can be \
+                     opened; unpack it into a folder named {name}, or move it away"
+                );
+                return Err(TasksError::Unsupported { path, problem });
+            }
+        }
+        if self.images.is_empty() {
+            return Err(TasksError::NoImages { path: root.to_owned() });
+        }
+        Ok(self.images)
     }
 }
 
@@ -48,7 +117,7 @@ impl ImageFile {
 pub(super) fn images(root: &Path) -> Result<Vec<ImageFile>, TasksError> {
     // A class's name may reach above the root, and must not depend on how the root was spelt.
     let absolute = root.canonicalize().map_err(|cause| unreadable(root, cause))?;
-    let mut files = Vec::new();
+    let mut found = Found::default();
     let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
     for entry in
         walk.filter_entry(|e| e.depth() == 0 || !is_litter(&e.file_name().to_string_lossy()))
@@ -72,24 +141,18 @@ pub(super) fn images(root: &Path) -> Result<Vec<ImageFile>, TasksError> {
         let mut folder = names(&absolute);
         folder.extend(names(path.strip_prefix(root).unwrap_or(path)));
         let (stem, extension) = split_name(&folder.pop().unwrap_or_default());
-        if IMAGE_EXTENSIONS.contains(&extension.as_str()) {
-            files.push(ImageFile { path: path.to_owned(), folder, stem, entry: None });
-        } else if extension == "zip" || entry.depth() == 0 {
+        if extension == "zip" || (entry.depth() == 0 && !IMAGE_EXTENSIONS.contains(&&*extension)) {
             folder.push(stem);
-            add_archive(path, &folder, &mut files)?;
+            add_archive(path, &folder, &mut found)?;
+        } else {
+            found
+                .add(ImageFile { path: path.to_owned(), folder, stem, entry: None }, &extension)?;
         }
     }
-    if files.is_empty() {
-        return Err(TasksError::NoImages { path: root.to_owned() });
-    }
-    Ok(files)
+    found.into_images(root)
 }
 
-fn add_archive(
-    path: &Path,
-    above: &[String],
-    files: &mut Vec<ImageFile>,
-) -> Result<(), TasksError> {
+fn add_archive(path: &Path, above: &[String], found: &mut Found) -> Result<(), TasksError> {
     let broken =
         |cause| TasksError::BrokenArchive { path: path.to_owned(), cause: Box::new(cause) };
     let file = File::open(path).map_err(|cause| unreadable(path, cause))?;
@@ -97,31 +160,54 @@ fn add_archive(
     let mut entries = Vec::new();
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index).map_err(broken)?;
-        if entry.is_file() {
+        if !entry.is_dir() {
             // macOS writes UTF-8 names without the flag that says so.
             let name = str::from_utf8(entry.name_raw()).unwrap_or(entry.name());
-            entries.push((name.replace('\\', "/"), index));
+            entries.push((name.replace('\\', "/"), index, obstacle(&entry)));
         }
     }
     entries.sort();
 
     let archive = Arc::new(Mutex::new(archive));
-    for (name, index) in entries {
+    for (name, index, obstacle) in entries {
         let mut inner = names(Path::new(&name));
         if inner.iter().any(|name| is_litter(name)) {
             continue;
         }
         let (stem, extension) = split_name(&inner.pop().unwrap_or_default());
-        if IMAGE_EXTENSIONS.contains(&extension.as_str()) {
-            files.push(ImageFile {
-                path: path.join(name.trim_start_matches('/')),
-                folder: [above, &inner].concat(),
-                stem,
-                entry: Some((archive.clone(), index)),
-            });
+        let path = path.join(name.trim_start_matches('/'));
+        if let Some(obstacle) = obstacle {
+            let problem = format!("it is {obstacle}; unpack the archive, and load the folder");
+            return Err(TasksError::Unsupported { path, problem });
         }
+        let (folder, entry) = ([above, &inner].concat(), Some((archive.clone(), index)));
+        found.add(ImageFile { path, folder, stem, entry }, &extension)?;
     }
     Ok(())
+}
+
+/// Why a sound entry can't be read, if it can't.
+fn obstacle(entry: &ZipFile<impl Read>) -> Option<String> {
+    const METHODS: [(CompressionMethod, &str); 6] = [
+        (CompressionMethod::BZIP2, "bzip2"),
+        (CompressionMethod::DEFLATE64, "Deflate64"),
+        (CompressionMethod::LZMA, "LZMA"),
+        (CompressionMethod::PPMD, "PPMd"),
+        (CompressionMethod::XZ, "XZ"),
+        (CompressionMethod::ZSTD, "Zstandard"),
+    ];
+    let method = entry.compression();
+    if entry.encrypted() {
+        Some("encrypted".into())
+    } else if entry.is_symlink() {
+        Some("a link".into())
+    } else if zip::SUPPORTED_COMPRESSION_METHODS.contains(&method) {
+        None
+    } else {
+        let name = METHODS.iter().find(|(known, _)| *known == method);
+        let name = name.map_or("an unusual method", |(_, name)| name);
+        Some(format!("compressed with {name}, and only Deflate can be read"))
+    }
 }
 
 /// What file managers and archivers leave behind.

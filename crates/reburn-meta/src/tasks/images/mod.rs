@@ -10,10 +10,10 @@ use std::path::Path;
 use burn::prelude::*;
 use rayon::prelude::*;
 
-use self::copies::Picture;
+use self::copies::{Folder, Picture};
 use self::find::ImageFile;
 use super::classes::{Class, Example};
-use super::error::require_nonzero;
+use super::error::{require_nonzero, require_room};
 use super::{Classes, TasksError};
 
 /// The channels of a loaded image.
@@ -34,13 +34,14 @@ pub enum Channels {
 /// Class folders may lie at any depth, and in zip archives. Images are turned upright, laid on
 /// white if they are transparent, and resized by averaging to `[channels, height, width]`.
 ///
-/// - Hidden files, `__MACOSX` and files that are not images are skipped. So are loose images in the
-///   folder that holds all the classes.
-/// - Folders that hold mostly the same pictures are one class, whatever their paths: an archive and
-///   its unpacked copy, or a subset shipped under another name. So is a JPEG or resized export that
-///   keeps the names of the class's folder and files. A [split](Classes::split) therefore cannot put
-///   a class on one side and its copy on the other.
-/// - Within a class, copies of a file (`a.png`, `a.JPG`, `a copy.png`) count once.
+/// - Hidden files, `__MACOSX` and files that are not images are skipped. So is a stray image in the
+///   folder that holds all the classes. An image or an archive that can't be read is an error.
+/// - Exact copies count once: a folder with the same name and files as another, as an archive and
+///   its unpacked copy have, and within a class `a.png` and `a copy.png`.
+/// - Nothing is merged for looking alike. A folder is an error if over half of its pictures are in
+///   another class, or have a namesake of another format in a folder of the same name, since a
+///   [split](Classes::split) could put a class on one side and its copy on the other. Any other
+///   edited copy, such as a resized one, is a class of its own.
 ///
 /// # Examples
 ///
@@ -90,33 +91,35 @@ impl ImageFolderConfig {
     ///
     /// # Errors
     ///
-    /// If `path` holds no images, or a folder, archive or image in it cannot be read. The error
-    /// names the file.
+    /// If `path` holds no images, a folder, archive or image in it cannot be read, or it is in doubt
+    /// what the classes are. The error names the file. Also if they would be past the memory limit.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Classes, TasksError> {
         let shape = self.shape()?.to_vec();
         require_nonzero(&[("the depth", self.name_depth.unwrap_or(1))])?;
-
-        let mut files = find::images(path.as_ref())?;
-        let shared = shared_depth(&files);
-        if files.iter().any(|file| file.folder.len() > shared) {
-            files.retain(|file| file.folder.len() > shared);
-        }
+        let files = without_strays(find::images(path.as_ref())?)?;
+        require_room("images", files.len(), &shape, size_of::<u8>())?;
         let shared = shared_depth(&files);
 
         // Results are gathered before errors are looked at, so the error is always the first file's.
         let pictures: Vec<_> = files.par_iter().map(|file| self.read(file)).collect();
-        let mut folders = BTreeMap::<String, Vec<Picture>>::new();
+        let mut folders = BTreeMap::<&[String], Folder>::new();
         for (file, picture) in files.iter().zip(pictures) {
             let depth = self.name_depth.unwrap_or((file.folder.len() - shared).max(1));
-            let name = file.folder[file.folder.len().saturating_sub(depth)..].join("/");
-            folders.entry(name).or_default().push(picture?);
+            let folder = folders.entry(&file.folder).or_insert_with(|| Folder {
+                path: file.parent(),
+                own_name: file.folder.last().cloned().unwrap_or_default(),
+                class: file.folder[file.folder.len().saturating_sub(depth)..].join("/"),
+                pictures: Vec::new(),
+            });
+            folder.pictures.push(picture?);
         }
 
-        let class = |(name, pictures): (String, Vec<Picture>)| Class {
-            name,
-            examples: pictures.into_iter().map(|picture| Example::Pixels(picture.pixels)).collect(),
+        let class = |Folder { class, pictures, .. }| Class {
+            name: class,
+            examples: pictures.into_iter().map(|it| Example::Pixels(it.content.pixels)).collect(),
         };
-        Ok(Classes { shape, classes: copies::merge(folders).map(class).collect() })
+        let classes = copies::classes(folders.into_values().collect())?;
+        Ok(Classes { shape, classes: classes.into_iter().map(class).collect() })
     }
 
     /// Reads single files just as [`load`](Self::load) would, for a trained model to classify. The
@@ -124,7 +127,7 @@ impl ImageFolderConfig {
     ///
     /// # Errors
     ///
-    /// If there are no files, or one cannot be read or decoded.
+    /// If there are no files, one cannot be read or decoded, or they are past the memory limit.
     ///
     /// # Examples
     ///
@@ -145,17 +148,18 @@ impl ImageFolderConfig {
         device: &Device,
     ) -> Result<Tensor<4>, TasksError> {
         let [channels, height, width] = self.shape()?;
-        let (mut values, mut count) = (Vec::new(), 0);
+        let paths: Vec<_> = paths.into_iter().collect();
+        let (mut values, count) = (Vec::new(), paths.len());
+        require_nonzero(&[("the number of images", count)])?;
+        require_room("images", count, &[channels, height, width], size_of::<f32>())?;
         for path in paths {
             let path = path.as_ref();
             let bytes = std::fs::read(path)
                 .map_err(|cause| TasksError::Unreadable { path: path.into(), cause })?;
-            let (pixels, _) = decode::pixels(&bytes, self.size, self.channels)
-                .map_err(|e| TasksError::BrokenImage { path: path.into(), cause: e.into() })?;
-            Example::Pixels(pixels).append_to(&mut values, 0, 0);
-            count += 1;
+            let (content, _) = decode::content(&bytes, self.size, self.channels)
+                .map_err(|cause| TasksError::BrokenImage { path: path.into(), cause })?;
+            Example::Pixels(content.pixels).append_to(&mut values, 0, 0);
         }
-        require_nonzero(&[("the number of images", count)])?;
         Ok(Tensor::from_data(TensorData::new(values, [count, channels, height, width]), device))
     }
 
@@ -167,12 +171,30 @@ impl ImageFolderConfig {
     }
 
     fn read(&self, file: &ImageFile) -> Result<Picture, TasksError> {
-        let (pixels, source) = file
-            .bytes()
-            .and_then(|bytes| Ok(decode::pixels(&bytes, self.size, self.channels)?))
+        let (content, format) = decode::content(&file.bytes()?, self.size, self.channels)
             .map_err(|cause| TasksError::BrokenImage { path: file.path.clone(), cause })?;
-        Ok(Picture { stem: file.stem.to_lowercase(), source, pixels })
+        Ok(Picture { stem: file.stem.to_lowercase(), format, content })
     }
+}
+
+/// Leaves out the images beside the class folders, unless there are enough to be a class.
+fn without_strays(files: Vec<ImageFile>) -> Result<Vec<ImageFile>, TasksError> {
+    let shared = shared_depth(&files);
+    let (strays, filed): (Vec<_>, Vec<_>) =
+        files.into_iter().partition(|file| file.folder.len() == shared);
+    let mut sizes = BTreeMap::<&[String], usize>::new();
+    filed.iter().for_each(|file| *sizes.entry(&file.folder).or_default() += 1);
+    let Some(smallest) = sizes.into_values().min() else { return Ok(strays) };
+    if strays.len() >= smallest.max(2) {
+        let problem = format!(
+            "it holds class folders, and also {} loose images, such as {}; move them into a class's \
+             folder, or away",
+            strays.len(),
+            strays[0].path.display()
+        );
+        return Err(TasksError::Doubtful { path: strays[0].parent(), problem });
+    }
+    Ok(filed)
 }
 
 /// How many leading folders all the files have in common.
