@@ -8,6 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::note;
+
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
 
 /// Fetches `base_url/name` into `folder/name`, unless a sound archive is there already.
@@ -24,7 +26,7 @@ pub fn fetch_zip(base_url: &str, name: &str, folder: &Path) -> Result<()> {
         return Ok(());
     }
     let url = format!("{}/{name}", base_url.trim_end_matches('/'));
-    eprintln!("Downloading {url}");
+    note!("Downloading {url}");
     crate::write_atomically(&path, |file| {
         receive(&url, file).and_then(|()| verify(file)).with_context(|| {
             format!("cannot download {url}; try again, or fetch it yourself and pass --data")

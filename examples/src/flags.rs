@@ -158,6 +158,23 @@ impl ComputeArgs {
     }
 }
 
+/// Refuses sizes that cannot fit, before a failed allocation aborts the program. `bytes` is what
+/// the program itself will hold, as a sum of products; the transforms judge their own memory.
+///
+/// # Errors
+///
+/// If there is no room for that. The message asks for lower values of `flags`.
+pub fn require_memory(flags: &str, bytes: &[&[usize]]) -> Result<()> {
+    let product = |factors: &&[usize]| factors.iter().map(|&factor| factor as f64).product::<f64>();
+    let bytes: f64 = bytes.iter().map(product).sum();
+    ensure!(
+        std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes as usize).is_ok(),
+        "this run would take {:.1} GB, more than the memory allows; lower {flags}",
+        bytes / 1e9
+    );
+    Ok(())
+}
+
 /// The flags of every example. `STEPS` is the program's default for `--steps`.
 #[derive(Args, Clone, Copy, Debug)]
 pub struct CommonArgs<const STEPS: usize> {

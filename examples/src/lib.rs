@@ -2,6 +2,7 @@
 //! their derivatives. The programs themselves are in `src/bin`.
 
 pub mod burgers;
+mod console;
 mod download;
 mod flags;
 mod host;
@@ -10,8 +11,9 @@ mod output;
 pub mod picture;
 mod training;
 
+pub use console::exit_code;
 pub use download::fetch_zip;
-pub use flags::{Backend, CommonArgs, ComputeArgs, EngineChoice};
+pub use flags::{Backend, CommonArgs, ComputeArgs, EngineChoice, require_memory};
 pub use host::{values, vector};
 use output::write_atomically;
 pub use output::{prepare_folder, progress_bar};

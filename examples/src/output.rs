@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::{Value, json};
 
-use crate::CommonArgs;
+use crate::{CommonArgs, say};
 
 /// A bar on standard error, shown only on a terminal and cleared when it is dropped.
 pub fn progress_bar(steps: usize) -> ProgressBar {
@@ -19,9 +19,13 @@ pub fn progress_bar(steps: usize) -> ProgressBar {
 impl<const STEPS: usize> CommonArgs<STEPS> {
     /// Says what computed the run. Under `--json`, then prints one object with the fields of
     /// `results` and `seed`, `steps`, `seconds`, `backend` and `engine`. A field of `results` wins.
-    pub fn report(&self, seconds: f64, results: Value) {
+    ///
+    /// # Errors
+    ///
+    /// If standard output cannot be written to.
+    pub fn report(&self, seconds: f64, results: Value) -> Result<()> {
         let (backend, engine) = (self.compute.backend, self.compute.engine());
-        println!("Computed in {seconds:.1} s by the {engine} engine on the {backend} backend.");
+        say!("Computed in {seconds:.1} s by the {engine} engine on the {backend} backend.")?;
         if self.json {
             let mut report = json!({
                 "seed": self.seed, "steps": self.steps, "seconds": seconds,
@@ -30,8 +34,9 @@ impl<const STEPS: usize> CommonArgs<STEPS> {
             for (name, value) in results.as_object().into_iter().flatten() {
                 report[name] = value.clone();
             }
-            println!("{report}");
+            say!("{report}")?;
         }
+        Ok(())
     }
 }
 

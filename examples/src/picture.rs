@@ -9,6 +9,8 @@ use plotters::coord::Shift;
 use plotters::coord::ranged1d::ValueFormatter;
 use plotters::prelude::*;
 
+use crate::say;
+
 const PANEL: (u32, u32) = (440, 340);
 const FONT: &str = "sans-serif";
 
@@ -189,7 +191,7 @@ pub fn save(path: &Path, panels: &[Panel]) -> Result<()> {
         page.present()?;
     }
     crate::write_atomically(path, |file| Ok(file.write_all(svg.as_bytes())?))?;
-    println!("Drew {}", path.display());
+    say!("Drew {}", path.display())?;
     Ok(())
 }
 

@@ -15,7 +15,7 @@ use reburn::meta::{
     AlgorithmConfig, Examples, LinearSolver, MetaGradient, Method, Tasks, TrainerConfig,
 };
 
-use crate::{CommonArgs, prepare_folder};
+use crate::{CommonArgs, note, prepare_folder};
 
 /// The settings of a meta-learning run. A program has defaults for each algorithm, and flags
 /// override them.
@@ -163,7 +163,7 @@ impl TrainingArgs {
         tasks: &str,
     ) -> TrainerConfig {
         if self.resume && !folder.join("checkpoint.bpk").exists() {
-            eprintln!("{} has no checkpoint, so training starts afresh.", folder.display());
+            note!("{} has no checkpoint, so training starts afresh.", folder.display());
         }
         let (steps, schedule) = (common.steps, self.schedule);
         let Recipe {

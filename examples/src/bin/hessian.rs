@@ -2,6 +2,7 @@
 //! on a sphere.
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -13,7 +14,9 @@ use rand_pcg::Pcg64;
 use reburn::diff::{Compiled, compile, hessian, value_and_grad};
 use reburn_examples::optimize::{Iterate, newton_step};
 use reburn_examples::picture::{self, Mark, Panel};
-use reburn_examples::{CommonArgs, prepare_folder, progress_bar, values, vector};
+use reburn_examples::{
+    CommonArgs, exit_code, prepare_folder, progress_bar, require_memory, say, values, vector,
+};
 use serde_json::json;
 
 /// Minimises the Rosenbrock function by Newton's method with exact Hessians, first freely and then
@@ -109,6 +112,9 @@ fn run(args: &Args, device: &Device) -> Result<()> {
     const PENALTY: f64 = 10.0;
     const ROUNDS: usize = 50;
 
+    // The Hessian as a tensor and as a vector, and its Cholesky factor.
+    let unknowns = usize::from(args.dimensions);
+    require_memory("--dimensions", &[&[3, unknowns, unknowns, size_of::<f64>()]])?;
     prepare_folder(&args.out)?;
     let (started, steps) = (Instant::now(), args.common.steps);
     let newton = Newton::new(device);
@@ -135,20 +141,17 @@ fn run(args: &Args, device: &Device) -> Result<()> {
         let (value, norm) = (newton.evaluate(rosenbrock, &at.x), at.gradient_norm());
         let converged = norm <= newton.tolerance && violation.abs() <= newton.tolerance;
         let verdict = if converged { "converged" } else { "not converged" };
-        println!(
-            "{name}: f = {value:.9e}, gradient {norm:.1e}, {verdict} after {} steps",
-            log.len()
-        );
-        json!({
+        say!("{name}: f = {value:.9e}, gradient {norm:.1e}, {verdict} after {} steps", log.len())?;
+        anyhow::Ok(json!({
             "value": value, "gradient_norm": norm, "converged": converged, "steps": log.len(),
             "x": at.x,
-        })
+        }))
     };
-    let mut results = summary("Free", &free, &free_log, 0.0);
-    results["constrained"] = summary("On the sphere", &bound, &bound_log, violation);
+    let mut results = summary("Free", &free, &free_log, 0.0)?;
+    results["constrained"] = summary("On the sphere", &bound, &bound_log, violation)?;
     results["constrained"]["violation"] = json!(violation);
     results["constrained"]["multiplier"] = json!(multiplier);
-    println!("The constraint is off by {violation:.1e}, and its multiplier is {multiplier:.6}.");
+    say!("The constraint is off by {violation:.1e}, and its multiplier is {multiplier:.6}.")?;
 
     let convergence = Panel::new("Newton's method", "step", "gradient norm")
         .logarithmic()
@@ -159,11 +162,10 @@ fn run(args: &Args, device: &Device) -> Result<()> {
         .sequence("on the sphere", Mark::Line, &bound.x)
         .sequence("start", Mark::Dots, &start);
     picture::save(&args.out.join("newton.svg"), &[convergence, minima])?;
-    args.common.report(seconds, results);
-    Ok(())
+    args.common.report(seconds, results)
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
     let args = Args::parse();
-    args.common.compute.run(|device| run(&args, device))
+    exit_code(args.common.compute.run(|device| run(&args, device)))
 }

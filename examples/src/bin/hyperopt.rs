@@ -4,6 +4,7 @@
 //! one lowers that fit's loss on a few clean examples. The fit is a minimum, so its derivative with
 //! respect to all the weights takes one linear solve, however long the fitting took.
 
+use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -19,7 +20,7 @@ use reburn::diff::{Tree, compile, one_hot, tree, value_and_grad};
 use reburn::meta::optim::{State, adam, nesterov, sgd};
 use reburn::meta::{LearnerConfig, LinearSolver, MetaGradient};
 use reburn::metrics::prelude::*;
-use reburn_examples::{CommonArgs, progress_bar, values};
+use reburn_examples::{CommonArgs, exit_code, progress_bar, say, values};
 use serde_json::json;
 
 const CLASSES: usize = 4;
@@ -128,19 +129,18 @@ fn run(Args { noise, common }: &Args, device: &Device) -> Result<()> {
     let (on_right, on_wrong) = (mean_weight(false)?, mean_weight(true)?);
 
     let show = |value: Option<f64>| value.map_or("none".to_owned(), |value| format!("{value:.3}"));
-    println!("Accuracy on {TEST} held-out examples");
-    println!("  uniform weights  {}\n  learned weights  {}", show(uniform), show(learned));
-    println!("Mean learned weight");
-    println!("  right labels     {}\n  wrong labels     {}", show(on_right), show(on_wrong));
+    say!("Accuracy on {TEST} held-out examples")?;
+    say!("  uniform weights  {}\n  learned weights  {}", show(uniform), show(learned))?;
+    say!("Mean learned weight")?;
+    say!("  right labels     {}\n  wrong labels     {}", show(on_right), show(on_wrong))?;
     let results = json!({
         "accuracy": learned, "uniform_accuracy": uniform,
         "right_label_weight": on_right, "wrong_label_weight": on_wrong,
     });
-    common.report(started.elapsed().as_secs_f64(), results);
-    Ok(())
+    common.report(started.elapsed().as_secs_f64(), results)
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
     let args = Args::parse();
-    args.common.compute.run(|device| run(&args, device))
+    exit_code(args.common.compute.run(|device| run(&args, device)))
 }

@@ -4,6 +4,7 @@
 use std::f64::consts::PI;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -17,7 +18,9 @@ use reburn::diff::{Tree, compile, jvp, tree, value_and_grad};
 use reburn_examples::burgers::{self, POSITIONS, VISCOSITY};
 use reburn_examples::optimize::{Iterate, Lbfgs};
 use reburn_examples::picture::{self, Mark, Panel};
-use reburn_examples::{CommonArgs, prepare_folder, progress_bar, values, vector};
+use reburn_examples::{
+    CommonArgs, exit_code, prepare_folder, progress_bar, require_memory, say, values, vector,
+};
 use serde_json::json;
 
 /// Solves Burgers' equation with a physics-informed network and L-BFGS, and compares the result
@@ -169,7 +172,26 @@ fn panels(found: &[f64], exact: &[f64], losses: &[f64]) -> Vec<Panel> {
     panels
 }
 
+fn check_size(args: &Args) -> Result<()> {
+    /// Roughly what one layer's three orders of derivatives take to record and compile.
+    const LAYER_BYTES: usize = 1 << 20;
+    let (layers, width) = (args.layers.get(), args.width.get());
+    let weights = (layers - 1).saturating_mul(width).saturating_add(layers).saturating_add(3);
+    // L-BFGS holds two vectors for each step that it remembers, and as many for four more.
+    let remembered = args.memory.get().min(args.common.steps).saturating_add(4);
+    require_memory(
+        "--width, --layers or --memory",
+        &[
+            &[weights, width, remembered, 2, size_of::<f64>()],
+            &[burgers::grid().len(), width, 2, size_of::<f32>()],
+            &[layers, LAYER_BYTES],
+        ],
+    )?;
+    require_memory("--points", &[&[args.points.get(), 4, size_of::<f64>()]])
+}
+
 fn run(args: &Args, device: &Device) -> Result<()> {
+    check_size(args)?;
     prepare_folder(&args.out)?;
     let started = Instant::now();
     let (network, losses) = train(args, device)?;
@@ -181,14 +203,13 @@ fn run(args: &Args, device: &Device) -> Result<()> {
     let exact: Vec<_> = grid.into_iter().map(burgers::exact).collect();
     let (error, steps) = (burgers::relative_l2(&found, &exact), losses.len() - 1);
     let loss = losses[steps];
-    println!("After {steps} steps the loss is {loss:.2e} and the relative L2 error {error:.2e}.");
+    say!("After {steps} steps the loss is {loss:.2e} and the relative L2 error {error:.2e}.")?;
 
     picture::save(&args.out.join("burgers.svg"), &panels(&found, &exact, &losses))?;
-    args.common.report(seconds, json!({ "relative_l2": error, "loss": loss, "steps": steps }));
-    Ok(())
+    args.common.report(seconds, json!({ "relative_l2": error, "loss": loss, "steps": steps }))
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
     let args = Args::parse();
-    args.common.compute.run(|device| run(&args, device))
+    exit_code(args.common.compute.run(|device| run(&args, device)))
 }

@@ -2,6 +2,7 @@
 
 use std::f64::consts::PI;
 use std::num::NonZeroUsize;
+use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
@@ -12,10 +13,17 @@ use clap::Parser;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use reburn::meta::tasks::task_seed;
-use reburn::meta::{MetaLearner, MetaModel, Method, Objective, Tasks, Trainer};
+use reburn::meta::{MetaLearner, MetaModel, Method, Objective, Score, Tasks, Trainer};
 use reburn_examples::picture::{self, Mark, Panel};
-use reburn_examples::{CommonArgs, Recipe, TrainingArgs, in_groups, values};
+use reburn_examples::{
+    CommonArgs, Recipe, TrainingArgs, exit_code, in_groups, require_memory, say, values,
+};
 use serde_json::json;
+
+/// The points that a validation or test task is scored on.
+const TEST_QUERIES: usize = 100;
+/// An x and a y, as they are drawn and as a tensor holds them.
+const POINT_BYTES: usize = 2 * (size_of::<f64>() + size_of::<f32>());
 
 /// Meta-learns to fit a sinusoid from a few points, and draws the fit before and after adaptation.
 #[derive(Parser)]
@@ -162,8 +170,20 @@ fn run(Args { common, shots, test_shots, training }: &Args, device: &Device) -> 
     };
     let test_shots = test_shots.as_ref().unwrap_or(shots);
     let train = waves(0, shots, shots.get());
-    let (validation, test) = (waves(1, test_shots, 100), waves(2, test_shots, 100));
+    let (validation, test) =
+        (waves(1, test_shots, TEST_QUERIES), waves(2, test_shots, TEST_QUERIES));
     let test_tasks = training.test_tasks.get();
+    require_memory(
+        "--tasks or --shots",
+        &[&[recipe.tasks, size_of::<Wave>()], &[recipe.tasks, 2, shots.get(), POINT_BYTES]],
+    )?;
+    require_memory(
+        "--test-tasks, --test-shots or --test-steps",
+        &[
+            &[test_tasks, test_shots.get().saturating_add(TEST_QUERIES), POINT_BYTES],
+            &[test_tasks, recipe.test_steps, size_of::<Score>()],
+        ],
+    )?;
 
     let started = Instant::now();
     let folder = training.folder("sine")?;
@@ -176,10 +196,10 @@ fn run(Args { common, shots, test_shots, training }: &Args, device: &Device) -> 
     let scores = learner.evaluate(&trained.meta, &tasks, recipe.test_steps)?;
     let seconds = started.elapsed().as_secs_f64();
 
-    println!("{} on {test_tasks} unseen {test_shots}-shot tasks:", training.algorithm);
+    say!("{} on {test_tasks} unseen {test_shots}-shot tasks:", training.algorithm)?;
     for (step, score) in scores.iter().enumerate() {
         let interval = score.loss.ci95.map_or(String::new(), |half| format!(" ± {half:.3}"));
-        println!("  mean squared error after {step:>2} steps: {:.3}{interval}", score.loss.mean);
+        say!("  mean squared error after {step:>2} steps: {:.3}{interval}", score.loss.mean)?;
     }
     picture::save(
         &folder.join("fit.svg"),
@@ -190,11 +210,10 @@ fn run(Args { common, shots, test_shots, training }: &Args, device: &Device) -> 
         "mse": mse, "ci95": ci95, "algorithm": training.algorithm.name(), "shots": shots,
         "test_shots": test_shots, "test_tasks": test_tasks, "resumed_from": trained.resumed_from,
     });
-    common.report(seconds, results);
-    Ok(())
+    common.report(seconds, results)
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
     let args = Args::parse();
-    args.common.compute.run(|device| run(&args, device))
+    exit_code(args.common.compute.run(|device| run(&args, device)))
 }

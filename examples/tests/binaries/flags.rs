@@ -46,6 +46,42 @@ fn a_machine_without_an_adapter_says_so() {
 }
 
 #[test]
+fn sizes_that_cannot_fit_are_refused_by_their_flag() {
+    // Each would take many terabytes, or overflow a count.
+    let (huge, most) = ("1000000000000", "18446744073709551615");
+    let meta_learning = ["--tasks", "--test-tasks", "--test-steps"];
+    let cases = [
+        (env!("CARGO_BIN_EXE_sine"), [&meta_learning[..], &["--shots", "--test-shots"]].concat()),
+        (env!("CARGO_BIN_EXE_omniglot"), [&meta_learning[..], &["--filters"]].concat()),
+        (env!("CARGO_BIN_EXE_pinn"), vec!["--width", "--layers", "--points"]),
+    ];
+    for (executable, flags) in cases {
+        let program = Program::new(executable, "");
+        for flag in flags {
+            program.assert_refuses(&format!("{flag} {huge}"), flag);
+            program.assert_refuses(&format!("{flag} {most}"), "more than the memory allows");
+        }
+        assert!(!program.path("out").exists());
+    }
+    let pinn = Program::new(env!("CARGO_BIN_EXE_pinn"), "");
+    pinn.assert_refuses("--width 1000000", "--width");
+    pinn.assert_refuses(&format!("--memory {huge} --steps {huge}"), "--memory");
+    sine().assert_refuses(&format!("--inner-steps {huge}"), "would take");
+    sine().assert_refuses(&format!("--inner-steps {most} --algorithm maml++"), "inner steps");
+}
+
+#[test]
+fn a_closed_pipe_ends_a_program_quietly() {
+    let programs = [
+        sine(),
+        Program::new(env!("CARGO_BIN_EXE_hessian"), "--dimensions 2 --steps 1"),
+        Program::new(env!("CARGO_BIN_EXE_hyperopt"), "--steps 0"),
+        Program::new(env!("CARGO_BIN_EXE_pinn"), "--layers 1 --width 2 --points 4 --steps 0"),
+    ];
+    programs.iter().for_each(|program| program.assert_ends_quietly(""));
+}
+
+#[test]
 fn an_unusable_output_folder_is_refused_before_any_work() {
     for executable in
         [env!("CARGO_BIN_EXE_sine"), env!("CARGO_BIN_EXE_hessian"), env!("CARGO_BIN_EXE_pinn")]

@@ -62,6 +62,13 @@ fn every_form_of_the_data_gives_the_same_run() {
 }
 
 #[test]
+fn a_closed_pipe_ends_it_before_training() {
+    let omniglot = with_data();
+    omniglot.assert_ends_quietly("--data data --ways 2");
+    assert!(!omniglot.path("out").exists());
+}
+
+#[test]
 fn every_algorithm_runs() {
     let omniglot = with_data();
     for method in Method::ALL {

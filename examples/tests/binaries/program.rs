@@ -50,6 +50,15 @@ impl Program {
         assert_refusal(&mut self.command(arguments), words);
     }
 
+    /// With nobody reading its output, it says nothing, and has the status that SIGPIPE gives.
+    #[track_caller]
+    pub fn assert_ends_quietly(&self, arguments: &str) {
+        let (_, closed) = std::io::pipe().unwrap();
+        let output = self.command(arguments).stdout(closed).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert_eq!((output.status.code(), &*message), (Some(141), ""), "{}", self.executable);
+    }
+
     #[track_caller]
     pub fn assert_drew(&self, relative: &str, words: &str) {
         let svg = fs::read_to_string(self.path(relative)).unwrap();

@@ -1,5 +1,8 @@
 //! Times reburn on the workloads of `peers/bench.py`, and on variants of them.
 
+// These panic on a closed pipe. `say!` and `note!` don't.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 mod catalogue;
 mod metrics;
 mod peak;
@@ -9,11 +12,12 @@ mod timing;
 mod workloads;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
 use reburn::leak::CountingAllocator;
-use reburn_examples::{Backend, ComputeArgs, EngineChoice};
+use reburn_examples::{Backend, ComputeArgs, EngineChoice, exit_code, say};
 
 use crate::catalogue::{Build, Suite};
 use crate::report::Report;
@@ -60,10 +64,13 @@ struct Args {
     seconds: f64,
 }
 
-fn main() -> Result<()> {
-    let args = Args::parse();
+fn main() -> ExitCode {
+    exit_code(run(Args::parse()))
+}
+
+fn run(args: Args) -> Result<()> {
     if args.list {
-        catalogue::ALL.iter().for_each(|entry| println!("{:<26}{}", entry.name, entry.about));
+        catalogue::ALL.iter().try_for_each(|entry| say!("{:<26}{}", entry.name, entry.about))?;
         return Ok(());
     }
     ensure!(
@@ -76,11 +83,7 @@ fn main() -> Result<()> {
         return args.compute.run(|device| {
             for entry in entries {
                 if let Build::Derivative(build) = entry.build {
-                    println!(
-                        "{}\n{}",
-                        entry.name,
-                        build(workloads::Draws::new(0, device)).program()
-                    );
+                    say!("{}\n{}", entry.name, build(workloads::Draws::new(0, device)).program())?;
                 }
             }
             Ok(())

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use reburn_examples::note;
 
 use crate::report::Report;
 
@@ -34,7 +35,7 @@ pub fn python(given: Option<PathBuf>) -> Result<PathBuf> {
     // Written last, so that an interrupted installation is made again.
     let stamp = folder.join("requirements.txt");
     if fs::read_to_string(&stamp).ok().as_deref() != Some(REQUIREMENTS) {
-        eprintln!("Installing the peers into {}. They take several gigabytes.", folder.display());
+        note!("Installing the peers into {}. They take several gigabytes.", folder.display());
         let install = ["-m", "pip", "install", "--requirement"];
         complete(Command::new("python3").args(["-m", "venv"]).arg(&folder))
             .and_then(|()| {
@@ -56,7 +57,7 @@ pub fn python(given: Option<PathBuf>) -> Result<PathBuf> {
 pub fn run(python: &Path, workloads: &[&str], report: &mut Report) -> Result<()> {
     // Given no names, the script would time everything.
     if workloads.is_empty() {
-        eprintln!("The peers have none of these workloads.");
+        note!("The peers have none of these workloads.");
         return Ok(());
     }
     let mut script = Command::new(python);
@@ -66,7 +67,7 @@ pub fn run(python: &Path, workloads: &[&str], report: &mut Report) -> Result<()>
         let line = line?;
         match serde_json::from_str(&line) {
             Ok(row) => report.add(row)?,
-            Err(_) => eprintln!("{line}"),
+            Err(_) => note!("{line}"),
         }
     }
     let status = child.wait()?;

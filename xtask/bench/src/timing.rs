@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use burn::prelude::*;
 use reburn::diff::cache;
 use reburn::leak::measure;
-use reburn_examples::{Backend, EngineChoice};
+use reburn_examples::{Backend, EngineChoice, note};
 
 use crate::catalogue::{Build, Entry};
 use crate::report::{Details, Row};
@@ -90,7 +90,7 @@ fn check(
     let reference = |seed| result_of(build(Draws::new(seed, &flex)), other);
     let mut error = distance(result, &reference(0));
     if error > TOLERANCE && error.is_finite() {
-        eprintln!(
+        note!(
             "{name}: the engines differ by {error:e}, which may be a kink; checking other inputs"
         );
         let at =

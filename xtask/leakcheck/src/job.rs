@@ -4,12 +4,12 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
-use std::{env, thread};
+use std::{env, io, thread};
 
 use anyhow::{Result, ensure};
 use burn::prelude::*;
 use reburn::diff::Engine;
-use reburn_examples::{Backend, EngineChoice};
+use reburn_examples::{Backend, EngineChoice, say};
 
 use crate::Length;
 use crate::outcome::Outcome;
@@ -33,8 +33,9 @@ pub fn engines(device: &Device) -> &'static [EngineChoice] {
     }
 }
 
-/// Runs a few jobs at a time, and shows their outcomes in order as they arrive.
-pub fn run_all(jobs: &[Job], show: impl Fn(&Outcome)) -> Vec<Outcome> {
+/// Runs a few jobs at a time, and shows their outcomes in order as they arrive. If one can't be
+/// shown, no more jobs start.
+pub fn run_all(jobs: &[Job], show: impl Fn(&Outcome) -> io::Result<()>) -> Result<Vec<Outcome>> {
     let outcomes: Vec<OnceLock<Outcome>> = jobs.iter().map(|_| OnceLock::new()).collect();
     let next = AtomicUsize::new(0);
     let take = || jobs.iter().zip(&outcomes).nth(next.fetch_add(1, Ordering::Relaxed));
@@ -48,9 +49,11 @@ pub fn run_all(jobs: &[Job], show: impl Fn(&Outcome)) -> Vec<Outcome> {
                 }
             });
         }
-        outcomes.iter().for_each(|outcome| show(outcome.wait()));
-    });
-    outcomes.into_iter().filter_map(OnceLock::into_inner).collect()
+        let shown = outcomes.iter().try_for_each(|outcome| show(outcome.wait()));
+        next.store(jobs.len(), Ordering::Relaxed);
+        shown
+    })?;
+    Ok(outcomes.into_iter().filter_map(OnceLock::into_inner).collect())
 }
 
 impl Job {
@@ -64,7 +67,7 @@ impl Job {
     pub fn run_here(self) -> Result<()> {
         let mut probe = Probe::new(self)?;
         self.engine.settings().scope(|| (self.scenario.run)(&mut probe))?;
-        println!("{}", serde_json::to_string(&probe.into_cases())?);
+        say!("{}", serde_json::to_string(&probe.into_cases())?)?;
         Ok(())
     }
 

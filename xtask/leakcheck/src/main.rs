@@ -1,5 +1,8 @@
 //! `cargo xtask leakcheck`: proves that memory stays flat, in loops that leak in other libraries.
 
+// These panic on a closed pipe. `say!` and `note!` don't.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 mod job;
 mod outcome;
 mod plot;
@@ -13,7 +16,7 @@ use anyhow::{Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, RangedU64ValueParser};
 use clap::{Args, Parser, ValueEnum};
 use reburn::leak::CountingAllocator;
-use reburn_examples::{Backend, EngineChoice};
+use reburn_examples::{Backend, EngineChoice, exit_code, note, say};
 
 use crate::job::Job;
 use crate::scenarios::{Kind, SCENARIOS, SLOWEST};
@@ -65,8 +68,7 @@ fn scenario_names() -> PossibleValuesParser {
 }
 
 fn main() -> ExitCode {
-    let result = run(&Flags::parse()).inspect_err(|error| eprintln!("error: {error:#}"));
-    result.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    exit_code(run(&Flags::parse()))
 }
 
 fn run(flags: &Flags) -> Result<()> {
@@ -102,18 +104,18 @@ fn run(flags: &Flags) -> Result<()> {
     }
 
     if !flags.json {
-        println!("{}", outcome::heading());
+        say!("{}", outcome::heading())?;
     }
     let outcomes = job::run_all(&jobs, |outcome| match flags.json {
-        true => println!("{}", outcome.json()),
-        false => println!("{}", outcome.row()),
-    });
+        true => say!("{}", outcome.json()),
+        false => say!("{}", outcome.row()),
+    })?;
     if let Some(plot) = plot {
         plot.draw(&outcomes)?;
     }
 
     let faults: Vec<String> = outcomes.iter().flat_map(|outcome| outcome.faults()).collect();
     ensure!(faults.is_empty(), "the leak check failed:\n{}", faults.join("\n"));
-    eprintln!("Every scenario is flat, and every control was flagged.");
+    note!("Every scenario is flat, and every control was flagged.");
     Ok(())
 }

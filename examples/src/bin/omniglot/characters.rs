@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use reburn::meta::tasks::{Channels, Classes, ImageFolderConfig};
-use reburn_examples::fetch_zip;
+use reburn_examples::{fetch_zip, note};
 
 const PUBLISHED_AT: &str = "https://raw.githubusercontent.com/brendenlake/omniglot/master/python";
 const ARCHIVES: [&str; 2] = ["images_background.zip", "images_evaluation.zip"];
 /// The drawings of each character.
 pub const DRAWINGS: usize = 20;
+/// The MAML paper's height and width of a drawing.
+pub const SIDE: usize = 28;
 
 #[derive(Args)]
 #[command(next_help_heading = "Data")]
@@ -47,7 +49,7 @@ impl DataArgs {
     /// set can fill a task of `ways`.
     pub fn load(&self, ways: usize, drawings: usize) -> Result<Characters> {
         let path = self.locate()?;
-        let images = ImageFolderConfig::new([28, 28]).with_channels(Channels::Ink);
+        let images = ImageFolderConfig::new([SIDE, SIDE]).with_channels(Channels::Ink);
         let mut all = images.with_name_depth(2).load(&path)?;
         if let Some((name, count)) = all.iter().find(|(_, count)| *count > DRAWINGS) {
             bail!(
@@ -68,7 +70,7 @@ impl DataArgs {
         all.retain(|_, count| count >= drawings);
         if all.len() < found {
             let left_out = found - all.len();
-            eprintln!(
+            note!(
                 "Leaving out {left_out} of {found} characters: a task takes {drawings} drawings."
             );
         }
@@ -108,7 +110,7 @@ impl DataArgs {
         let has =
             |name: &str| path.join(name).exists() || path.join(name).with_extension("").exists();
         if let [missing] = ARCHIVES.into_iter().filter(|name| !has(name)).collect::<Vec<_>>()[..] {
-            eprintln!("{} lacks {missing}, so it may be only part of Omniglot.", path.display());
+            note!("{} lacks {missing}, so it may be only part of Omniglot.", path.display());
         }
         Ok(path)
     }

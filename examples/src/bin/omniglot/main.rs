@@ -7,18 +7,21 @@ mod characters;
 mod network;
 
 use std::num::NonZeroUsize;
+use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 use burn::prelude::*;
 use clap::{Parser, ValueEnum};
 use reburn::meta::tasks::{EpisodesConfig, task_seed};
-use reburn::meta::{Method, Objective, Trainer};
+use reburn::meta::{Method, Objective, Score, Trainer};
 use reburn_examples::picture::{self, Mark, Panel};
-use reburn_examples::{CommonArgs, Recipe, TrainingArgs, in_groups};
+use reburn_examples::{
+    CommonArgs, Recipe, TrainingArgs, exit_code, in_groups, require_memory, say,
+};
 use serde_json::json;
 
-use crate::characters::{DRAWINGS, DataArgs};
+use crate::characters::{DRAWINGS, DataArgs, SIDE};
 use crate::network::Network;
 
 /// Meta-learns to tell unseen handwritten characters apart from a drawing or a few of each.
@@ -104,12 +107,22 @@ fn run(args: &Args, device: &Device) -> Result<()> {
     let recipe = training.recipe(defaults(training.algorithm, shots, queries));
     let train_shots = shots.saturating_mul(recipe.minibatches);
     let drawings = train_shots.saturating_add(queries).max(test_shots.saturating_mul(2));
+    let (filters, test_tasks) = (args.filters.get(), training.test_tasks.get());
+    // Three convolutions of 3 by 3, each with a gradient and Adam's two moments.
+    require_memory("--filters", &[&[3 * 9 * 4, filters, filters, size_of::<f32>()]])?;
+    // A task of more drawings than a character has is refused below, in better words.
+    let task = [ways, drawings.min(DRAWINGS), SIDE * SIDE * size_of::<f32>()].iter().product();
+    require_memory("--tasks or --ways", &[&[recipe.tasks, task]])?;
+    require_memory(
+        "--test-tasks, --test-steps or --ways",
+        &[&[test_tasks, task], &[test_tasks, recipe.test_steps, size_of::<Score>()]],
+    )?;
     let characters = args.data.load(ways, drawings)?;
     let counts = [&characters.train, &characters.validation, &characters.test].map(|set| set.len());
     let [train_count, validation_count, test_count] = counts;
-    println!(
+    say!(
         "Characters: {train_count} to train, {validation_count} to validate, {test_count} to test."
-    );
+    )?;
 
     let episodes = |stream, config: EpisodesConfig, classes| {
         let seed = task_seed(common.seed, 0, stream);
@@ -126,19 +139,17 @@ fn run(args: &Args, device: &Device) -> Result<()> {
         Split::Test => ("test", &characters.test),
     };
     let unseen = episodes(2, EpisodesConfig::new(ways, test_shots), unseen)?;
-    let test_tasks = training.test_tasks.get();
 
     let objective =
         Objective::classification(ways, Network::forward).with_embedding(Network::embed);
     let learner = training.algorithm(recipe).init(objective)?;
     device.seed(common.seed);
-    let meta = learner.init(Network::new(args.filters.get(), ways, device))?;
+    let meta = learner.init(Network::new(filters, ways, device))?;
 
     let started = Instant::now();
     let folder = training.folder("omniglot")?;
     let label = format!(
-        "omniglot ways={ways} shots={shots} queries={queries} filters={} characters={:08x}",
-        args.filters,
+        "omniglot ways={ways} shots={shots} queries={queries} filters={filters} characters={:08x}",
         characters.fingerprint()
     );
     let validation = in_groups(test_tasks.min(200), |n, size| validation.batch(n, size));
@@ -153,11 +164,11 @@ fn run(args: &Args, device: &Device) -> Result<()> {
     let accuracy = by_step.last().context("the learner reported no accuracy")?;
     let by_step: Vec<_> = by_step.iter().map(|accuracy| accuracy.mean).collect();
     let interval = accuracy.ci95.map_or(String::new(), |half| format!(" ± {:.2}", 100.0 * half));
-    println!(
+    say!(
         "{}, {ways}-way {test_shots}-shot, on {test_tasks} tasks of {split} characters: {:.2}{interval}%",
         training.algorithm,
         100.0 * accuracy.mean
-    );
+    )?;
     let panel = Panel::new(format!("Unseen {split} characters"), "adaptation steps", "accuracy");
     picture::save(&folder.join("adaptation.svg"), &[panel.sequence("", Mark::Line, &by_step)])?;
     let results = json!({
@@ -167,11 +178,10 @@ fn run(args: &Args, device: &Device) -> Result<()> {
         "characters": { "train": train_count, "validation": validation_count, "test": test_count },
         "resumed_from": trained.resumed_from,
     });
-    common.report(seconds, results);
-    Ok(())
+    common.report(seconds, results)
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
     let args = Args::parse();
-    args.common.compute.run(|device| run(&args, device))
+    exit_code(args.common.compute.run(|device| run(&args, device)))
 }

@@ -7,6 +7,7 @@ mod inference;
 mod learners;
 mod metrics;
 mod perceptron;
+mod serving;
 
 use anyhow::Result;
 
@@ -46,6 +47,7 @@ pub const SCENARIOS: &[Scenario] = scenarios! {
     Flat "metric-reset" metrics::reset, "Every metric, reset or dropped after each epoch";
     Flat "inner-learner" learners::inner_learner, "Every algorithm, and long adaptations";
     Flat "sine-steps" learners::sine_steps, "MAML on sinusoids, at steps 200 and 2,000";
+    Flat "serving" serving::adapted_model, "An adapted model with batch norm, answering queries";
     Flat "inference-loop" inference::inference_loop, "A compiled transformer on several threads";
     Flat "optimizer-step" derivatives::optimizer_loop, "value_and_grad and burn's Adam";
     Flat "changing-shapes" derivatives::changing_shapes, "A new shape on each call";
