@@ -7,6 +7,7 @@ mod curvature;
 mod custom;
 mod modules;
 mod refusals;
+mod slices;
 mod tape;
 mod trees;
 

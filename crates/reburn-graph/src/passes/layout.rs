@@ -121,17 +121,19 @@ impl Simplifier {
     }
 
     /// A slice of exactly what was padded, or of exactly one joined part, is that.
-    fn slice(&self, spans: &[Span], x: Value, ty: &Type) -> Option<Value> {
+    fn slice(&mut self, spans: &[Span], x: Value, ty: &Type) -> Option<Value> {
         let (g, node) = (&self.graph, self.graph.producer(x));
         let part = match node.op {
             Op::Pad(ref padded) if padded[..] == *spans => node.args[0],
             Op::Concat { axis } if spans[axis].step == 1 => {
-                let mut start = 0;
-                *node.args.iter().find(|&&part| {
-                    let begins = start;
-                    start += g.shape(part)[axis];
-                    begins == spans[axis].start && start > begins
-                })?
+                let ends = self.ends.entry(x).or_insert_with(|| {
+                    let lens = node.args.iter().map(|&part| g.shape(part)[axis]);
+                    lens.scan(0, |end, len| Some(*end + len).inspect(|&next| *end = next)).collect()
+                });
+                let at = ends.partition_point(|&end| end <= spans[axis].start);
+                let starts_here =
+                    |&&part: &&Value| ends[at] - g.shape(part)[axis] == spans[axis].start;
+                *node.args.get(at).filter(starts_here)?
             }
             _ => return None,
         };

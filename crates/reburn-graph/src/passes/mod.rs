@@ -1,8 +1,10 @@
 //! Passes: functions from a graph to one with the same inputs and results.
 
 mod algebra;
+mod assemble;
 mod layout;
 mod lower;
+mod mosaic;
 mod prune;
 mod signs;
 mod simplify;
@@ -20,5 +22,11 @@ pub fn tidy(graph: &Graph) -> Graph {
 
 /// The graph as engines take it: tidied, and without the nodes that only derivatives care about.
 pub fn optimize(graph: &Graph) -> Graph {
-    tidy(&lower::lower(graph))
+    for_engine(&lower::lower(graph))
+}
+
+/// The last passes. No transform follows them, so they see each sum whole.
+fn for_engine(graph: &Graph) -> Graph {
+    let graph = tidy(graph);
+    assemble::assemble(&graph).map_or(graph, |assembled| tidy(&assembled))
 }

@@ -41,6 +41,8 @@ pub(super) fn simplify(graph: &Graph) -> Graph {
 #[derive(Default)]
 pub(super) struct Simplifier {
     pub graph: Graph,
+    /// Where each part of a join ends, for the joins that are sliced.
+    pub ends: FxHashMap<Value, Vec<usize>>,
     seen: FxHashMap<(Op, SmallVec<[Value; 3]>, Type), Value>,
 }
 

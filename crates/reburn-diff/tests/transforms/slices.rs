@@ -1,0 +1,71 @@
+//! Derivatives through many small pieces of one tensor.
+
+use burn::prelude::*;
+use reburn_diff::{compile, grad};
+use reburn_test_support::{flex, values};
+
+use crate::{assert_is, on_each_engine, wavy};
+
+const WIDTH: usize = 64;
+
+type Matrix = Tensor<2>;
+
+fn row(x: &Matrix, i: usize) -> Matrix {
+    x.clone().slice(s![i..i + 1, ..])
+}
+
+fn over_rows(x: Matrix, take: fn(&Matrix, usize) -> Matrix) -> Tensor<1> {
+    (0..x.dims()[0]).map(|i| take(&x, i).exp().sum()).reduce(|a, b| a + b).unwrap()
+}
+
+/// Each is the sum of `exp(x)`.
+const LOSSES: [fn(Matrix) -> Tensor<1>; 5] = [
+    |x| over_rows(x, row),
+    |x| over_rows(x, |x, i| x.clone().transpose().narrow(1, i, 1)),
+    |x| over_rows(x, |x, i| x.clone().select(0, Tensor::from_ints([i as i32], &x.device()))),
+    |x| Tensor::cat(x.split(1, 0).into_iter().rev().map(Tensor::exp).collect(), 0).sum(),
+    |x| {
+        let rows = (0..x.dims()[0]).map(|i| row(&x, i).exp());
+        rows.reduce(|sofar, row| Tensor::cat(vec![sofar, row], 0)).unwrap().square().sqrt().sum()
+    },
+];
+
+#[test]
+fn a_gradient_is_put_together_from_its_rows() {
+    let x = wavy([20, 3], 0.0, &flex());
+    let expected: Vec<_> = values(&x).into_iter().map(f64::exp).collect();
+    on_each_engine(|| {
+        for loss in LOSSES {
+            assert_is(&grad(loss, &x), &expected);
+            assert_is(&grad(|x| grad(loss, &x).sum(), &x), &expected);
+        }
+    });
+}
+
+/// The elements of a printed program's values, but for views and constants.
+fn written(program: &str) -> usize {
+    let elements = |line: &str| {
+        let (shape, op) = line.split_once('[')?.1.split_once("] = ")?;
+        let free = ["slice", "reshape", "permute", "broadcast", "fill"];
+        let lens = shape.split(", ").map(|len| len.parse::<usize>().unwrap());
+        free.iter().all(|name| !op.starts_with(name)).then(|| lens.product::<usize>())
+    };
+    program.lines().filter_map(elements).sum()
+}
+
+#[test]
+fn ten_times_the_rows_cost_ten_times_as_much() {
+    on_each_engine(|| {
+        for (index, loss) in LOSSES.into_iter().enumerate() {
+            let [few, many] = [30, 300].map(|rows| {
+                let x = Matrix::zeros([rows, WIDTH], &flex());
+                let program = compile(move |x| grad(loss, &x)).program(&x);
+                let (elements, calls) = (written(&program.to_string()), program.burn_operations());
+                assert!(elements >= 2 * rows * WIDTH);
+                [elements, program.len(), calls.unwrap_or(0), program.peak_bytes()]
+            });
+            let linear = few.iter().zip(many).all(|(few, many)| many <= 11 * few);
+            assert!(linear, "{index}: {few:?} grew to {many:?}");
+        }
+    });
+}
