@@ -4,44 +4,14 @@
 //! for element. Nothing moves past a reader, so no cycle can form.
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
-use crate::ir::{Block, BufferId, Buffers, Home, Instr, Map, Write};
+use crate::ir::{Block, Breaks, BufferId, Buffers, Home, Instr, Loop, Map, Write};
 
 /// The most instructions in one loop, which bounds its registers.
 pub const MAX_MAPS: usize = 40;
 
 /// How many instructions apart two may be and still count as neighbours.
 const NEAR: usize = 24;
-
-/// Instructions that run as one step.
-pub enum Group<'a> {
-    Loop(Loop<'a>),
-    Single(&'a Instr),
-}
-
-pub struct Loop<'a> {
-    /// In the order that they run.
-    pub maps: Vec<&'a Map>,
-    /// The element counts at which some view jumps, rising to the total. Each divides the next.
-    pub breaks: Breaks,
-    /// The place in the block of its earliest instruction so far.
-    start: usize,
-}
-
-type Breaks = SmallVec<[usize; 6]>;
-
-impl Group<'_> {
-    pub fn accesses(&self, visit: &mut dyn FnMut(BufferId)) {
-        match self {
-            Self::Single(instr) => instr.accesses(visit),
-            Self::Loop(group) => {
-                let views = group.maps.iter().flat_map(|map| map.args.iter().chain([&map.out]));
-                views.for_each(|view| visit(view.buffer));
-            }
-        }
-    }
-}
 
 /// How often each buffer is read by the instructions that matter to the outputs.
 pub fn count_reads(block: &Block, buffers: &Buffers, reads: &mut [u32]) {
@@ -67,18 +37,22 @@ struct FirstUse {
     aligned: bool,
 }
 
-/// The block's live instructions as groups, in the order that they run.
-pub fn fuse<'a>(block: &'a Block, buffers: &Buffers, reads: &[u32]) -> Vec<Group<'a>> {
-    let mut groups = Vec::new();
+/// The block's live instructions, with the elementwise ones in loops. So are its inner blocks'.
+pub fn fuse(block: Block, buffers: &Buffers, reads: &[u32]) -> Block {
+    // Each group, with the place in the block of its earliest instruction so far.
+    let mut groups = Vec::<(Instr, usize)>::new();
     let mut first_use = FxHashMap::<BufferId, FirstUse>::default();
     let mut latest_of_count = FxHashMap::<usize, usize>::default();
-    for (place, instr) in block.iter().enumerate().rev() {
-        if !is_live(instr, buffers, reads) {
+    for (place, mut instr) in block.into_iter().enumerate().rev() {
+        if !is_live(&instr, buffers, reads) {
             continue;
         }
         let Instr::Map(map) = instr else {
             instr.accesses(&mut |buffer| note(&mut first_use, buffer, groups.len(), false));
-            groups.push(Group::Single(instr));
+            for inner in instr.blocks_mut() {
+                *inner = fuse(std::mem::take(inner), buffers, reads);
+            }
+            groups.push((instr, place));
             continue;
         };
         let reader = first_use.get(&map.out.buffer).copied();
@@ -91,31 +65,35 @@ pub fn fuse<'a>(block: &'a Block, buffers: &Buffers, reads: &[u32]) -> Vec<Group
             buffers[arg.buffer].count >= map.out.count() && !first_use.contains_key(&arg.buffer)
         });
         let reach = if dying.count() > 1 { NEAR } else { usize::MAX };
-        let mut joins = |group: usize, reach| match &mut groups[group] {
-            Group::Loop(group) => group.start - place <= reach && group.admit(map, place),
-            Group::Single(_) => false,
+        let joins = |group: usize, reach| match &groups[group] {
+            (Instr::Loop(own), start) if start - place <= reach && own.maps.len() < MAX_MAPS => {
+                Some((group, with_breaks(&own.breaks, &map)?))
+            }
+            _ => None,
         };
-        let joined = below.filter(|&group| joins(group, reach));
-        let group =
-            joined.or_else(|| beside.filter(|&group| joins(group, NEAR))).unwrap_or_else(|| {
-                let breaks =
-                    with_breaks(&[map.out.count()], map).expect("its views share one shape");
-                groups.push(Group::Loop(Loop { maps: vec![map], breaks, start: place }));
-                latest_of_count.insert(map.out.count(), groups.len() - 1);
-                groups.len() - 1
-            });
+        let joined = below.and_then(|group| joins(group, reach));
+        let joined = joined.or_else(|| joins(beside?, NEAR));
+        let (group, breaks) = joined.unwrap_or_else(|| {
+            groups.push((Instr::Loop(Loop { maps: Vec::new(), breaks: Breaks::new() }), place));
+            latest_of_count.insert(map.out.count(), groups.len() - 1);
+            let breaks = with_breaks(&[map.out.count()], &map);
+            (groups.len() - 1, breaks.expect("its views share one shape"))
+        });
         note(&mut first_use, map.out.buffer, group, false);
         for arg in &map.args {
             note(&mut first_use, arg.buffer, group, buffers.is_whole(arg));
         }
-    }
-    for group in &mut groups {
-        if let Group::Loop(group) = group {
-            group.maps.reverse();
+        if let (Instr::Loop(own), start) = &mut groups[group] {
+            (own.breaks, *start) = (breaks, place);
+            own.maps.push(map);
         }
     }
-    groups.reverse();
-    groups
+    for group in &mut groups {
+        if let (Instr::Loop(own), _) = group {
+            own.maps.reverse();
+        }
+    }
+    groups.into_iter().rev().map(|(group, _)| group).collect()
 }
 
 fn note(
@@ -132,14 +110,10 @@ fn note(
     }
 }
 
-impl<'a> Loop<'a> {
-    fn admit(&mut self, map: &'a Map, place: usize) -> bool {
-        let breaks = with_breaks(&self.breaks, map).filter(|_| self.maps.len() < MAX_MAPS);
-        let Some(breaks) = breaks else { return false };
-        (self.breaks, self.start) = (breaks, place);
-        self.maps.push(map);
-        true
-    }
+/// Whether only these instructions of one loop read a buffer, which then never reaches memory.
+pub fn is_local(buffer: BufferId, maps: &[Map], buffers: &Buffers, reads: &[u32]) -> bool {
+    let readers = maps.iter().flat_map(|map| &map.args).filter(|arg| arg.buffer == buffer);
+    matches!(buffers[buffer].home, Home::Arena) && readers.count() == reads[buffer.index()] as usize
 }
 
 /// The breaks of a loop with one more instruction, if a single nest of loops can serve them all.

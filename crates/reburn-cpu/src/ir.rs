@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use reburn_graph::{Array, Binary, Compare, DType, Extreme, Reduction, Scalar, Type, Unary};
 
+use smallvec::SmallVec;
+
 use crate::view::View;
 
 /// How elements are stored. Every integer type is widened, as in [`Array`].
@@ -56,6 +58,13 @@ pub struct Buffer {
     pub home: Home,
     /// How many blocks enclose the one that owns it.
     pub depth: usize,
+}
+
+impl Buffer {
+    /// Its size, saturating.
+    pub fn bytes(&self) -> usize {
+        self.count.saturating_mul(self.elem.size())
+    }
 }
 
 /// Where a buffer's elements are.
@@ -156,6 +165,17 @@ pub struct Map {
     pub write: Write,
 }
 
+/// Elementwise instructions that run together, a block of elements at a time.
+#[derive(Debug)]
+pub struct Loop {
+    /// In the order that they run.
+    pub maps: Vec<Map>,
+    /// The element counts at which some view jumps, rising to the total. Each divides the next.
+    pub breaks: Breaks,
+}
+
+pub type Breaks = SmallVec<[usize; 6]>;
+
 /// An operation on each line along one axis.
 #[derive(Clone, Copy, Debug)]
 pub enum LineOp {
@@ -184,11 +204,22 @@ pub struct Carry {
     pub cursors: [BufferId; 2],
 }
 
+/// The part of the arena in which each thread keeps the values of its tile.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scratch {
+    /// The first thread's first byte. The others follow it.
+    pub start: usize,
+    /// The bytes that each thread has.
+    pub bytes: usize,
+}
+
 pub type Block = Vec<Instr>;
 
 #[derive(Debug)]
 pub enum Instr {
+    /// Lowering writes these, and fusion turns them all into loops.
     Map(Map),
+    Loop(Loop),
     Other(Box<Other>),
 }
 
@@ -246,6 +277,8 @@ pub enum Other {
     Tiles {
         count: usize,
         lanes: usize,
+        /// Set when buffers are placed.
+        scratch: Scratch,
         cursors: Vec<Cursor>,
         body: Block,
         rest: Block,
@@ -257,6 +290,7 @@ impl Instr {
     pub fn result(&self) -> Option<BufferId> {
         match self {
             Self::Map(map) => Some(map.out.buffer),
+            Self::Loop(_) => None,
             Self::Other(other) => match &**other {
                 Other::Transpose { to: out, .. }
                 | Other::Product { c: out, .. }
@@ -271,6 +305,10 @@ impl Instr {
     pub fn operands(&self, visit: &mut dyn FnMut(BufferId)) {
         let other = match self {
             Self::Map(map) => return map.args.iter().for_each(|arg| visit(arg.buffer)),
+            Self::Loop(group) => {
+                let views = group.maps.iter().flat_map(|map| map.args.iter().chain([&map.out]));
+                return views.for_each(|view| visit(view.buffer));
+            }
             Self::Other(other) => &**other,
         };
         let mut views = |views: &[&View]| views.iter().for_each(|view| visit(view.buffer));
@@ -300,6 +338,19 @@ impl Instr {
             Other::Cond { branches, .. } => branches.iter().collect(),
             Other::Repeat { condition, body, .. } => {
                 condition.iter().map(|(block, _)| block).chain([body]).collect()
+            }
+            Other::Tiles { body, rest, .. } => vec![body, rest],
+            _ => vec![],
+        }
+    }
+
+    /// The same blocks, to be rewritten.
+    pub fn blocks_mut(&mut self) -> Vec<&mut Block> {
+        let Self::Other(other) = self else { return vec![] };
+        match &mut **other {
+            Other::Cond { branches, .. } => branches.iter_mut().collect(),
+            Other::Repeat { condition, body, .. } => {
+                condition.iter_mut().map(|(block, _)| block).chain([body]).collect()
             }
             Other::Tiles { body, rest, .. } => vec![body, rest],
             _ => vec![],

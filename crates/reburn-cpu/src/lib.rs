@@ -1,6 +1,6 @@
 //! The compiled CPU engine behind [reburn](https://docs.rs/reburn).
 //!
-//! [`Program::compile`] takes a [`Graph`](reburn_graph::Graph) through five stages, each linear in
+//! [`Program::compile`] takes a [`Graph`](reburn_graph::Graph) through six stages, each linear in
 //! its size:
 //!
 //! 1. `banded` does the work on a Jacobian's seed along its diagonals, while they are few.
@@ -9,7 +9,8 @@
 //! 3. `lower` turns reshapes, transposes, slices, broadcasts and sliding windows into strides, and
 //!    chooses an axis order for each value that is computed.
 //! 4. `fuse` gathers elementwise operations and reductions into loops.
-//! 5. `emit` places the values in one arena, and picks `kernels` for this processor.
+//! 5. `place` lays the values out in one arena, which each call borrows from the [`pool`].
+//! 6. `emit` picks `kernels` for this processor.
 //!
 //! This crate is an implementation detail of `reburn-diff`, which pins its exact version.
 //!
@@ -36,6 +37,10 @@ mod ir;
 mod kernels;
 mod lower;
 mod options;
+mod place;
+mod plan;
+#[allow(unsafe_code)]
+pub mod pool;
 #[allow(unsafe_code)]
 mod program;
 #[allow(unsafe_code)]
@@ -46,4 +51,5 @@ mod tile;
 mod view;
 
 pub use options::{Level, Options};
-pub use program::{Input, Program, Unsupported};
+pub use plan::{Footprint, Plan, Unsupported, uncountable};
+pub use program::{Input, Program};

@@ -1,17 +1,15 @@
 //! A compiled graph.
 
 use std::mem::MaybeUninit;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use reburn_graph::{Array, DType, Data, Graph, Host, RunError, Type};
+use reburn_graph::{Array, Data, Graph, Host, RunError, Type};
 use smallvec::SmallVec;
 
-use crate::Options;
-use crate::banded::follow_identities;
 use crate::emit::{Code, emit};
 use crate::ir::Elem;
-use crate::lower::lower;
+use crate::pool::Loan;
 use crate::step::{self, Line, Slots, Unfilled};
+use crate::{Options, Plan, Unsupported};
 
 /// The elements of an argument, dense and in row-major order.
 #[derive(Clone, Copy, Debug)]
@@ -54,21 +52,9 @@ impl Input<'_> {
     }
 }
 
-/// A graph holds an element type that this engine lacks: `F16`, `BF16` or `U64`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "the compiled engine has no {dtype:?} arithmetic; use the burn engine, or another element type"
-)]
-#[non_exhaustive]
-pub struct Unsupported {
-    /// The first such type.
-    pub dtype: DType,
-}
-
-type Arena = Box<[MaybeUninit<Line>]>;
-
-/// Idle arenas are kept up to this many bytes or this number, whichever is less, but at least one.
-const IDLE: (usize, usize) = (4 << 20, 8);
+/// An arena up to this size is on the stack. Such a call takes about a microsecond, in which
+/// threads would queue for the pool's lock.
+const STACK_BYTES: usize = 8 << 10;
 
 /// A graph, compiled for this processor. Any number of threads may run it at once, and a callback
 /// may run it again.
@@ -76,8 +62,7 @@ pub struct Program {
     code: Code,
     inputs: Vec<Type>,
     outputs: Vec<Type>,
-    /// The arenas that no call is using.
-    idle: Mutex<Vec<Arena>>,
+    arena_bytes: usize,
 }
 
 impl Program {
@@ -89,7 +74,7 @@ impl Program {
     ///
     /// # Panics
     ///
-    /// If the graph is ill-typed.
+    /// As for [`Plan::new`].
     pub fn compile(graph: &Graph) -> Result<Self, Unsupported> {
         Self::compile_with(graph, &Options::default())
     }
@@ -100,30 +85,22 @@ impl Program {
     ///
     /// As for [`Program::compile`].
     pub fn compile_with(graph: &Graph, options: &Options) -> Result<Self, Unsupported> {
-        // Kernels trust the types for their bounds, and release builds don't check them earlier.
-        if let Err(reason) = graph.verify() {
-            panic!("the compiled engine was given an {reason}");
-        }
-        let mut lacking = None;
-        graph.walk(&mut |graph, node| {
-            let mut dtypes = node.results().map(|value| graph.dtype(value));
-            lacking = lacking
-                .or(dtypes.find(|dtype| matches!(dtype, DType::F16 | DType::BF16 | DType::U64)));
-        });
-        if let Some(dtype) = lacking {
-            return Err(Unsupported { dtype });
-        }
-        let (inputs, outputs) = (graph.types(graph.inputs()), graph.types(graph.outputs()));
-        let (block, buffers) = lower(follow_identities(graph).as_ref().unwrap_or(graph), options);
-        let code = emit(&block, &buffers, [inputs.len(), outputs.len()], options);
-        Ok(Self { code, inputs, outputs, idle: Mutex::default() })
+        Plan::new(graph, options).map(Self::new)
     }
 
-    /// Runs the program. After the first call it allocates little but its outputs.
+    /// Picks the kernels for a plan. Their tables grow with the arrays, so look at
+    /// [`Plan::footprint`] first.
+    pub fn new(plan: Plan) -> Self {
+        let (code, Plan { inputs, outputs, arena_bytes, .. }) = (emit(&plan), plan);
+        Self { code, inputs, outputs, arena_bytes }
+    }
+
+    /// Runs the program. It borrows its arena from the [`pool`](crate::pool), and allocates little
+    /// but its outputs.
     ///
     /// # Errors
     ///
-    /// If an index is out of range, or a callback fails.
+    /// If an index is out of range, a callback fails, or there is no memory for the arena or a result.
     ///
     /// # Panics
     ///
@@ -131,13 +108,18 @@ impl Program {
     pub fn run(&self, inputs: &[Input], host: &mut dyn Host) -> Result<Vec<Array>, RunError> {
         let (given, wanted) = (inputs.len(), self.inputs.len());
         assert!(given == wanted, "the program takes {wanted} inputs, but was given {given}");
-        let idle = self.idle().pop();
-        let mut arena = idle.unwrap_or_else(|| Box::new_uninit_slice(self.code.arena_lines));
-        let mut outputs: Vec<_> = self.outputs.iter().map(Unfilled::new).collect();
+        let mut stack = MaybeUninit::<[Line; STACK_BYTES / size_of::<Line>()]>::uninit();
+        let mut loan =
+            (self.arena_bytes > STACK_BYTES).then(|| Loan::new(self.arena_bytes)).transpose()?;
+        let arena = loan.as_mut().map_or(stack.as_mut_ptr().cast(), Loan::start);
+        let mut outputs = Vec::with_capacity(self.outputs.len());
+        for ty in &self.outputs {
+            outputs.push(Unfilled::new(ty)?);
+        }
 
         let constants = self.code.constants.as_ptr().cast_mut().cast();
         let mut table = SmallVec::<[*mut u8; 128]>::new();
-        table.extend([arena.as_mut_ptr().cast(), std::ptr::null_mut(), constants]);
+        table.extend([arena, std::ptr::null_mut(), constants]);
         let tables = self.code.tables.iter().map(|array| (Input::from(&array.data), &array.ty));
         let start = |(input, ty): (Input, &Type)| {
             let ((elem, len, _), start) = (input.parts(), input.start_if(ty));
@@ -156,32 +138,20 @@ impl Program {
         // size were just checked. This call alone has the arena and the outputs, and steps write
         // nowhere else.
         let result = unsafe { step::run(&self.code.steps, Slots(table.as_mut_ptr()), host) };
-        let mut idle = self.idle();
-        if idle.len() < self.most_idle() {
-            idle.push(arena);
-        }
         // SAFETY: steps that ran to the end have written every element of every output.
         result.map(|()| outputs.into_iter().map(|output| unsafe { output.filled() }).collect())
     }
 
-    /// An upper bound of the memory that the program retains between calls, arenas included.
+    /// An upper bound of the memory that the program itself holds. It has no arena of its own.
     pub fn bytes(&self) -> usize {
         let types = self.inputs.iter().chain(&self.outputs);
         let types: usize = types.map(|ty| size_of::<Type>() + 2 * size_of_val(&ty.shape[..])).sum();
-        let fixed = size_of::<Self>() + IDLE.1 * size_of::<Arena>() + types + self.code.bytes;
-        fixed.saturating_add(self.most_idle() * self.arena_bytes())
+        size_of::<Self>() + types + self.code.bytes
     }
 
-    fn arena_bytes(&self) -> usize {
-        self.code.arena_lines.saturating_mul(size_of::<Line>())
-    }
-
-    fn most_idle(&self) -> usize {
-        (IDLE.0 / self.arena_bytes().max(1)).clamp(1, IDLE.1)
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Arena>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The bytes of the arena that a call needs, each thread's scratch included.
+    pub fn arena_bytes(&self) -> usize {
+        self.arena_bytes
     }
 }
 
@@ -189,6 +159,6 @@ impl std::fmt::Debug for Program {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let mut fields = f.debug_struct("Program");
         fields.field("inputs", &self.inputs).field("outputs", &self.outputs);
-        fields.field("arena_bytes", &self.arena_bytes()).finish_non_exhaustive()
+        fields.field("arena_bytes", &self.arena_bytes).finish_non_exhaustive()
     }
 }

@@ -13,6 +13,7 @@ use crate::kernels::index::Index;
 use crate::kernels::lines::Lines;
 use crate::kernels::matrix::Product;
 use crate::kernels::transpose::Transpose;
+use crate::pool;
 use crate::threads::{part, share};
 
 /// A cache line: the unit of every arena.
@@ -212,11 +213,12 @@ impl Callback {
     unsafe fn run(&self, slots: Slots, host: &mut dyn Host) -> Result<(), RunError> {
         // SAFETY: each argument is a dense array of its type.
         let read = |(address, ty): &(Address, Type)| unsafe {
-            let mut array = Unfilled::new(ty);
+            let mut array = Unfilled::new(ty)?;
             array.start().copy_from_nonoverlapping(slots.get(*address), stored_bytes(ty));
-            array.filled()
+            Ok(array.filled())
         };
-        let results = host.call(self.slot, self.args.iter().map(read).collect(), &self.types)?;
+        let args = self.args.iter().map(read).collect::<Result<_, RunError>>()?;
+        let results = host.call(self.slot, args, &self.types)?;
         if !results.iter().map(|array| &array.ty).eq(&self.types) {
             return Err(RunError::Callback);
         }
@@ -240,14 +242,20 @@ pub fn stored_bytes(ty: &Type) -> usize {
 pub struct Unfilled(Array);
 
 impl Unfilled {
-    pub fn new(ty: &Type) -> Self {
+    pub fn new(ty: &Type) -> Result<Self, RunError> {
+        fn room<T>(count: usize) -> Result<Vec<T>, RunError> {
+            pool::allocate(count.saturating_mul(size_of::<T>()), || {
+                let mut data = Vec::new();
+                data.try_reserve_exact(count).ok().map(|()| data)
+            })
+        }
         let data = match Elem::of(ty.dtype) {
-            Elem::F32 => Data::F32(Vec::with_capacity(ty.count())),
-            Elem::F64 => Data::F64(Vec::with_capacity(ty.count())),
-            Elem::Int => Data::Int(Vec::with_capacity(ty.count())),
-            Elem::Bool => Data::Bool(Vec::with_capacity(ty.count())),
+            Elem::F32 => Data::F32(room(ty.count())?),
+            Elem::F64 => Data::F64(room(ty.count())?),
+            Elem::Int => Data::Int(room(ty.count())?),
+            Elem::Bool => Data::Bool(room(ty.count())?),
         };
-        Self(Array { ty: ty.clone(), data })
+        Ok(Self(Array { ty: ty.clone(), data }))
     }
 
     pub fn start(&mut self) -> *mut u8 {

@@ -33,6 +33,7 @@ pub(crate) fn transform<Y: Tree<K>, K>(
 pub(crate) struct Plan {
     name: &'static str,
     pub executable: Arc<Executable>,
+    _claim: Option<cache::Claim>,
     result: Flat,
     tensor_context: Context,
     /// A module that a compiled step returns must still train when it is passed in again.
@@ -65,10 +66,12 @@ impl Plan {
         } = traced;
         let tracked = on_tape.then(|| inputs.iter().map(raw::is_tracked).collect());
         let placement =
-            Placement { device, engine: settings.engine, tracked, size_limit: settings.size_limit };
+            Placement { device, engine: settings.engine, tracked, limits: settings.limits };
         let executable = cache::executable(name, recording, placement)?;
         let tensor_context = if for_optimizer { Context::Disabled } else { context };
-        let plan = Self { name, executable, result, tensor_context, module_context: context };
+        let _claim = cache::Claim::new(&executable);
+        let plan =
+            Self { name, executable, _claim, result, tensor_context, module_context: context };
         Ok((plan, Bindings { inputs, updates, callbacks }))
     }
 

@@ -33,7 +33,8 @@ pub enum Error {
     /// A gather, scatter or embedding met an index outside its axis.
     #[error("{0}")]
     IndexOutOfRange(String),
-    /// One array would exceed [`Settings::with_size_limit`](crate::Settings::with_size_limit).
+    /// A call would exceed the [size limit](crate::Settings::with_size_limit) or the
+    /// [memory limit](crate::Settings::with_memory_limit), or its memory could not be allocated.
     #[error("{0}")]
     TooLarge(String),
     /// An iteration did not reach its tolerance.

@@ -3,10 +3,13 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
+use burn::backend::TensorMetadata;
 use burn::prelude::*;
 use burn::tensor::{DType, Distribution};
-use reburn_graph::{Array, Graph, Host, Op, RunError, Type, lower_for_tape, optimize};
+use reburn_cpu::{Footprint, Options};
+use reburn_graph::{Array, Graph, Host, RunError, Type, lower_for_tape, optimize};
 
+use crate::limits::{self, Guard, Limits};
 use crate::link::{Linked, SEED_WORDS, link};
 use crate::raw::{self, Raw};
 use crate::replay::Replay;
@@ -21,7 +24,7 @@ pub(crate) struct Placement {
     pub engine: Engine,
     /// If the results go on burn's tape, which inputs are tracked.
     pub tracked: Option<Vec<bool>>,
-    pub size_limit: u64,
+    pub limits: Limits,
 }
 
 enum Runner {
@@ -40,6 +43,7 @@ pub(crate) struct Executable {
     pub placement: Placement,
     graph: Graph,
     runner: Runner,
+    footprint: Footprint,
     draws: bool,
 }
 
@@ -57,18 +61,22 @@ impl Executable {
                     .map_err(|reason| Error::NotDifferentiable(format!("{name}: {reason}")))?
             }
         };
-        check_size(name, &graph, placement.size_limit)?;
-        let runner = runner(name, &graph, &placement)?;
-        Ok(Self { placement, graph, runner, draws })
+        let (runner, footprint) = runner(name, &graph, &placement)?;
+        Ok(Self { placement, graph, runner, footprint, draws })
     }
 
-    /// An upper bound of the memory that it holds.
+    /// An upper bound of the memory that it holds, which is no arena.
     pub fn bytes(&self) -> usize {
         let graph = self.graph.size() * (size_of::<reburn_graph::Node>() + size_of::<Type>());
         match &self.runner {
             Runner::Compiled(program) => graph + program.bytes(),
             Runner::Burn(replay) => graph + replay.bytes(),
         }
+    }
+
+    /// The working memory that a call borrows.
+    pub fn arena_bytes(&self) -> usize {
+        if let Runner::Compiled(program) = &self.runner { program.arena_bytes() } else { 0 }
     }
 
     pub fn run(
@@ -88,12 +96,18 @@ impl Executable {
         let outputs = match &self.runner {
             Runner::Compiled(program) => run_compiled(program, &inputs, &mut host),
             Runner::Burn(replay) => {
-                replay.run(inputs, indices == Indices::Checked, &mut |slot, args, _| {
-                    host.run(slot, args)
+                let on_host = if adapter::is_host(device) { self.footprint.total } else { 0 };
+                limits::probe(on_host).and_then(|()| {
+                    replay.run(inputs, indices == Indices::Checked, &mut |slot, args, _| {
+                        host.run(slot, args)
+                    })
                 })
             }
         };
         outputs.map_err(|error| {
+            if let RunError::OutOfMemory { bytes } = error {
+                return limits::out_of_memory(name, bytes);
+            }
             host.failure.unwrap_or_else(|| {
                 Error::IndexOutOfRange(format!(
                     "{name}: {error}; check the labels, token ids and indices given to `gather`, \
@@ -104,8 +118,11 @@ impl Executable {
     }
 }
 
-fn runner(name: &str, graph: &Graph, placement: &Placement) -> Result<Runner, Error> {
-    let Placement { device, engine, tracked, .. } = placement;
+/// Each stage that can be dear is judged before it starts, so a refusal is quick.
+fn runner(name: &str, graph: &Graph, placement: &Placement) -> Result<(Runner, Footprint), Error> {
+    let Placement { device, engine, tracked, limits } = placement;
+    let guard = Guard { name, graph, device, limits: *limits };
+    guard.check_graph()?;
     let refuse = |why: String| {
         Err(Error::Device(format!("{name}: the compiled engine {why}; use `Engine::Burn`")))
     };
@@ -113,40 +130,25 @@ fn runner(name: &str, graph: &Graph, placement: &Placement) -> Result<Runner, Er
         if !adapter::is_host(device) {
             return refuse(format!("runs on flex and ndarray, not on {device:?}"));
         }
-        match tracked.is_none().then(|| reburn_cpu::Program::compile(graph)) {
-            Some(Ok(program)) => return Ok(Runner::Compiled(program)),
+        match tracked.is_none().then(|| reburn_cpu::Plan::new(graph, &Options::default())) {
+            Some(Ok(plan)) => {
+                let footprint = plan.footprint();
+                guard.check(footprint)?;
+                return Ok((Runner::Compiled(reburn_cpu::Program::new(plan)), footprint));
+            }
             Some(Err(reason)) if *engine == Engine::Compiled => {
                 return refuse(format!("declines: {reason}"));
             }
             _ => {}
         }
     }
-    Ok(Runner::Burn(Replay::new(graph.clone(), device)))
-}
-
-/// Refuses a program with an array past the limit. A repeated value costs nothing until it is output.
-fn check_size(name: &str, graph: &Graph, limit: u64) -> Result<(), Error> {
-    let mut types = graph.types(graph.outputs());
-    graph.walk(&mut |graph, node| {
-        if !matches!(node.op, Op::Input | Op::Fill(_) | Op::Broadcast) {
-            types.extend(
-                node.results()
-                    .map(|value| graph.ty(value))
-                    .filter(|ty| ty.bytes() as u64 > limit)
-                    .cloned(),
-            );
-        }
-    });
-    let Some(ty) = types.into_iter().find(|ty| ty.bytes() as u64 > limit) else { return Ok(()) };
-    let gib = |bytes: u64| bytes as f64 / f64::from(1 << 30);
-    Err(Error::TooLarge(format!(
-        "{name}: an array {ty} would take {} bytes ({:.1} GiB), and the limit is {limit} bytes \
-         ({:.1} GiB); take products with `hvp`, `jvp` or `vjp` instead of a whole matrix, use \
-         `vmap_chunked`, or raise the limit with `Settings::with_size_limit`",
-        ty.bytes(),
-        gib(ty.bytes() as u64),
-        gib(limit),
-    )))
+    let tables = Replay::tables(graph);
+    guard.check(tables)?;
+    limits::probe(tables.total).map_err(|_| limits::out_of_memory(name, tables.total))?;
+    let replay = Replay::new(graph.clone(), device);
+    let footprint = replay.footprint();
+    guard.check(footprint)?;
+    Ok((Runner::Burn(replay), footprint))
 }
 
 /// A host engine cannot see a device's seed, so each call draws its key from the device.
@@ -164,15 +166,22 @@ fn run_compiled(
     inputs: &[Raw],
     host: &mut Callbacks<'_>,
 ) -> Result<Vec<Raw>, RunError> {
-    let copy =
-        |input: &Raw| adapter::borrow(input).is_none().then(|| convert::to_array(input.clone()));
-    let copies: Vec<_> = inputs.iter().map(copy).collect();
+    let mut copies = Vec::with_capacity(inputs.len());
+    for input in inputs {
+        copies.push(adapter::borrow(input).is_none().then(|| copy(input)).transpose()?);
+    }
     let views = inputs.iter().zip(&copies).filter_map(|(input, copy)| match copy {
         Some(copy) => Some(adapter::view(copy)),
         None => adapter::borrow(input),
     });
     let outputs = program.run(&views.collect::<Vec<_>>(), host)?;
     Ok(outputs.into_iter().map(|array| convert::from_array(array, host.device)).collect())
+}
+
+/// An input that is a view, such as a broadcast, can be far larger once it is written out.
+fn copy(input: &Raw) -> Result<Array, RunError> {
+    limits::probe(input.shape().num_elements().saturating_mul(input.dtype().size()))?;
+    Ok(convert::to_array(input.clone()))
 }
 
 struct Callbacks<'a> {
@@ -219,9 +228,18 @@ impl Program {
         self.executable.graph.size()
     }
 
-    /// An upper bound of the memory that the program keeps between calls.
+    /// An upper bound of the memory that the program keeps between calls. That includes one arena,
+    /// which it shares with all other programs.
     pub fn bytes(&self) -> usize {
-        self.executable.bytes()
+        self.executable.bytes().saturating_add(self.executable.arena_bytes())
+    }
+
+    /// What a call allocates at its peak, results included. The
+    /// [memory limit](crate::Settings::with_memory_limit) is judged on this.
+    ///
+    /// On burn's engine it is an estimate, which leaves out what burn's tape keeps.
+    pub fn peak_bytes(&self) -> usize {
+        self.executable.footprint.total
     }
 
     /// The engine that runs it: [`Engine::Compiled`] or [`Engine::Burn`].

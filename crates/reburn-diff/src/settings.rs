@@ -5,6 +5,7 @@ use std::cell::Cell;
 use burn::tensor::Device;
 
 use crate::adapter;
+use crate::limits::Limits;
 
 /// What computes a program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -71,7 +72,7 @@ pub struct Settings {
     pub(crate) engine: Engine,
     pub(crate) tape: Tape,
     pub(crate) statistics: Statistics,
-    pub(crate) size_limit: u64,
+    pub(crate) limits: Limits,
 }
 
 thread_local! {
@@ -85,13 +86,13 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The defaults: each enum's own, and a size limit of 8 GiB.
+    /// The defaults: each enum's own, and limits that follow the machine's memory.
     pub const fn new() -> Self {
         Self {
             engine: Engine::Auto,
             tape: Tape::Auto,
             statistics: Statistics::Update,
-            size_limit: 8 << 30,
+            limits: Limits { array: None, call: None },
         }
     }
 
@@ -118,10 +119,33 @@ impl Settings {
         Self { statistics, ..self }
     }
 
-    /// Refuses, before anything runs, a program in which one array takes more than this.
+    /// Refuses, before anything runs, a program that builds one array of more than this.
+    ///
+    /// The default is the machine's memory on flex and ndarray, and 8 GiB on other devices.
     #[must_use]
     pub const fn with_size_limit(self, bytes: u64) -> Self {
-        Self { size_limit: bytes, ..self }
+        Self { limits: Limits { array: Some(bytes), ..self.limits }, ..self }
+    }
+
+    /// Refuses, before anything runs, a program whose results and working memory together take
+    /// more than this. It also stands for the size limit, unless that is set.
+    ///
+    /// On flex and ndarray the default is the machine's memory, or the size limit if that is more.
+    /// The machine's memory is the limit of the process's control group, or else RAM and swap.
+    /// burn doesn't tell how much memory other devices have, so there it has no default.
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// use reburn_diff::{Error, Settings, try_hessian};
+    ///
+    /// let x = Tensor::<1>::ones([1000], &Device::flex());
+    /// let hessian = || try_hessian(|x| x.exp().sum(), &x);
+    /// let refusal = Settings::new().with_memory_limit(1 << 20).scope(hessian);
+    /// assert!(matches!(refusal, Err(Error::TooLarge(_))));
+    /// ```
+    #[must_use]
+    pub const fn with_memory_limit(self, bytes: u64) -> Self {
+        Self { limits: Limits { call: Some(bytes), ..self.limits }, ..self }
     }
 
     /// Runs `body` with these settings in force on this thread.

@@ -4,8 +4,9 @@ use reburn_graph::Reduction;
 use smallvec::SmallVec;
 
 use super::Emitter;
-use crate::fuse::Loop;
-use crate::ir::{Elem, Func, Home, Map, Write};
+use crate::Plan;
+use crate::fuse::is_local;
+use crate::ir::{Elem, Func, Home, Loop, Map, Write};
 use crate::kernels::elementwise;
 use crate::kernels::fused::{FIRST_REGISTER, Fused, Operation, SCRATCH_BYTES, Stream};
 use crate::kernels::runs::{self, Move, Runs};
@@ -125,15 +126,14 @@ impl<'a, 'e> Writer<'a, 'e> {
     fn compute(&mut self, index: usize, mut operands: [u16; 5]) {
         let (map, emitter) = (&self.maps[index], &*self.emitter);
         let (out, elem) = (&map.out, emitter.elem(&map.out));
-        let readers =
-            self.maps.iter().flat_map(|map| &map.args).filter(|arg| arg.buffer == out.buffer);
-        let local = matches!(emitter.buffers[out.buffer].home, Home::Arena)
-            && readers.count() == emitter.reads[out.buffer.index()] as usize;
+        let Plan { buffers, reads, .. } = emitter.plan;
+        let is_local = |map: &Map| is_local(map.out.buffer, self.maps, buffers, reads);
+        let local = is_local(map);
         let is_plain = |map: &Map| map.write == Write::Set && self.blocking.is_contiguous(&map.out);
         let target = if local {
             let copies =
                 |other: &Map| other.func == Func::Copy && other.args[0] == *out && is_plain(other);
-            let copy = self.maps.iter().position(copies);
+            let copy = self.maps.iter().position(|other| copies(other) && !is_local(other));
             self.skipped.extend(copy);
             copy.map(|copy| &self.maps[copy].out)
         } else {
@@ -170,7 +170,7 @@ impl<'a, 'e> Writer<'a, 'e> {
             return operand;
         }
         let (operand, reusable) = if let Home::Scalar(scalar) =
-            self.emitter.buffers[view.buffer].home
+            self.emitter.plan.buffers[view.buffer].home
         {
             let start = self.emitter.splat(view.buffer, scalar, self.blocking.block());
             self.streams.push(Stream {

@@ -14,15 +14,15 @@ fn arithmetic(map: &Map) -> Option<Binary> {
 
 impl Emitter<'_> {
     /// The same loop in fewer instructions. Each rounding stays, so no result changes.
-    pub(super) fn paired(&self, group: &[&Map]) -> Vec<Map> {
+    pub(super) fn paired(&self, group: &[Map]) -> Vec<Map> {
         let mut maps = Vec::<Map>::with_capacity(group.len());
-        for &map in group {
+        for map in group {
             let mut map = map.clone();
             if let Some(outer) = arithmetic(&map).filter(|_| self.elem(&map.out).is_float()) {
                 let inner = |side: usize| {
                     let buffer = map.args[side].buffer;
-                    let private = self.reads[buffer.index()] == 1
-                        && matches!(self.buffers[buffer].home, Home::Arena);
+                    let private = self.plan.reads[buffer.index()] == 1
+                        && matches!(self.plan.buffers[buffer].home, Home::Arena);
                     let index =
                         maps.iter().position(|other| private && other.out.buffer == buffer)?;
                     Some((index, arithmetic(&maps[index])?))

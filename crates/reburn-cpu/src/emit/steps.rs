@@ -3,12 +3,11 @@
 use reburn_graph::Type;
 
 use super::Emitter;
-use super::arena::Arena;
-use crate::ir::{self, Block, Other};
+use crate::ir::{self, Block, Other, Scratch};
 use crate::kernels::index::Index;
 use crate::kernels::lines::Lines;
 use crate::kernels::transpose::{self, Transpose};
-use crate::step::{self, Address, Callback, Carry, Cursor, Line, Repeat, Step, Tiles};
+use crate::step::{self, Address, Callback, Carry, Cursor, Repeat, Step, Tiles};
 use crate::view::{Nest, View};
 
 /// An upper bound of the heap that a nest of this view's axes holds.
@@ -77,7 +76,7 @@ impl Emitter<'_> {
             }
             Other::Cond { predicate, branches } => Step::Cond(
                 self.address(predicate),
-                branches.each_ref().map(|block| self.nested(block)),
+                branches.each_ref().map(|block| self.block(block)),
             ),
             Other::Repeat { trips, condition, cursors, carries, body } => {
                 let repeat = Repeat {
@@ -86,13 +85,13 @@ impl Emitter<'_> {
                     carries: carries.iter().map(|carry| self.carry(carry)).collect(),
                     condition: condition
                         .as_ref()
-                        .map(|(test, holds)| (self.nested(test), self.address(holds))),
-                    body: self.nested(body),
+                        .map(|(test, holds)| (self.block(test), self.address(holds))),
+                    body: self.block(body),
                 };
                 Step::Repeat(self.boxed(repeat, carries.len() * size_of::<Carry>()))
             }
-            Other::Tiles { count, lanes, cursors, body, rest } => {
-                self.tiles(*count, *lanes, cursors, [body, rest])
+            Other::Tiles { count, lanes, scratch, cursors, body, rest } => {
+                self.tiles(*count, *lanes, *scratch, cursors, [body, rest])
             }
         }
     }
@@ -101,18 +100,16 @@ impl Emitter<'_> {
         &mut self,
         count: usize,
         lanes: usize,
+        scratch: Scratch,
         cursors: &[ir::Cursor],
         blocks: [&Block; 2],
     ) -> Step {
         let (cursors, options) = (self.cursors(cursors), self.options);
-        let outer = std::mem::replace(&mut self.arena, (step::LANE_ARENA, Arena::default()));
         self.options = options.with_threads(1);
-        let [body, rest] = blocks.map(|block| self.nested(block));
+        let [body, rest] = blocks.map(|block| self.block(block));
         self.options = options;
-        let lines = std::mem::replace(&mut self.arena, outer).1.peak.max(1);
-        let start = self.take(lanes * lines);
-        self.arena.1.release(start.offset as usize / size_of::<Line>(), lanes * lines);
-        let lane_step = (lines * size_of::<Line>()) as isize;
+        let start = Address { slot: step::ARENA, offset: scratch.start as isize };
+        let lane_step = scratch.bytes as isize;
         let arena = Cursor { slot: step::LANE_ARENA, start, step: 0, lane_step };
         Step::Tiles(
             self.boxed(
@@ -133,7 +130,7 @@ impl Emitter<'_> {
     }
 
     fn carry(&mut self, carry: &ir::Carry) -> Carry {
-        let home = &self.buffers[carry.homes[0]];
+        let home = &self.plan.buffers[carry.homes[0]];
         Carry {
             bytes: home.count * home.elem.size(),
             homes: carry.homes.map(|buffer| self.start(buffer)),

@@ -5,7 +5,7 @@ use reburn_graph::{Reduction, Scalar, Shape, Value};
 use rustc_hash::FxHashMap;
 
 use super::{Lowering, Values};
-use crate::ir::{Cursor, Func, Other, Write};
+use crate::ir::{Cursor, Func, Other, Scratch, Write};
 use crate::tile::Region;
 use crate::view::View;
 
@@ -40,7 +40,8 @@ impl Lowering<'_> {
             self.nested(|inner| inner.tile(values, region, len, &mut boundary))
         });
         let (count, lanes) = (region.len / region.tile, region.lanes);
-        self.push(Other::Tiles { count, lanes, cursors: boundary.cursors, body, rest });
+        let scratch = Scratch::default();
+        self.push(Other::Tiles { count, lanes, scratch, cursors: boundary.cursors, body, rest });
 
         for (&(value, _), (whole, _)) in region.imports.iter().zip(imports) {
             values.set(value, whole);

@@ -41,7 +41,8 @@ fn concurrent_calls_give_the_same_bits() {
 fn tiles_keep_memory_independent_of_the_rows() {
     let options = Options::default().with_threads(2);
     let [few, many] = [40_000, 400_000]
-        .map(|rows| Program::compile_with(&layer(rows).0, &options).unwrap().bytes());
+        .map(|rows| Program::compile_with(&layer(rows).0, &options).unwrap())
+        .map(|program| program.bytes() + program.arena_bytes());
     assert!(many < 2 * few && many < 400_000 * 24 * 4 / 4, "{few} and {many} bytes");
 }
 
@@ -61,7 +62,7 @@ fn a_scan_keeps_memory_independent_of_its_length() {
         );
         let program = Program::compile(&graph.finish(end)).unwrap();
         assert_eq!(program.run(&[], &mut NoHost).unwrap()[0].to_floats(), [length as f64; 100]);
-        program.bytes()
+        program.bytes() + program.arena_bytes()
     });
     assert_eq!(short, long);
 }

@@ -21,7 +21,7 @@ pub(super) enum Flow {
 pub(super) struct Loop {
     body: Program,
     shared: usize,
-    carry: usize,
+    pub carry: usize,
     length: usize,
     reverse: bool,
     /// The shape in which the body takes a row of each stack.

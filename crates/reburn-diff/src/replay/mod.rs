@@ -8,6 +8,7 @@ mod bounds;
 mod contract;
 mod control;
 mod elementwise;
+mod footprint;
 mod index;
 mod integer;
 mod layout;

@@ -4,6 +4,7 @@ use burn::backend::DispatchTensor;
 use reburn_graph::{Array, Axes, Compare, DType, Graph, Op, Scalar, Shape, Type};
 use rustc_hash::FxHashMap;
 
+use super::footprint::Elements;
 use super::program::{Action, Args, Program, Slot, Step};
 use super::target::{Constants, MAX_RANK, Target};
 use super::tensor;
@@ -89,7 +90,7 @@ pub(super) enum View {
 pub(super) type Mask = (Slot, Compare, Scalar, bool);
 
 /// What is known of the tensor in a slot.
-struct Held {
+pub(super) struct Held {
     shape: Shape,
     /// A length that all its elements are valid indices for.
     bound: Option<usize>,
@@ -98,10 +99,12 @@ struct Held {
 pub(super) struct Planner<'a> {
     pub target: &'a Target,
     constants: &'a mut Constants,
-    steps: Vec<Step>,
-    slots: Vec<Held>,
+    pub steps: Vec<Step>,
+    pub slots: Vec<Held>,
+    /// What the tensor in each slot is made of.
+    pub elements: Vec<Elements>,
     /// burn copies a permuted tensor to reshape it, so each such copy is planned once.
-    views: FxHashMap<(Slot, View), Slot>,
+    pub views: FxHashMap<(Slot, View), Slot>,
     /// So is each comparison with a scalar: a ReLU and its derivatives share one mask.
     pub masks: FxHashMap<Mask, Slot>,
 }
@@ -113,13 +116,15 @@ impl<'a> Planner<'a> {
         target: &'a Target,
         constants: &'a mut Constants,
     ) -> Program {
-        let (steps, slots, views, masks) = Default::default();
-        let mut planner = Self { target, constants, steps, slots, views, masks };
+        let (steps, slots, elements, views, masks) = Default::default();
+        let mut planner = Self { target, constants, steps, slots, elements, views, masks };
         let (inputs, args): (Vec<_>, Vec<_>) =
             graph.inputs().iter().map(|&input| planner.receive(graph.ty(input), boundary)).unzip();
         let results = planner.inline(graph, args);
         let outputs: Vec<_> = results.iter().map(|result| planner.send(result, boundary)).collect();
-        Program::new(&inputs, planner.steps, &outputs, planner.slots.len())
+        planner.note_elements(graph, None, &results);
+        let footprint = planner.footprint(&outputs);
+        Program::new(&inputs, planner.steps, &outputs, planner.slots.len(), footprint)
     }
 
     /// Plans the body of a control operation.
@@ -143,6 +148,7 @@ impl<'a> Planner<'a> {
             } else {
                 vec![self.primitive(&node.op, &args, graph.ty(node.result()))]
             };
+            self.note_elements(graph, Some(node), &results);
             node.results().zip(results).for_each(|(at, result)| values[at.index()] = Some(result));
         }
         read(&values, graph.outputs())

@@ -1,6 +1,7 @@
 //! A flat list of burn calls, and the loop that runs it.
 
 use burn::backend::DispatchTensor;
+use reburn_cpu::Footprint;
 use reburn_graph::RunError;
 use smallvec::SmallVec;
 
@@ -39,6 +40,7 @@ pub(super) struct Program {
     steps: Vec<Step>,
     outputs: Vec<(Slot, bool)>,
     slots: usize,
+    pub footprint: Footprint,
 }
 
 /// The state that one run shares with the bodies that it enters.
@@ -49,7 +51,13 @@ pub(super) struct Run<'a, 'host> {
 
 impl Program {
     /// Drops the calls that nothing reads, finds each last use, and reuses slots after it.
-    pub fn new(inputs: &[Slot], mut steps: Vec<Step>, outputs: &[Slot], slots: usize) -> Self {
+    pub fn new(
+        inputs: &[Slot],
+        mut steps: Vec<Step>,
+        outputs: &[Slot],
+        slots: usize,
+        footprint: Footprint,
+    ) -> Self {
         let mut places = Places { places: vec![None; slots], free: Vec::new(), count: 0 };
         let mut outputs: Vec<_> = outputs.iter().map(|&slot| (slot, false)).collect();
         places.read(&mut outputs);
@@ -67,7 +75,7 @@ impl Program {
         steps.reverse();
         steps.shrink_to_fit();
         let inputs = inputs.iter().map(|&slot| places.write(slot)).collect();
-        Self { inputs, steps, outputs, slots: places.count }
+        Self { inputs, steps, outputs, slots: places.count, footprint }
     }
 
     pub fn run(

@@ -24,6 +24,12 @@ pub enum RunError {
     /// A host function failed. The [`Host`] keeps the reason.
     #[error("a host callback failed")]
     Callback,
+    /// The allocator refused.
+    #[error("{bytes} bytes could not be allocated")]
+    OutOfMemory {
+        /// The size that was asked for.
+        bytes: usize,
+    },
 }
 
 /// The functions behind [`Control::Callback`].

@@ -1,5 +1,6 @@
 //! The scenarios that must be flat, and the controls that must not.
 
+mod budget;
 mod controls;
 mod derivatives;
 mod failures;
@@ -51,6 +52,7 @@ pub const SCENARIOS: &[Scenario] = scenarios! {
     Flat "inference-loop" inference::inference_loop, "A compiled transformer on several threads";
     Flat "optimizer-step" derivatives::optimizer_loop, "value_and_grad and burn's Adam";
     Flat "changing-shapes" derivatives::changing_shapes, "A new shape on each call";
+    Flat "byte-limit" budget::byte_limit, "Changing shapes, within a limit in bytes";
     Flat "failing-calls" failures::failing_calls, "Panics, refusals and short-lived threads";
     Control "control-rc-cycle" controls::rc_cycle, "A small reference cycle";
     Control "control-kept-list" metrics::kept_list, "A metric whose reset doesn't free its list";
