@@ -5,21 +5,27 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::launch;
 use crate::shell::{Run, command};
+use crate::{compat, launch};
 
 /// Runs the checks, and stops at the first that fails.
 pub fn run() -> Result<()> {
     command("cargo fmt --all --check").run()?;
     python()?;
     // Each of these selects the whole workspace, and so the same features. burn is then checked
-    // once, for the first two, and built once, for the last two.
+    // once, for the first two, and built once, for the next two. `compat` uses both again.
     command("cargo clippy --workspace --all-targets --locked -- --deny warnings").run()?;
     command("cargo doc --workspace --lib --no-deps")
         .env("RUSTDOCFLAGS", "--deny warnings")
         .run()?;
     command("cargo test --workspace").run()?;
-    launch::command("leakcheck", &["--dev", "--backend", "all"])?.run()
+    launch::command("leakcheck", &["--dev", "--backend", "all"])?.run()?;
+    match compat::require_history() {
+        Ok(()) => compat::run()?,
+        // The depth of a checkout is no fault of the code, so it is the last word and no failure.
+        Err(missing) => eprintln!("\nWARNING: {missing}"),
+    }
+    Ok(())
 }
 
 fn python() -> Result<()> {

@@ -1,12 +1,13 @@
 //! The project's tasks. This launcher doesn't link burn, so it starts at once.
 
 mod ci;
+mod compat;
 mod launch;
 mod package;
 mod readme;
 mod shell;
 
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Result, bail};
 
@@ -15,6 +16,7 @@ Usage: cargo xtask <TASK>
 
 Tasks:
   ci                Run everything that CI runs
+  compat            Check that programs written against each release still work
   leakcheck [ARGS]  Prove that memory stays flat (--help lists its flags)
   bench [ARGS]      Time the benchmark workloads (--help lists its flags)
   package           Package the library crates, and use them from fresh projects
@@ -22,19 +24,26 @@ Tasks:
 leakcheck and bench are built with optimisation. With --dev they reuse the tests' build instead.";
 
 fn main() -> Result<ExitCode> {
+    if std::env::var_os(compat::interface::AS_RUSTDOC).is_some() {
+        return compat::interface::rustdoc().map(exit_code);
+    }
     let args: Vec<String> = std::env::args().skip(1).collect();
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
     match args[..] {
         [program @ ("leakcheck" | "bench"), ref args @ ..] => {
-            let status = launch::command(program, args)?.status()?;
-            return Ok(ExitCode::from(status.code().map_or(1, |code| code as u8)));
+            return Ok(exit_code(launch::command(program, args)?.status()?));
         }
         ["ci"] => ci::run()?,
+        ["compat"] => compat::run()?,
         ["package"] => package::run()?,
-        [] | ["help"] | ["-h" | "--help"] | ["ci" | "package", "-h" | "--help"] => {
+        [] | ["help"] | ["-h" | "--help"] | ["ci" | "compat" | "package", "-h" | "--help"] => {
             println!("{USAGE}");
         }
         _ => bail!("there is no task `{}`\n\n{USAGE}", args.join(" ")),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn exit_code(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().map_or(1, |code| code as u8))
 }

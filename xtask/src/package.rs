@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::readme;
-use crate::shell::{self, Run, command};
+use crate::shell::{self, Run, command, text};
 
 const BACKENDS: [&str; 8] = [
     "burn-cpu",
@@ -29,8 +29,7 @@ const TRACING_AND_ENGINES: [&str; 5] =
 
 /// Runs every check on the last commit, the quickest first.
 pub fn run() -> Result<()> {
-    let metadata = shell::metadata()?;
-    let members = metadata["packages"].as_array().context("cargo listed no packages")?;
+    let members = shell::packages(&shell::root())?;
     let libraries: Vec<&Value> = members.iter().filter(|it| it["publish"].is_null()).collect();
     let selection: Vec<&str> = libraries.iter().flat_map(|it| ["-p", text(it, "name")]).collect();
     let stage = Stage::new()?;
@@ -70,10 +69,6 @@ pub fn run() -> Result<()> {
 
     eprintln!("\nThe packages are in {}", stage.target.join("package").display());
     Ok(())
-}
-
-fn text<'a>(object: &'a Value, key: &str) -> &'a str {
-    object[key].as_str().unwrap_or_default()
 }
 
 /// Where the checks happen.

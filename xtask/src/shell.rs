@@ -30,14 +30,26 @@ pub fn command(line: &str) -> Command {
     command
 }
 
-/// What `cargo metadata` says of the workspace.
-pub fn metadata() -> Result<Value> {
-    Ok(serde_json::from_str(&command("cargo metadata --no-deps --format-version 1").read()?)?)
+/// What `cargo metadata` says of a workspace.
+fn metadata(workspace: &Path) -> Result<Value> {
+    let mut metadata = command("cargo metadata --no-deps --format-version 1 --manifest-path");
+    Ok(serde_json::from_str(&metadata.arg(workspace.join("Cargo.toml")).read()?)?)
+}
+
+/// The members of a workspace.
+pub fn packages(workspace: &Path) -> Result<Vec<Value>> {
+    metadata(workspace)?["packages"].as_array().cloned().context("cargo listed no packages")
+}
+
+/// A string in cargo's metadata, or an empty one.
+pub fn text<'a>(object: &'a Value, key: &str) -> &'a str {
+    object[key].as_str().unwrap_or_default()
 }
 
 /// Where cargo builds.
 pub fn target_folder() -> Result<PathBuf> {
-    Ok(metadata()?["target_directory"].as_str().context("cargo named no target folder")?.into())
+    let metadata = metadata(&root())?;
+    Ok(metadata["target_directory"].as_str().context("cargo named no target folder")?.into())
 }
 
 /// Ways to run a command that must succeed.
