@@ -36,8 +36,8 @@ pub enum Build {
     Metric(fn(&Device) -> Box<dyn FnMut()>),
 }
 
-const SINE: Sinusoids = Sinusoids { width: 40, tasks: 25, points: 10 };
-const CONV: Convnet = Convnet { channels: 64, tasks: 32, side: 28, pooled: false };
+const SINE: Sinusoids = Sinusoids { width: 40, tasks: 25, points: 10, rate: 0.01 };
+const CONV: Convnet = Convnet { channels: 64, tasks: 32, side: 28, pooled: false, rate: 0.4 };
 
 const fn entry(
     suite: Suite,
@@ -96,7 +96,7 @@ pub const ALL: &[Entry] = {
             maml::sine(Sinusoids { width: 128, ..SINE }, d)
         }),
         entry(Variants, "maml-sine-odd", "37 units, 23 tasks of 7 points", |d| {
-            maml::sine(Sinusoids { width: 37, tasks: 23, points: 7 }, d)
+            maml::sine(Sinusoids { width: 37, tasks: 23, points: 7, ..SINE }, d)
         }),
         entry(Variants, "maml-conv-odd", "27 channels, 7 tasks of 31 by 31 images", |d| {
             maml::conv(Convnet { channels: 27, tasks: 7, side: 31, ..CONV }, d)

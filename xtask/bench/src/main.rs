@@ -4,7 +4,9 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod catalogue;
+mod check;
 mod metrics;
+mod paired;
 mod peak;
 mod peers;
 mod report;
@@ -62,6 +64,12 @@ struct Args {
     /// Keep calling each workload until this many seconds have passed, and five times at least
     #[arg(long, default_value_t = 1.5)]
     seconds: f64,
+    /// Time this and another build of this program in turns, and print this one's time over its
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["programs", "json", "both_engines", "peers"])]
+    against: Option<PathBuf>,
+    /// How many turns each build gets for each workload
+    #[arg(long, default_value_t = 6, value_parser = clap::value_parser!(u16).range(1..), requires = "against")]
+    rounds: u16,
 }
 
 fn main() -> ExitCode {
@@ -79,6 +87,14 @@ fn run(args: Args) -> Result<()> {
         args.seconds
     );
     let entries = catalogue::select(&args.workloads, &args.suite)?;
+    if let Some(other) = &args.against {
+        let flags = [
+            format!("--backend={}", args.compute.backend),
+            format!("--engine={}", args.compute.engine()),
+            format!("--seconds={}", args.seconds),
+        ];
+        return paired::run(other, &entries, args.rounds, &flags);
+    }
     if args.programs {
         return args.compute.run(|device| {
             for entry in entries {

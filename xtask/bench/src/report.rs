@@ -128,11 +128,11 @@ impl Report {
     }
 }
 
-fn columns<const N: usize>(cells: [impl AsRef<str>; N]) -> String {
+pub fn columns<const N: usize>(cells: [impl AsRef<str>; N]) -> String {
     cells.map(|cell| format!("{:>11}", cell.as_ref())).concat().trim_end().into()
 }
 
 /// Three significant digits, or all the whole ones.
-fn digits(x: f64) -> String {
+pub fn digits(x: f64) -> String {
     format!("{x:.*}", (2.0 - x.log10().floor()).clamp(0.0, 4.0) as usize)
 }

@@ -2,25 +2,16 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use burn::prelude::*;
 use reburn::diff::cache;
 use reburn::leak::measure;
-use reburn_examples::{Backend, EngineChoice, note};
+use reburn_examples::{Backend, EngineChoice};
 
 use crate::catalogue::{Build, Entry};
+use crate::check::check;
 use crate::report::{Details, Row};
-use crate::workloads::{Draws, Workload};
-
-/// The largest distance between two engines' results, relative to their length. Where a sum
-/// rounds to the other side of a ReLU's kink, a whole term of a gradient differs.
-const TOLERANCE: f64 = 2e-3;
-
-/// Among millions of ReLUs that happens to most inputs, if two devices round differently. So a
-/// workload that misses gets other inputs, until it agrees to [`ROUNDING`] on one set, as a wrong
-/// program would not.
-const RETRIES: u64 = 20;
-const ROUNDING: f64 = 2e-5;
+use crate::workloads::Draws;
 
 pub fn time(
     entry: &Entry,
@@ -42,9 +33,11 @@ pub fn time(
             let (mut workload, settings) = (build(Draws::new(0, device)), engine.settings());
             let (first_s, heap) =
                 measure(|| settings.scope(|| timed(device, &mut || workload.call())))?;
-            let (first_s, result) = (first_s?, workload.take_result());
+            let first_s = first_s?;
 
-            let error = check(entry.name, build, &result, device, backend, engine)?;
+            let on_flex = Draws::new(0, &Backend::Flex.device()?);
+            let error = check(workload.as_mut(), engine, build(on_flex).as_mut())
+                .with_context(|| format!("{} on {backend}", entry.name))?;
             let program = settings.scope(|| workload.program());
             details = Details {
                 engine: Some(engine),
@@ -59,10 +52,9 @@ pub fn time(
         }
     };
     details.call_bytes = measure(&mut call)?.1.peak;
-    let mut later = calls(device, seconds, &mut call)?;
-    later.sort_by(f64::total_cmp);
-    details.min_s = later[0];
-    let median_s = later[(later.len() - 1) / 2].midpoint(later[later.len() / 2]);
+    let later = calls(device, seconds, &mut call)?;
+    details.min_s = later.iter().copied().fold(f64::INFINITY, f64::min);
+    let median_s = median(later);
     let replayed = engine == EngineChoice::Burn && details.engine.is_some();
     let peer = if replayed { "reburn/burn" } else { "reburn" };
     Ok(Row {
@@ -72,42 +64,6 @@ pub fn time(
         median_s,
         details: Some(details),
     })
-}
-
-/// Compares the result for seed 0 with the other engine's on flex, and returns their distance. After
-/// a retry it is the distance on the inputs that agreed.
-fn check(
-    name: &str,
-    build: fn(Draws) -> Box<dyn Workload>,
-    result: &[Vec<f64>],
-    device: &Device,
-    backend: Backend,
-    engine: EngineChoice,
-) -> Result<f64> {
-    let other =
-        if engine == EngineChoice::Burn { EngineChoice::Compiled } else { EngineChoice::Burn };
-    let flex = Backend::Flex.device()?;
-    let reference = |seed| result_of(build(Draws::new(seed, &flex)), other);
-    let mut error = distance(result, &reference(0));
-    if error > TOLERANCE && error.is_finite() {
-        note!(
-            "{name}: the engines differ by {error:e}, which may be a kink; checking other inputs"
-        );
-        let at =
-            |seed| distance(&result_of(build(Draws::new(seed, device)), engine), &reference(seed));
-        error = (1..=RETRIES).map(at).find(|&error| error <= ROUNDING).unwrap_or(error);
-    }
-    ensure!(
-        error <= TOLERANCE,
-        "{name}: the {engine} engine on {backend} and the {other} engine on flex differ by {error:e}, \
-         and {TOLERANCE:e} is allowed; this is a bug in reburn, so no time is reported"
-    );
-    Ok(error)
-}
-
-fn result_of(mut workload: Box<dyn Workload>, engine: EngineChoice) -> Vec<Vec<f64>> {
-    engine.settings().scope(|| workload.call());
-    workload.take_result()
 }
 
 /// The times of five or more calls, which last `seconds` or more together.
@@ -129,32 +85,7 @@ fn timed(device: &Device, call: &mut dyn FnMut()) -> Result<f64> {
     Ok(start.elapsed().as_secs_f64())
 }
 
-/// The worst relative distance between matching tensors. A tensor whose true value is zero holds
-/// only rounding, so each is measured against a hundredth of the whole result at least.
-fn distance(got: &[Vec<f64>], expected: &[Vec<f64>]) -> f64 {
-    if !got.iter().map(Vec::len).eq(expected.iter().map(Vec::len)) || got.is_empty() {
-        return f64::INFINITY;
-    }
-    let squares = |values: &Vec<f64>| values.iter().map(|x| x * x).sum::<f64>();
-    let floor = 1e-4 * expected.iter().map(squares).sum::<f64>();
-    let relative = |(got, expected): (&Vec<f64>, &Vec<f64>)| {
-        let gap: f64 = got.iter().zip(expected).map(|(a, b)| (a - b).powi(2)).sum();
-        (gap / squares(expected).max(floor)).sqrt()
-    };
-    let finite = |error: f64| if error.is_nan() { f64::INFINITY } else { error };
-    got.iter().zip(expected).map(relative).map(finite).fold(0.0, f64::max)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::distance;
-
-    #[test]
-    fn the_check_sees_a_wrong_tensor_nan_and_a_missing_one() {
-        let expected = [vec![3.0, 4.0], vec![0.5]];
-        assert_eq!(distance(&expected, &expected), 0.0);
-        assert_eq!(distance(&[vec![3.0, 4.0], vec![0.25]], &expected), 0.5);
-        assert_eq!(distance(&[vec![3.0, f64::NAN], vec![0.5]], &expected), f64::INFINITY);
-        assert_eq!(distance(&expected[..1], &expected), f64::INFINITY);
-    }
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }

@@ -64,7 +64,7 @@ pub fn transformer(mut draws: Draws) -> Box<dyn Workload> {
 }
 
 /// The Hessian of a loss in a model's parameters, times a random direction.
-fn product<M: Model, B: Tree<K> + 'static, K>(
+fn product<M: Model, B: Tree<K> + 'static, K: 'static>(
     draws: &mut Draws,
     model: M,
     batch: B,

@@ -1,9 +1,13 @@
 //! The derivatives that are timed, written as a user would write them.
 
 pub mod curvature;
+mod kinks;
 pub mod maml;
 pub mod pinn;
 
+use std::marker::PhantomData;
+
+use anyhow::Result;
 use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
 use burn::tensor::DType;
@@ -13,20 +17,29 @@ use rand_pcg::Pcg64;
 use reburn::diff::{Compiled, Model, Program, Settings, Statistics, Tape, Tree, compile, tree};
 use reburn_examples::values;
 
+/// The values of a tree's float tensors.
+pub type Leaves = Vec<Vec<f64>>;
+
 /// A compiled function with its arguments.
 pub trait Workload {
     /// Calls it under the settings in force.
     fn call(&mut self);
     /// The tensors that the last call gave.
-    fn take_result(&mut self) -> Vec<Vec<f64>>;
+    fn take_result(&mut self) -> Leaves;
     fn program(&self) -> Program;
+    /// Arguments like its own that are clear of the function's [`kinks`], if it has any.
+    fn clear_of_kinks(&self) -> Result<Option<Leaves>>;
+    /// What the same program gives for other values of its arguments.
+    fn result_on(&self, arguments: &Leaves) -> Leaves;
 }
 
-struct Bound<X, Y> {
+struct Bound<X, Y, KX, KY> {
     function: Compiled<X, Y>,
+    /// Counts, for each task, the values that lie next to a kink.
+    close_calls: Option<Compiled<X, Tensor<1>>>,
     arguments: X,
     result: Option<Y>,
-    leaves: fn(&Y) -> Vec<Tensor<1>>,
+    kinds: PhantomData<(KX, KY)>,
 }
 
 /// The peers' functions are pure: they keep no running statistics, and no tape.
@@ -34,30 +47,66 @@ fn pure() -> Settings {
     Settings::current().with_statistics(Statistics::Discard).with_tape(Tape::Off)
 }
 
-impl<X, Y> Workload for Bound<X, Y> {
+impl<X: Tree<KX>, Y: Tree<KY>, KX, KY> Workload for Bound<X, Y, KX, KY> {
     fn call(&mut self) {
         self.result = None;
         self.result = Some(pure().scope(|| self.function.call(&self.arguments)));
     }
 
-    fn take_result(&mut self) -> Vec<Vec<f64>> {
-        self.result.take().iter().flat_map(self.leaves).map(values).collect()
+    fn take_result(&mut self) -> Leaves {
+        self.result.take().map(|result| read(&result)).unwrap_or_default()
     }
 
     fn program(&self) -> Program {
         pure().scope(|| self.function.program(&self.arguments))
     }
+
+    fn clear_of_kinks(&self) -> Result<Option<Leaves>> {
+        let Some(close_calls) = &self.close_calls else { return Ok(None) };
+        let parameters = tree::describe(&self.arguments).iter().filter_map(|leaf| leaf.id).count();
+        let count = |leaves: &Leaves| {
+            values(pure().scope(|| close_calls.call(&with_values(&self.arguments, leaves))))
+        };
+        kinks::clear(read(&self.arguments), parameters, count).map(Some)
+    }
+
+    fn result_on(&self, arguments: &Leaves) -> Leaves {
+        read(&pure().scope(|| self.function.call(&with_values(&self.arguments, arguments))))
+    }
 }
 
-fn bind<X: Tree<KX> + 'static, Y: Tree<KY> + 'static, KX, KY>(
+fn read<X: Tree<K>, K>(x: &X) -> Leaves {
+    tree::leaves(x).into_iter().map(values).collect()
+}
+
+fn with_values<X: Tree<K>, K>(x: &X, leaves: &Leaves) -> X {
+    let like = |(leaf, values): (Tensor<1>, &Vec<f64>)| {
+        Tensor::from_data(values.as_slice(), (&leaf.device(), leaf.dtype()))
+    };
+    tree::with_leaves(x, tree::leaves(x).into_iter().zip(leaves).map(like).collect())
+}
+
+fn bind<X: Tree<KX> + 'static, Y: Tree<KY> + 'static, KX: 'static, KY: 'static>(
     arguments: X,
     function: impl Fn(X) -> Y + Send + Sync + 'static,
 ) -> Box<dyn Workload> {
+    let (function, kinds) = (compile(function), PhantomData::<(KX, KY)>);
+    Box::new(Bound { function, close_calls: None, arguments, result: None, kinds })
+}
+
+/// [`bind`] for a function with kinks, whose arguments are a model and then its tasks.
+fn bind_kinked<X: Tree<KX> + 'static, Y: Tree<KY> + 'static, KX: 'static, KY: 'static>(
+    arguments: X,
+    function: impl Fn(X) -> Y + Send + Sync + 'static,
+    close_calls: impl Fn(X) -> Tensor<1> + Send + Sync + 'static,
+) -> Box<dyn Workload> {
+    let (function, kinds) = (compile(function), PhantomData::<(KX, KY)>);
     Box::new(Bound {
-        function: compile(function),
+        function,
+        close_calls: Some(compile(close_calls)),
         arguments,
         result: None,
-        leaves: |y| tree::leaves(y),
+        kinds,
     })
 }
 
@@ -117,7 +166,11 @@ struct Mlp {
 }
 
 impl Mlp {
-    fn forward(&self, x: Tensor<2>, activation: fn(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
+    fn forward(
+        &self,
+        x: Tensor<2>,
+        mut activation: impl FnMut(Tensor<2>) -> Tensor<2>,
+    ) -> Tensor<2> {
         let first = self.layers[0].forward(x);
         self.layers[1..].iter().fold(first, |x, layer| layer.forward(activation(x)))
     }
