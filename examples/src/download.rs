@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
+use reburn::meta::__output::write_atomically;
 
-use crate::note;
+use crate::{note, prepare_folder};
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
 
@@ -27,7 +28,8 @@ pub fn fetch_zip(base_url: &str, name: &str, folder: &Path) -> Result<()> {
     }
     let url = format!("{}/{name}", base_url.trim_end_matches('/'));
     note!("Downloading {url}");
-    crate::write_atomically(&path, |file| {
+    prepare_folder(folder)?;
+    write_atomically(&path, |file| {
         receive(&url, file).and_then(|()| verify(file)).with_context(|| {
             format!("cannot download {url}; try again, or fetch it yourself and pass --data")
         })

@@ -15,6 +15,5 @@ pub use console::exit_code;
 pub use download::fetch_zip;
 pub use flags::{Backend, CommonArgs, ComputeArgs, EngineChoice, require_memory};
 pub use host::{values, vector};
-use output::write_atomically;
 pub use output::{prepare_folder, progress_bar};
 pub use training::{Recipe, TrainingArgs, in_groups};

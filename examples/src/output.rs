@@ -1,6 +1,6 @@
 //! Progress bars, reports and files.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -50,19 +50,4 @@ pub fn prepare_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)
         .and_then(|()| tempfile::tempfile_in(folder).map(drop))
         .with_context(|| format!("cannot write to the folder {}", folder.display()))
-}
-
-/// Lets `write` fill a hidden file beside `path`, and renames it only if that succeeds.
-pub(crate) fn write_atomically(
-    path: &Path,
-    write: impl FnOnce(&mut File) -> Result<()>,
-) -> Result<()> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    prepare_folder(folder)?;
-    // Opened by hand, since tempfile's own files are private to their owner.
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    write(file.as_file_mut())?;
-    file.as_file().sync_all()?;
-    file.persist(path).with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(())
 }

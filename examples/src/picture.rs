@@ -1,29 +1,17 @@
 //! SVG pictures.
 
-use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::Result;
-use plotters::coord::Shift;
+use anyhow::{Context, Result};
 use plotters::coord::ranged1d::ValueFormatter;
+use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
+use reburn::meta::__output::plot::{self, Area, COLOURS, Chart, Drawn, TITLE};
 
 use crate::say;
 
 const PANEL: (u32, u32) = (440, 340);
-const FONT: &str = "sans-serif";
-
-/// Okabe and Ito's colours, which colour-blind readers can tell apart.
-const COLOURS: [RGBColor; 5] = [
-    RGBColor(0, 114, 178),
-    RGBColor(213, 94, 0),
-    RGBColor(0, 158, 115),
-    RGBColor(204, 121, 167),
-    RGBColor(230, 159, 0),
-];
-
-type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
 /// How a series is drawn.
 #[derive(Clone, Copy, Debug)]
@@ -104,7 +92,7 @@ impl Panel {
         x.is_finite() && y.is_finite() && (y > 0.0 || !self.logarithmic)
     }
 
-    fn draw(&self, area: &Area) -> Result<()> {
+    fn draw(&self, area: &Area) -> Drawn {
         let corners = self.cells.iter().flat_map(|(corners, _)| corners);
         let points = self.series.iter().flat_map(|series| &series.points).chain(corners);
         let (xs, ys): (Vec<_>, Vec<_>) = points.filter(|point| self.shows(point)).copied().unzip();
@@ -113,9 +101,8 @@ impl Panel {
         let room = [margin, if self.has_legend() { 0.3 } else { margin }];
         let x = span(xs, [0.0, 0.0]);
 
-        let mut builder = ChartBuilder::on(area);
-        builder.caption(&self.title, (FONT, 18)).margin(12);
-        builder.x_label_area_size(36).y_label_area_size(52);
+        let mut builder = plot::frame(area);
+        builder.caption(&self.title, TITLE);
         if self.logarithmic {
             let y = span(ys.iter().map(|y| y.ln()).collect(), room);
             let chart = builder.build_cartesian_2d(x, (y.start.exp()..y.end.exp()).log_scale())?;
@@ -127,17 +114,11 @@ impl Panel {
 
     fn fill<'a, 'b: 'a, Y: Ranged<ValueType = f64> + ValueFormatter<f64>>(
         &self,
-        mut chart: ChartContext<
-            'a,
-            SVGBackend<'b>,
-            Cartesian2d<plotters::coord::types::RangedCoordf64, Y>,
-        >,
+        mut chart: Chart<'a, 'b, RangedCoordf64, Y>,
         y_tick: fn(&f64) -> String,
-    ) -> Result<()> {
-        let mut mesh = chart.configure_mesh();
-        mesh.x_desc(self.axes[0]).y_desc(self.axes[1]).label_style((FONT, 14));
-        mesh.x_labels(7).y_labels(7).x_label_formatter(&tick).y_label_formatter(&y_tick);
-        mesh.max_light_lines(0).bold_line_style(BLACK.mix(0.08)).draw()?;
+    ) -> Drawn {
+        let mut axes = plot::axes(&mut chart, self.axes);
+        axes.x_labels(7).y_labels(7).x_label_formatter(&tick).y_label_formatter(&y_tick).draw()?;
         chart.draw_series(self.cells.iter().map(|(at, c)| Rectangle::new(*at, c.filled())))?;
 
         let mut colours = COLOURS.iter().cycle();
@@ -159,15 +140,11 @@ impl Panel {
                 Mark::Dots => drawn
                     .label(label)
                     .legend(move |(x, y)| Circle::new((x + 9, y), 3, style.filled())),
-                _ => drawn
-                    .label(label)
-                    .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], style)),
+                _ => drawn.label(label).legend(plot::stroke(style)),
             };
         }
         if self.has_legend() {
-            let mut legend = chart.configure_series_labels();
-            legend.position(SeriesLabelPosition::UpperRight).label_font((FONT, 14)).margin(4);
-            legend.background_style(WHITE.mix(0.8)).draw()?;
+            plot::legend(&mut chart, SeriesLabelPosition::UpperRight)?;
         }
         Ok(())
     }
@@ -180,17 +157,12 @@ impl Panel {
 /// If the file cannot be written.
 pub fn save(path: &Path, panels: &[Panel]) -> Result<()> {
     let (rows, columns) = (panels.len().div_ceil(3).max(1), panels.len().clamp(1, 3));
-    let mut svg = String::new();
-    {
-        let size = (PANEL.0 * columns as u32, PANEL.1 * rows as u32);
-        let page = SVGBackend::with_string(&mut svg, size).into_drawing_area();
-        page.fill(&WHITE)?;
-        for (panel, area) in panels.iter().zip(page.split_evenly((rows, columns))) {
-            panel.draw(&area)?;
-        }
-        page.present()?;
-    }
-    crate::write_atomically(path, |file| Ok(file.write_all(svg.as_bytes())?))?;
+    let size = (PANEL.0 * columns as u32, PANEL.1 * rows as u32);
+    let draw = |page: &Area| {
+        let areas = page.split_evenly((rows, columns));
+        panels.iter().zip(areas).try_for_each(|(panel, area)| panel.draw(&area))
+    };
+    plot::save(path, size, draw).with_context(|| format!("cannot write {}", path.display()))?;
     say!("Drew {}", path.display())?;
     Ok(())
 }

@@ -27,6 +27,14 @@ const BACKENDS: [&str; 8] = [
 const TRACING_AND_ENGINES: [&str; 5] =
     ["burn-capture", "reburn-cpu", "reburn-derive", "reburn-diff", "reburn-graph"];
 
+const DEFAULT_FEATURES_ONLY: [&str; 4] = ["image", "indicatif", "plotters", "zip"];
+
+/// Without the default features, a program that reads images still builds, and is told what it lacks.
+const WITHOUT_IMAGES: &str = r#"fn main() {
+    let refusal = reburn::meta::tasks::ImageFolderConfig::new([1, 1]).load(".").unwrap_err();
+    assert!(refusal.to_string().contains("the feature `images`"));
+}"#;
+
 /// Runs every check on the last commit, the quickest first.
 pub fn run() -> Result<()> {
     let members = shell::packages(&shell::root())?;
@@ -56,6 +64,13 @@ pub fn run() -> Result<()> {
     let version = format!("version = \"{}\"", env!("CARGO_PKG_VERSION"));
     let tables = readme::dependencies(&readme, &version)? + &patches;
     stage.run_examples(&stage.project("from-packages", &tables)?, &readme)?;
+
+    let lean = tables.replace("reburn = { ", "reburn = { default-features = false, ");
+    let lean = stage.project("lean", &lean)?;
+    stage.assert_absent(&lean, &DEFAULT_FEATURES_ONLY)?;
+    stage.run_examples(&lean, &readme)?;
+    fs::write(lean.join("src/bin/images.rs"), WITHOUT_IMAGES)?;
+    stage.cargo("run --bin images", &lean).run()?;
 
     let url = stage.repository()?;
     let tables = readme::dependencies(&readme, &format!("git = {url:?}"))?;

@@ -12,7 +12,14 @@
 //! | differentiate through an optimizer's step | [`optim`] |
 //! | differentiate a black-box solver | [`Implicit`], [`LinearSolver`] |
 //! | differentiate what has no derivative | [`ZeroOrder`] |
+//!
+//! The default features `images`, `zip`, `curves` and `progress` bring image folders, zip archives
+//! of them, the trainer's `curve.svg` and its progress bar. Switching one off drops its
+//! dependencies and removes no item: loading images is then an error, and nothing is drawn.
 
+/// What reburn's own programs share with the trainer. Not part of the interface.
+#[doc(hidden)]
+pub mod __output;
 mod algorithms;
 mod batch;
 mod error;

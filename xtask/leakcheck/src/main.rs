@@ -85,7 +85,7 @@ fn run(flags: &Flags) -> Result<()> {
         return Ok(());
     }
 
-    let plot = flags.plot.as_deref().map(plot::Target::new).transpose()?;
+    flags.plot.as_deref().map(plot::prepare).transpose()?;
     let mut jobs = Vec::new();
     for backend in backends {
         let engines = job::engines(&backend.device()?);
@@ -110,8 +110,8 @@ fn run(flags: &Flags) -> Result<()> {
         true => say!("{}", outcome.json()),
         false => say!("{}", outcome.row()),
     })?;
-    if let Some(plot) = plot {
-        plot.draw(&outcomes)?;
+    if let Some(path) = &flags.plot {
+        plot::save(path, &outcomes)?;
     }
 
     let faults: Vec<String> = outcomes.iter().flat_map(|outcome| outcome.faults()).collect();

@@ -160,6 +160,17 @@ pub enum TasksError {
     },
 }
 
+#[cfg(not(feature = "zip"))]
+impl TasksError {
+    pub(super) fn needs_feature(path: &std::path::Path, feature: &str) -> Self {
+        let problem = format!(
+            "this program was built without the feature `{feature}` of reburn or reburn-meta; add it \
+             in Cargo.toml, or leave the default features on"
+        );
+        Self::Unsupported { path: path.to_owned(), problem }
+    }
+}
+
 /// Refuses `count` things of a shape, with so many bytes to an element, if they can't fit.
 pub(super) fn require_room(
     things: &str,

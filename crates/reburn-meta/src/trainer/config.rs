@@ -21,6 +21,7 @@ pub struct TrainerConfig {
     pub(super) label: String,
     pub(super) checkpoint_interval: usize,
     pub(super) log_interval: usize,
+    #[cfg_attr(not(feature = "progress"), allow(dead_code))]
     pub(super) progress: bool,
 }
 
@@ -66,7 +67,8 @@ impl TrainerConfig {
         Self { seed, ..self }
     }
 
-    /// The folder for `checkpoint.bpk`, `log.jsonl` and `curve.svg`. By default nothing is written.
+    /// The folder for `checkpoint.bpk`, `log.jsonl` and, with the feature `curves`, `curve.svg`. By
+    /// default nothing is written.
     #[must_use]
     pub fn with_output(self, folder: impl Into<PathBuf>) -> Self {
         Self { output: Some(folder.into()), ..self }
@@ -99,7 +101,8 @@ impl TrainerConfig {
         Self { log_interval: steps, ..self }
     }
 
-    /// Whether to draw a progress bar, when standard error is a terminal. Default: no.
+    /// Whether to draw a progress bar, when standard error is a terminal and the feature `progress`
+    /// is on. Default: no.
     #[must_use]
     pub fn with_progress(self, progress: bool) -> Self {
         Self { progress, ..self }

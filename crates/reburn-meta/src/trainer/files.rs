@@ -4,8 +4,8 @@ use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::curve;
 use super::log::LogEntry;
+use crate::__output::{remove_unfinished, write_atomically};
 use crate::Error;
 
 /// A run's folder, which no other trainer can use while this value lives.
@@ -27,6 +27,7 @@ impl Folder {
                 path.display()
             )));
         }
+        remove_unfinished(path).map_err(Error::io("tidy", path))?;
         Ok(Self { path: path.to_owned(), _lock: lock })
     }
 
@@ -46,10 +47,10 @@ impl Folder {
             .map_err(Error::io("write", &path))
     }
 
+    #[cfg(feature = "curves")]
     pub fn draw_curve(&self, title: &str, history: &[LogEntry]) -> Result<(), Error> {
         let path = self.path.join("curve.svg");
-        let svg = curve::draw(title, history).map_err(Error::io("draw", &path))?;
-        replace(&path, svg.as_bytes())
+        super::curve::save(&path, title, history).map_err(Error::io("write", &path))
     }
 
     fn log(&self) -> PathBuf {
@@ -57,18 +58,7 @@ impl Folder {
     }
 }
 
-/// Replaces a file in one step. The temporary name is fixed, so killed runs don't pile them up.
+/// Replaces a file in one step.
 pub(super) fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let partial = path.with_added_extension("partial");
-    let write = || {
-        let mut file = File::create(&partial)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        fs::rename(&partial, path)
-    };
-    write().map_err(|error| {
-        // The first failure is the one worth reporting.
-        let _ = fs::remove_file(&partial);
-        Error::io("write", path)(error)
-    })
+    write_atomically(path, |file| file.write_all(bytes)).map_err(Error::io("write", path))
 }

@@ -3,14 +3,16 @@
 mod adam;
 mod checkpoint;
 mod config;
+#[cfg(feature = "curves")]
 mod curve;
 mod files;
 mod log;
+#[cfg(feature = "progress")]
+mod progress;
 
 use std::convert::Infallible;
 
 use burn::prelude::*;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use checkpoint::{Identity, Run, refuse};
 pub use config::TrainerConfig;
@@ -137,13 +139,15 @@ impl<M: Network, X: Examples, Y: Examples> Trainer<M, X, Y> {
             None => None,
         };
 
-        let bar = self.progress_bar(run.journal.step);
+        #[cfg(feature = "progress")]
+        let bar = progress::bar(self.learner.name(), config, run.journal.step);
         for step in run.journal.step..config.steps {
             device.seed(mix(config.seed, step));
             let rate = config.rate(step)?;
             let (loss, gradient) =
                 self.learner.finite_gradient(&run.meta, &tasks(step)?, Some(step))?;
             run.step(rate, loss, gradient);
+            #[cfg(feature = "progress")]
             bar.inc(1);
 
             let due = |interval| (step + 1).is_multiple_of(interval) || step + 1 == config.steps;
@@ -152,9 +156,11 @@ impl<M: Network, X: Examples, Y: Examples> Trainer<M, X, Y> {
                 let score = validation.map(|validation| self.validate(validation, &run.meta));
                 let entry = run.journal.close_entry(rate, score.transpose()?);
                 folder.iter().try_for_each(|folder| folder.append_to_log(entry))?;
-                bar.set_message(summary(&run.journal.history));
+                #[cfg(feature = "progress")]
+                bar.set_message(progress::summary(&run.journal.history));
             }
             if let Some(folder) = folder.as_ref().filter(|_| due(config.checkpoint_interval)) {
+                #[cfg(feature = "curves")]
                 folder.draw_curve(self.learner.name(), &run.journal.history)?;
                 run.save(&folder.checkpoint(), &self.identity())?;
             }
@@ -188,32 +194,6 @@ impl<M: Network, X: Examples, Y: Examples> Trainer<M, X, Y> {
     fn identity(&self) -> Identity {
         let (label, seed) = (self.config.label.clone(), self.config.seed);
         Identity { algorithm: self.learner.name().to_owned(), label, seed }
-    }
-
-    fn progress_bar(&self, done: usize) -> ProgressBar {
-        if !self.config.progress {
-            return ProgressBar::hidden();
-        }
-        let template = "{prefix} {bar:30} {human_pos}/{human_len}, {eta} left  {msg}";
-        let bar = ProgressBar::new(self.config.steps as u64)
-            .with_style(ProgressStyle::with_template(template).expect("the template is valid"))
-            .with_prefix(self.learner.name().to_owned())
-            .with_position(done as u64)
-            .with_finish(ProgressFinish::Abandon);
-        bar.reset_eta();
-        bar
-    }
-}
-
-/// The latest loss and validation, for the progress bar.
-fn summary(history: &[LogEntry]) -> String {
-    let loss = history.last().map(|entry| format!("loss {:.4}", entry.loss)).unwrap_or_default();
-    match history.iter().rev().find_map(|entry| entry.validation) {
-        Some(Score { accuracy: Some(accuracy), .. }) => {
-            format!("{loss}, validation accuracy {accuracy}")
-        }
-        Some(score) => format!("{loss}, validation {}", score.loss),
-        None => loss,
     }
 }
 

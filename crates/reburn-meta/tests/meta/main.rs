@@ -5,6 +5,7 @@ mod common;
 mod devices;
 mod episodes;
 mod half_precision;
+#[cfg(feature = "zip")]
 mod image_folders;
 mod implicit;
 mod learner;

@@ -68,8 +68,9 @@ fn a_run_writes_a_log_a_curve_and_a_model_for_burn() {
     assert_eq!(lines[4]["validation"]["loss"]["ci95"].as_f64(), last.loss.ci95);
     assert!(lines[0]["version"] == 1 && last.loss.mean < trained.history[0].loss);
 
-    let curve = fs::read_to_string(folder.path().join("curve.svg")).unwrap();
-    assert!(["<svg", "accuracy", "<polyline", "<polygon"].iter().all(|part| curve.contains(part)));
+    let curve = fs::read_to_string(folder.path().join("curve.svg")).unwrap_or_default();
+    let drawn = ["<svg", "accuracy", "<polyline", "<polygon"].map(|part| curve.contains(part));
+    assert_eq!(drawn, [cfg!(feature = "curves"); 4]);
     let loaded = Source::new(2).convnet().load_file(checkpoint(folder.path()));
     assert_eq!(flat(&loaded), flat(&trained.meta.model));
 }
@@ -177,6 +178,15 @@ fn a_folder_takes_one_trainer_and_a_task_source_may_fail() {
     let error =
         trainer.fit_checked(learner.init(weight(1.0)).unwrap(), second_trainer).unwrap_err();
     assert_mentions(error, &["tasks of step 0", "another trainer"]);
+}
+
+#[test]
+fn what_a_killed_writer_left_is_removed() {
+    let folder = tempdir().unwrap();
+    let [left, notes] = [".unfinished-a1b2c3", "notes.txt"].map(|name| folder.path().join(name));
+    [&left, &notes].iter().for_each(|path| fs::write(path, "half").unwrap());
+    fit_toy(Method::Maml, into(folder.path(), 1)).unwrap();
+    assert_eq!((left.exists(), notes.exists()), (false, true));
 }
 
 #[test]

@@ -1,20 +1,36 @@
 //! Classes from folders of images.
 
-mod copies;
-mod decode;
-mod find;
+#[cfg(feature = "images")]
+mod read;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use burn::prelude::*;
-use rayon::prelude::*;
 
-use self::copies::{Folder, Picture};
-use self::find::ImageFile;
 use super::classes::{Class, Example};
 use super::error::{require_nonzero, require_room};
 use super::{Classes, TasksError};
+
+/// One image, as `[channels, height, width]`.
+type Pixels = Box<[u8]>;
+
+/// The interface stays without the feature, so that every program still builds.
+#[cfg(not(feature = "images"))]
+mod read {
+    use super::{ImageFolderConfig, Path, Pixels, TasksError};
+
+    pub fn classes(
+        _: &ImageFolderConfig,
+        _: &[usize],
+        path: &Path,
+    ) -> Result<Vec<(String, Vec<Pixels>)>, TasksError> {
+        Err(TasksError::needs_feature(path, "images"))
+    }
+
+    pub fn image(_: &ImageFolderConfig, path: &Path) -> Result<Pixels, TasksError> {
+        Err(TasksError::needs_feature(path, "images"))
+    }
+}
 
 /// The channels of a loaded image.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,7 +45,8 @@ pub enum Channels {
     Ink,
 }
 
-/// Reads a folder of PNG or JPEG images for each class.
+/// Reads a folder of PNG or JPEG images for each class. Without the default feature `images`, or for
+/// an archive `zip`, reading is an error.
 ///
 /// Class folders may lie at any depth, and in zip archives. Images are turned upright, laid on
 /// white if they are transparent, and resized by averaging to `[channels, height, width]`.
@@ -96,29 +113,11 @@ impl ImageFolderConfig {
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Classes, TasksError> {
         let shape = self.shape()?.to_vec();
         require_nonzero(&[("the depth", self.name_depth.unwrap_or(1))])?;
-        let files = without_strays(find::images(path.as_ref())?)?;
-        require_room("images", files.len(), &shape, size_of::<u8>())?;
-        let shared = shared_depth(&files);
-
-        // Results are gathered before errors are looked at, so the error is always the first file's.
-        let pictures: Vec<_> = files.par_iter().map(|file| self.read(file)).collect();
-        let mut folders = BTreeMap::<&[String], Folder>::new();
-        for (file, picture) in files.iter().zip(pictures) {
-            let depth = self.name_depth.unwrap_or((file.folder.len() - shared).max(1));
-            let folder = folders.entry(&file.folder).or_insert_with(|| Folder {
-                path: file.parent(),
-                own_name: file.folder.last().cloned().unwrap_or_default(),
-                class: file.folder[file.folder.len().saturating_sub(depth)..].join("/"),
-                pictures: Vec::new(),
-            });
-            folder.pictures.push(picture?);
-        }
-
-        let class = |Folder { class, pictures, .. }| Class {
-            name: class,
-            examples: pictures.into_iter().map(|it| Example::Pixels(it.content.pixels)).collect(),
+        let classes = read::classes(self, &shape, path.as_ref())?;
+        let class = |(name, images): (String, Vec<Pixels>)| Class {
+            name,
+            examples: images.into_iter().map(Example::Pixels).collect(),
         };
-        let classes = copies::classes(folders.into_values().collect())?;
         Ok(Classes { shape, classes: classes.into_iter().map(class).collect() })
     }
 
@@ -153,12 +152,7 @@ impl ImageFolderConfig {
         require_nonzero(&[("the number of images", count)])?;
         require_room("images", count, &[channels, height, width], size_of::<f32>())?;
         for path in paths {
-            let path = path.as_ref();
-            let bytes = std::fs::read(path)
-                .map_err(|cause| TasksError::Unreadable { path: path.into(), cause })?;
-            let (content, _) = decode::content(&bytes, self.size, self.channels)
-                .map_err(|cause| TasksError::BrokenImage { path: path.into(), cause })?;
-            Example::Pixels(content.pixels).append_to(&mut values, 0, 0);
+            Example::Pixels(read::image(self, path.as_ref())?).append_to(&mut values, 0, 0);
         }
         Ok(Tensor::from_data(TensorData::new(values, [count, channels, height, width]), device))
     }
@@ -169,38 +163,4 @@ impl ImageFolderConfig {
         require_nonzero(&[("the height", height), ("the width", width)])?;
         Ok([if self.channels == Channels::Rgb { 3 } else { 1 }, height, width])
     }
-
-    fn read(&self, file: &ImageFile) -> Result<Picture, TasksError> {
-        let (content, format) = decode::content(&file.bytes()?, self.size, self.channels)
-            .map_err(|cause| TasksError::BrokenImage { path: file.path.clone(), cause })?;
-        Ok(Picture { stem: file.stem.to_lowercase(), format, content })
-    }
-}
-
-/// Leaves out the images beside the class folders, unless there are enough to be a class.
-fn without_strays(files: Vec<ImageFile>) -> Result<Vec<ImageFile>, TasksError> {
-    let shared = shared_depth(&files);
-    let (strays, filed): (Vec<_>, Vec<_>) =
-        files.into_iter().partition(|file| file.folder.len() == shared);
-    let mut sizes = BTreeMap::<&[String], usize>::new();
-    filed.iter().for_each(|file| *sizes.entry(&file.folder).or_default() += 1);
-    let Some(smallest) = sizes.into_values().min() else { return Ok(strays) };
-    if strays.len() >= smallest.max(2) {
-        let problem = format!(
-            "it holds class folders, and also {} loose images, such as {}; move them into a class's \
-             folder, or away",
-            strays.len(),
-            strays[0].path.display()
-        );
-        return Err(TasksError::Doubtful { path: strays[0].parent(), problem });
-    }
-    Ok(filed)
-}
-
-/// How many leading folders all the files have in common.
-fn shared_depth(files: &[ImageFile]) -> usize {
-    let in_common = |file: &ImageFile| {
-        files[0].folder.iter().zip(&file.folder).take_while(|(a, b)| a == b).count()
-    };
-    files.iter().map(in_common).min().unwrap_or(0)
 }

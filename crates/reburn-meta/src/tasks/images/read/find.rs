@@ -1,16 +1,15 @@
 //! Finds the image files in a folder and in its zip archives.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use image::ImageFormat;
 use unicode_normalization::UnicodeNormalization;
 use walkdir::WalkDir;
-use zip::read::ZipFile;
-use zip::{CompressionMethod, ZipArchive};
 
+#[cfg(feature = "zip")]
+use super::archive::add_archive;
 use crate::tasks::TasksError;
 
 /// Formats that we cannot decode are listed too: an error is better than a class that is quietly
@@ -30,7 +29,8 @@ const SIGNATURE_BYTES: u64 = 8;
 /// No file is read or inflated past this, whatever size an archive claims for it.
 const MAX_FILE_BYTES: u64 = 512 << 20;
 
-type Archive = Arc<Mutex<ZipArchive<BufReader<File>>>>;
+/// Reads the first bytes of a file in an archive, up to a limit.
+type Entry = Box<dyn Fn(u64) -> io::Result<Vec<u8>> + Send + Sync>;
 
 /// An image on disk or in an archive.
 pub(super) struct ImageFile {
@@ -40,24 +40,25 @@ pub(super) struct ImageFile {
     pub folder: Vec<String>,
     /// Its name without the extension.
     pub stem: String,
-    entry: Option<(Archive, usize)>,
+    pub entry: Option<Entry>,
 }
 
 impl ImageFile {
+    /// A file that belongs to no class.
+    pub fn alone(path: &Path) -> Self {
+        Self { path: path.to_owned(), folder: Vec::new(), stem: String::new(), entry: None }
+    }
+
     /// Its first bytes, up to a limit.
     fn read(&self, limit: u64) -> Result<Vec<u8>, TasksError> {
-        let (path, mut bytes) = (&self.path, Vec::new());
-        let Some((archive, index)) = &self.entry else {
-            let read = File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes));
-            return read.map(|_| bytes).map_err(|cause| unreadable(path, cause));
-        };
-        let mut archive = archive.lock().unwrap_or_else(PoisonError::into_inner);
-        let read = archive.by_index(*index).map_err(io::Error::from);
-        let read = read.and_then(|entry| entry.take(limit).read_to_end(&mut bytes));
-        read.map(|_| bytes).map_err(|cause| TasksError::BrokenImage {
-            path: path.clone(),
-            cause: format!("the archive is damaged there: {cause}").into(),
-        })
+        if let Some(entry) = &self.entry {
+            return entry(limit).map_err(|cause| TasksError::BrokenImage {
+                path: self.path.clone(),
+                cause: format!("the archive is damaged there: {cause}").into(),
+            });
+        }
+        let read = File::open(&self.path).and_then(|file| first_bytes(file, limit));
+        read.map_err(|cause| unreadable(&self.path, cause))
     }
 
     pub fn parent(&self) -> PathBuf {
@@ -71,14 +72,14 @@ impl ImageFile {
 
 /// What a search has met so far.
 #[derive(Default)]
-struct Found {
+pub(super) struct Found {
     images: Vec<ImageFile>,
     /// The archives that weren't opened.
     closed: Vec<ImageFile>,
 }
 
 impl Found {
-    fn add(&mut self, file: ImageFile, extension: &str) -> Result<(), TasksError> {
+    pub fn add(&mut self, file: ImageFile, extension: &str) -> Result<(), TasksError> {
         let starts_as_image = |bytes: Vec<u8>| {
             matches!(image::guess_format(&bytes), Ok(ImageFormat::Png | ImageFormat::Jpeg))
         };
@@ -152,71 +153,24 @@ pub(super) fn images(root: &Path) -> Result<Vec<ImageFile>, TasksError> {
     found.into_images(root)
 }
 
-fn add_archive(path: &Path, above: &[String], found: &mut Found) -> Result<(), TasksError> {
-    let broken =
-        |cause| TasksError::BrokenArchive { path: path.to_owned(), cause: Box::new(cause) };
-    let file = File::open(path).map_err(|cause| unreadable(path, cause))?;
-    let mut archive = ZipArchive::new(BufReader::new(file)).map_err(broken)?;
-    let mut entries = Vec::new();
-    for index in 0..archive.len() {
-        let entry = archive.by_index_raw(index).map_err(broken)?;
-        if !entry.is_dir() {
-            // macOS writes UTF-8 names without the flag that says so.
-            let name = str::from_utf8(entry.name_raw()).unwrap_or(entry.name());
-            entries.push((name.replace('\\', "/"), index, obstacle(&entry)));
-        }
-    }
-    entries.sort();
-
-    let archive = Arc::new(Mutex::new(archive));
-    for (name, index, obstacle) in entries {
-        let mut inner = names(Path::new(&name));
-        if inner.iter().any(|name| is_litter(name)) {
-            continue;
-        }
-        let (stem, extension) = split_name(&inner.pop().unwrap_or_default());
-        let path = path.join(name.trim_start_matches('/'));
-        if let Some(obstacle) = obstacle {
-            let problem = format!("it is {obstacle}; unpack the archive, and load the folder");
-            return Err(TasksError::Unsupported { path, problem });
-        }
-        let (folder, entry) = ([above, &inner].concat(), Some((archive.clone(), index)));
-        found.add(ImageFile { path, folder, stem, entry }, &extension)?;
-    }
-    Ok(())
+#[cfg(not(feature = "zip"))]
+fn add_archive(path: &Path, _: &[String], _: &mut Found) -> Result<(), TasksError> {
+    Err(TasksError::needs_feature(path, "zip"))
 }
 
-/// Why a sound entry can't be read, if it can't.
-fn obstacle(entry: &ZipFile<impl Read>) -> Option<String> {
-    const METHODS: [(CompressionMethod, &str); 6] = [
-        (CompressionMethod::BZIP2, "bzip2"),
-        (CompressionMethod::DEFLATE64, "Deflate64"),
-        (CompressionMethod::LZMA, "LZMA"),
-        (CompressionMethod::PPMD, "PPMd"),
-        (CompressionMethod::XZ, "XZ"),
-        (CompressionMethod::ZSTD, "Zstandard"),
-    ];
-    let method = entry.compression();
-    if entry.encrypted() {
-        Some("encrypted".into())
-    } else if entry.is_symlink() {
-        Some("a link".into())
-    } else if zip::SUPPORTED_COMPRESSION_METHODS.contains(&method) {
-        None
-    } else {
-        let name = METHODS.iter().find(|(known, _)| *known == method);
-        let name = name.map_or("an unusual method", |(_, name)| name);
-        Some(format!("compressed with {name}, and only Deflate can be read"))
-    }
+pub(super) fn first_bytes(file: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// What file managers and archivers leave behind.
-fn is_litter(name: &str) -> bool {
+pub(super) fn is_litter(name: &str) -> bool {
     name.starts_with('.') || ["__MACOSX", "@eaDir", "$RECYCLE.BIN"].contains(&name)
 }
 
 /// A path's components, with accents composed: macOS decomposes them and other systems don't.
-fn names(path: &Path) -> Vec<String> {
+pub(super) fn names(path: &Path) -> Vec<String> {
     let name = |component| match component {
         Component::Normal(name) => Some(name.to_string_lossy().nfc().collect()),
         _ => None,
@@ -225,11 +179,11 @@ fn names(path: &Path) -> Vec<String> {
 }
 
 /// A file name's stem, and its extension in lower case.
-fn split_name(name: &str) -> (String, String) {
+pub(super) fn split_name(name: &str) -> (String, String) {
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
     (stem.to_owned(), extension.to_lowercase())
 }
 
-fn unreadable(path: &Path, cause: io::Error) -> TasksError {
+pub(super) fn unreadable(path: &Path, cause: io::Error) -> TasksError {
     TasksError::Unreadable { path: path.to_owned(), cause }
 }

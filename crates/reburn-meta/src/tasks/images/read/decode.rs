@@ -10,7 +10,7 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::Channels;
+use crate::tasks::Channels;
 use crate::tasks::error::Cause;
 
 /// What a file shows.
