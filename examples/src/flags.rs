@@ -168,7 +168,7 @@ pub fn require_memory(flags: &str, bytes: &[&[usize]]) -> Result<()> {
     let product = |factors: &&[usize]| factors.iter().map(|&factor| factor as f64).product::<f64>();
     let bytes: f64 = bytes.iter().map(product).sum();
     ensure!(
-        std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes as usize).is_ok(),
+        Settings::current().has_room_for(bytes as u64),
         "this run would take {:.1} GB, more than the memory allows; lower {flags}",
         bytes / 1e9
     );

@@ -26,6 +26,16 @@ pub(crate) struct Limits {
     pub call: Option<u64>,
 }
 
+impl Limits {
+    /// Whether the host can give this much more at once.
+    pub fn allow(self, bytes: u64) -> bool {
+        let machine = || (bytes > SMALL as u64).then(machine::memory).flatten();
+        let limit = self.call.or_else(|| Some(machine()?.max(self.array.unwrap_or(0))));
+        limit.is_none_or(|limit| bytes <= limit)
+            && usize::try_from(bytes).is_ok_and(|bytes| probe(bytes).is_ok())
+    }
+}
+
 /// Judges the footprints of one program.
 pub(crate) struct Guard<'a> {
     pub name: &'a str,

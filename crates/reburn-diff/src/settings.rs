@@ -148,6 +148,12 @@ impl Settings {
         Self { limits: Limits { call: Some(bytes), ..self.limits }, ..self }
     }
 
+    /// Whether this many bytes on the host are within the memory limit, and the system grants them.
+    #[doc(hidden)]
+    pub fn has_room_for(self, bytes: u64) -> bool {
+        self.limits.allow(bytes)
+    }
+
     /// Runs `body` with these settings in force on this thread.
     pub fn scope<R>(self, body: impl FnOnce() -> R) -> R {
         struct Restore(Settings);

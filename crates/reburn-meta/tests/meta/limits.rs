@@ -4,6 +4,7 @@ use burn::data::dataset::InMemDataset;
 use burn::module::ParamGroup;
 use burn::nn::{Embedding, EmbeddingConfig, Linear, LinearConfig};
 use burn::prelude::*;
+use reburn_diff::Settings;
 use reburn_meta::tasks::{Classes, EpisodesConfig};
 use reburn_meta::{AlgorithmConfig, Method, Objective};
 use reburn_test_support::flex;
@@ -18,20 +19,17 @@ struct Tagger {
 
 #[test]
 fn meta_curvature_names_the_tensor_that_is_too_long() {
-    let (words, head) = (EmbeddingConfig::new(3_000_000, 2), LinearConfig::new(2, 3));
+    let (words, head) = (EmbeddingConfig::new(30_000, 2), LinearConfig::new(2, 3));
     let model = Tagger { words: words.init(&flex()), head: head.init(&flex()) };
     let init = |config: AlgorithmConfig| {
         let forward = |model: &Tagger, words: Tensor<2, Int>| {
             model.head.forward(model.words.forward(words).mean_dim(1).squeeze_dim(1))
         };
         let learner = config.init(Objective::classification(3, forward))?;
-        learner.init(model.clone())
+        learner.with_settings(Settings::new().with_memory_limit(6_000_000_000)).init(model.clone())
     };
     let config = AlgorithmConfig::new(Method::MetaCurvature, 0.1);
-    assert_mentions(
-        init(config.clone()).unwrap_err(),
-        &["144000.0 GB", "words.weight", "with_group"],
-    );
+    assert_mentions(init(config.clone()).unwrap_err(), &["14.4 GB", "words.weight", "with_group"]);
     let meta = init(config.with_group(ParamGroup::from_predicate("head"))).unwrap();
     assert_eq!(flat(&meta.learned).len(), 2 * 2 + 3 * 3 + 3);
 }
