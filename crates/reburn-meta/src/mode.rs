@@ -7,15 +7,23 @@
 use burn::module::{Flag, ModuleMapper, ModuleVisitor, Param};
 use burn::prelude::*;
 
-use crate::model::BATCH_NORM;
+use crate::model::{BATCH_NORM, with_clones};
 
 pub(crate) fn is_on_autodiff(module: &impl Module) -> bool {
     module.devices().iter().any(Device::is_autodiff)
 }
 
+/// A copy for inference, on a plain device.
+pub(crate) fn plain<M: Module>(module: &M) -> M {
+    with_clones(module.valid(), module)
+}
+
 /// A copy that its owner can go on training, on an autodiff device or on a plain one.
 pub(crate) fn trainable<M: Module>(module: &M, autodiff: bool) -> M {
-    if autodiff { module.valid().train() } else { as_configured(module.valid()) }
+    with_clones(
+        if autodiff { module.valid().train() } else { as_configured(module.valid()) },
+        module,
+    )
 }
 
 /// A copy on an autodiff device, with the same flags. Unlike `train`, this leaves nothing on the tape.
@@ -29,7 +37,7 @@ pub(crate) fn lifted<M: Module>(module: &M) -> M {
     }
 
     // `valid` gives the running statistics cells of their own, which a mapper writes to.
-    with_flags(module.valid().map(&mut Lifter), &flags(module))
+    with_clones(with_flags(module.valid().map(&mut Lifter), &flags(module)), module)
 }
 
 /// Switches on every flag that `valid` switched off. A frozen layer's stays off.

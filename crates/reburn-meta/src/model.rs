@@ -1,12 +1,12 @@
 //! The meta-model, and what the algorithms need to know about a user's model.
 
 use std::any::Any;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use burn::module::{ModuleDisplay, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::prelude::*;
 use burn::tensor::DType;
-use reburn_diff::{Model, tree};
+use reburn_diff::{Model, constant};
 
 use crate::origin::Origin;
 use crate::precision::is_half;
@@ -92,6 +92,12 @@ pub(crate) fn ids(module: &impl Module) -> Vec<ParamId> {
     fields(module).iter().map(|field| field.id).collect()
 }
 
+/// The [`ids`] that the transforms give a module, and its gradient. Those tell apart parameters
+/// that share an id without being tied.
+pub(crate) fn distinct_ids(module: &impl Model) -> Vec<ParamId> {
+    ids(&constant(module))
+}
+
 /// A module with the [`ids`] of another of the same structure.
 pub(crate) fn with_ids<M: Module>(module: M, ids: &[ParamId]) -> M {
     struct Renamer<'a>(std::slice::Iter<'a, ParamId>);
@@ -106,37 +112,37 @@ pub(crate) fn with_ids<M: Module>(module: M, ids: &[ParamId]) -> M {
     module.map(&mut Renamer(ids.iter()))
 }
 
-/// Ties again what is tied in `original`. Loading a module, or moving it to another backend, gives
-/// each field a tensor of its own.
+/// Makes clones again of the parameters that are clones in `original`.
 ///
-/// An id alone doesn't make a tie, since a clone keeps its id when it gets other values.
-pub(crate) fn retied<M: Model>(copy: M, original: &M) -> M {
-    struct Tier<F> {
-        fields: std::vec::IntoIter<Field>,
-        is_variable: F,
-        variables: Vec<(ParamId, Box<dyn Any>)>,
-    }
+/// Any mapper, `valid` included, gives each field a parameter of its own. A tie then shows only in
+/// the values, which a transform would have to read from the device on every call.
+pub(crate) fn with_clones<M: Module>(copy: M, original: &M) -> M {
+    /// An id alone won't do, since a clone keeps its id when it gets other values.
+    type Place = (ParamId, usize);
+    /// It holds each parameter too. A running statistic is visited as a temporary one, whose
+    /// address the next could otherwise take.
+    struct Finder(Vec<Place>, Vec<Box<dyn Any>>);
+    struct Cloner(std::vec::IntoIter<Place>, HashMap<Place, Box<dyn Any>>);
 
-    impl<F: Fn(&str) -> bool> ModuleMapper for Tier<F> {
-        fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
-            let Field { path, id, .. } =
-                self.fields.next().expect("the modules have the same structure");
-            if (self.is_variable)(&path) {
-                self.variables.push((id, Box::new(param.val())));
-                return param;
-            }
-            let namesakes = self.variables.iter().filter(|(other, _)| *other == id);
-            let mut tensors =
-                namesakes.filter_map(|(_, tensor)| tensor.downcast_ref::<Tensor<D>>());
-            match tensors.find(|tensor| tensor.to_data() == param.to_data()) {
-                Some(tensor) => param.map(|_| tensor.clone()),
-                None => param,
-            }
+    impl ModuleVisitor for Finder {
+        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<D>>) {
+            self.0.push((param.id, std::ptr::from_ref::<Tensor<D>>(param).addr()));
+            self.1.push(Box::new(param.clone()));
         }
     }
 
-    let variables: HashSet<_> = tree::describe(original).into_iter().map(|it| it.path).collect();
-    let (fields, is_variable) =
-        (fields(original).into_iter(), |path: &str| variables.contains(path));
-    copy.map(&mut Tier { fields, is_variable, variables: Vec::new() })
+    impl ModuleMapper for Cloner {
+        fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
+            let place = self.0.next().expect("the modules have the same structure");
+            let first = self.1.entry(place).or_insert_with(|| Box::new(param.clone()));
+            first.downcast_ref().cloned().unwrap_or(param)
+        }
+    }
+
+    let mut finder = Finder(Vec::new(), Vec::new());
+    original.visit(&mut finder);
+    if finder.0.iter().collect::<HashSet<_>>().len() == finder.0.len() {
+        return copy;
+    }
+    copy.map(&mut Cloner(finder.0.into_iter(), HashMap::new()))
 }

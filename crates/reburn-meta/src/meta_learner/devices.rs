@@ -8,7 +8,8 @@ use std::time::Instant;
 use burn::prelude::*;
 
 use super::{Gradient, MetaLearner, weighted_mean};
-use crate::model::retied;
+use crate::mode::plain;
+use crate::model::with_clones;
 use crate::{Error, Examples, MetaModel, Network, Tasks};
 
 impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
@@ -52,7 +53,7 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         device: &Device,
     ) -> Receiver<thread::Result<Result<Gradient<M>, Error>>> {
         let learner = self.clone().with_settings(self.settings());
-        let (meta, device) = (meta.valid(), device.clone());
+        let (meta, device) = (plain(meta), device.clone());
         let compute = move || {
             let home = meta.devices().swap_remove(0);
             let meta = moved(&meta, &device);
@@ -70,7 +71,7 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
 
 fn moved<M: Network>(meta: &MetaModel<M>, device: &Device) -> MetaModel<M> {
     // `valid` gives the running statistics cells of their own, which moving would write to.
-    retied(meta.valid().to_device(device), meta)
+    with_clones(meta.valid().to_device(device), meta)
 }
 
 /// burn reports a failed device by panicking.

@@ -13,7 +13,7 @@ use super::{MetaLearner, training};
 use crate::batch::{Stack, lifted_stack};
 use crate::leaves::{cast_like, read};
 use crate::limit::excess;
-use crate::mode::{as_configured, flags, is_on_autodiff, lifted, without_noise};
+use crate::mode::{as_configured, flags, is_on_autodiff, lifted, plain, without_noise};
 use crate::precision::wide;
 use crate::repeat::ticks;
 use crate::{
@@ -159,7 +159,7 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         let model = self.run(|| self.testing.adapt.try_call(&inputs))?;
         let model = model.ok_or_else(|| self.adapts_nothing())?;
         let measures_batches = flags(&model).contains(&true);
-        Ok(if measures_batches || is_on_autodiff(meta) { lifted(&model) } else { model.valid() })
+        Ok(if measures_batches || is_on_autodiff(meta) { lifted(&model) } else { plain(&model) })
     }
 
     /// The outputs of a model from [`adapt`](Self::adapt), as [`evaluate`](Self::evaluate) scores
@@ -193,7 +193,7 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         let inputs = match self.config.as_ref().map(|config| (config.method, config.normalization))
         {
             Some((Method::ProtoNet, _)) => return Err(self.adapts_nothing()),
-            Some((_, Normalization::SupportOnly)) => (model.valid(), inputs.clone().plain()),
+            Some((_, Normalization::SupportOnly)) => (plain(model), inputs.clone().plain()),
             Some((_, Normalization::Transductive)) => {
                 (as_configured(lifted(model)), inputs.lifted())
             }

@@ -18,7 +18,7 @@ pub(crate) use outer::outer_step;
 
 use crate::batch::{Stack, lifted_stack};
 use crate::leaves::{Leaves, add, cast_like, read};
-use crate::mode::{as_configured, is_on_autodiff, lifted, trainable};
+use crate::mode::{as_configured, is_on_autodiff, lifted, plain, trainable};
 use crate::origin::{ALGORITHM, Bearing, Origin, Setting};
 use crate::precision::{wide_leaves, with_narrowed};
 use crate::{
@@ -141,7 +141,7 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
     /// If the inner loop would have nothing to adapt, or what the algorithm learns besides would
     /// be past the memory limit.
     pub fn init(&self, model: M) -> Result<MetaModel<M>, Error> {
-        let (autodiff, model) = (is_on_autodiff(&model), model.valid());
+        let (autodiff, model) = (is_on_autodiff(&model), plain(&model));
         let learned = self.settings().scope(|| self.algorithm.init(&model))?;
         let learned = learned.into_iter().map(Param::from_tensor).collect();
         let origin = Some(self.origin(&model));
@@ -249,7 +249,7 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         let parts = tasks.stacks().map(|(count, stack)| {
             let inputs = (training(meta), lifted_stack::<X, Y>(stack));
             let (summary, gradient) = self.run(|| self.gradient.try_call(&inputs))?;
-            Ok((count, (summary.without_autodiff(), gradient.valid())))
+            Ok((count, (summary.without_autodiff(), plain(&gradient))))
         });
         weighted_mean(parts, tasks.len())
     }

@@ -1,11 +1,10 @@
 //! One step of a burn optimizer on a meta-model.
 
 use burn::optim::ModuleOptimizer;
-use burn::prelude::*;
 use reburn_diff::{optimizer_step, tree};
 
 use crate::leaves::Leaves;
-use crate::mode::{is_on_autodiff, trainable};
+use crate::mode::{is_on_autodiff, plain, trainable};
 use crate::model::has_half_precision;
 use crate::precision::{wide, wide_leaves, with_narrowed};
 use crate::{MetaModel, Network};
@@ -24,9 +23,9 @@ pub(crate) fn outer_step<M: Network>(
     if !has_half_precision(meta) {
         return optimizer_step(optimizer, rate, meta.clone(), gradient);
     }
-    let plain = meta.valid();
-    let start = if unrounded.is_empty() { wide_leaves(&plain) } else { unrounded.clone() };
-    let (start, gradient) = (tree::with_leaves(&plain, start), tree::map(&gradient.valid(), wide));
+    let (rounded, gradient) = (plain(meta), plain(gradient));
+    let start = if unrounded.is_empty() { wide_leaves(&rounded) } else { unrounded.clone() };
+    let (start, gradient) = (tree::with_leaves(&rounded, start), tree::map(&gradient, wide));
     *unrounded = tree::leaves(&optimizer_step(optimizer, rate, start, &gradient));
-    trainable(&with_narrowed(&plain, unrounded), is_on_autodiff(meta))
+    trainable(&with_narrowed(&rounded, unrounded), is_on_autodiff(meta))
 }

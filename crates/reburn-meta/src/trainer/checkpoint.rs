@@ -28,7 +28,7 @@ use super::log::Journal;
 use crate::leaves::Leaves;
 use crate::meta_learner::outer_step;
 use crate::mode::{is_on_autodiff, trainable};
-use crate::model::{ids, retied, with_ids};
+use crate::model::{distinct_ids, ids, with_ids};
 use crate::origin::{ALGORITHM, Bearing, Stored};
 use crate::precision::{is_half, wide, wide_leaves};
 use crate::{Error, MetaModel, Network};
@@ -67,7 +67,7 @@ struct Parts<'a> {
 pub(super) struct Run<M: Network> {
     /// It has the parameter ids that the caller gave it, which a `ParamGroup` may name.
     pub meta: MetaModel<M>,
-    /// The ids that the run began with. The optimizer's state and the file go by these.
+    /// The [`distinct_ids`] that the run began with. The optimizer's state and the file go by these.
     first_ids: Vec<ParamId>,
     optimizer: ModuleOptimizer,
     /// See [`outer_step`].
@@ -77,7 +77,7 @@ pub(super) struct Run<M: Network> {
 
 impl<M: Network> Run<M> {
     pub fn new(meta: MetaModel<M>, optimizer: ModuleOptimizer) -> Self {
-        let (first_ids, unrounded) = (ids(&meta), Leaves::new());
+        let (first_ids, unrounded) = (distinct_ids(&meta), Leaves::new());
         Self { meta, first_ids, optimizer, unrounded, journal: Journal::default() }
     }
 
@@ -128,7 +128,7 @@ impl<M: Network> Run<M> {
             ));
         }
         let stored = parts.restore(&self.meta, &settings, Bearing::Training)?;
-        self.first_ids = ids(&stored);
+        self.first_ids = distinct_ids(&stored);
         self.meta = with_ids(stored, &ids(&self.meta));
         self.optimizer = (self.optimizer.clone().from_bytes(owned(parts.optimizer)))
             .map_err(|error| format!("has an unreadable optimizer state ({error})"))?;
@@ -182,7 +182,7 @@ impl Parts<'_> {
     ) -> Result<MetaModel<M>, String> {
         // `valid` gives the running statistics cells of their own, which loading writes to.
         let MetaModel { model, learned, origin } = like.valid();
-        let model = retied(load(model, self.model)?, &like.model);
+        let model = load(model, self.model)?;
         if let Some(differences) = origin.as_ref().and_then(|now| now.differences(settings, up_to))
         {
             return Err(format!(
