@@ -25,7 +25,7 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
                 .make_where_clause()
                 .predicates
                 .push(parse_quote!(#ty: ::core::clone::Clone + ::core::fmt::Debug));
-            visits.push(quote!(visitor.note(::core::format_args!("{:?}", self.#member));));
+            visits.push(quote!(visitor.skipped(&self.#member);));
             rebuilds.push(quote!(#member: ::core::clone::Clone::clone(&self.#member)));
             continue;
         }

@@ -6,7 +6,7 @@ use burn::backend::DispatchAutodiffContext as Context;
 
 use crate::program::{Executable, Indices, Placement};
 use crate::raw::{self, Raw};
-use crate::trace::statistics::Update;
+use crate::trace::statistics::{Update, write_back};
 use crate::trace::{self, Callback, Traced};
 use crate::tree::Tree;
 use crate::tree::flat::{Flat, Methods, Target};
@@ -96,9 +96,8 @@ impl Plan {
         let Bindings { inputs, updates, callbacks } = bindings;
         let contexts: Vec<_> = updates.iter().map(|update| inputs[update.input].autodiff).collect();
         let (result, statistics) = self.run(inputs, &callbacks, indices)?;
-        for ((update, value), context) in updates.iter().zip(statistics).zip(contexts) {
-            (update.write)(raw::in_context(value, context));
-        }
+        let values = statistics.into_iter().zip(contexts);
+        write_back(&updates, values.map(|(value, context)| raw::in_context(value, context)));
         Ok(result)
     }
 }

@@ -13,6 +13,8 @@ use crate::program::Indices;
 use crate::raw::{self, Raw, Spec};
 use crate::tree::Tree;
 use crate::tree::flat::{Flat, Methods, Role, Target, Visitor};
+use crate::tree::structure::Structure;
+use crate::tree::ties::Tie;
 use crate::{Error, Program, Settings, trace};
 
 /// How many signatures one function remembers.
@@ -21,14 +23,15 @@ const SIGNATURES: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 /// Turns a function into one that is recorded once for each signature, and after that only run.
 ///
 /// A signature is all that can be seen of the argument but its tensors' values: shapes, types,
-/// device, parameter ids, flags, plain numbers, and what a module prints of its configuration.
+/// device, parameter ids and ties, flags, and every other field as `Debug` prints it.
 ///
 /// What `f` *captures* is frozen at the recording, whether a number or a
 /// [`constant`](crate::constant). Pass whatever changes as an argument.
 ///
 /// Three things cannot be frozen safely, so a function that has one is recorded on every call like
 /// a plain transform: a [`callback`](crate::callback), a captured module whose running statistics
-/// change, and an argument that is a module with a bare tensor field.
+/// change, and an argument that cannot be read in full. That is one with a bare or skipped tensor,
+/// a reparameterisation other than LoRA, or a field whose `Debug` text says that there is more.
 ///
 /// On a device other than the host, a call doesn't wait to check indices into floats: one that is
 /// out of range gives NaN instead of an error. Integers have no NaN, so indices into them are checked.
@@ -67,7 +70,7 @@ pub struct Compiled<X, Y> {
 #[derive(PartialEq, Eq, Hash)]
 struct Signature {
     settings: Settings,
-    structure: String,
+    structure: Structure,
     leaves: Vec<LeafSignature>,
 }
 
@@ -77,6 +80,7 @@ struct LeafSignature {
     device: DeviceId,
     role: Role,
     id: Option<ParamId>,
+    tie: Option<Tie>,
     /// The autodiff context, and whether the tensor is tracked.
     autodiff: Option<(u8, bool)>,
 }
@@ -189,8 +193,10 @@ impl<X, Y> Compiled<X, Y> {
     fn first_call(&self, x: &X, flat: &Flat, signature: Signature) -> Result<Y, Error> {
         let (plan, bindings, template, has_bare) = self.record(x, flat)?;
         let updated: Vec<_> = bindings.updates.iter().map(|update| update.input).collect();
-        let can_freeze =
-            !has_bare && bindings.callbacks.is_empty() && updated.iter().all(|&i| i < flat.0.len());
+        let can_freeze = signature.structure.is_complete()
+            && !has_bare
+            && bindings.callbacks.is_empty()
+            && updated.iter().all(|&i| i < flat.0.len());
         let frozen = bindings.inputs[flat.0.len()..].to_vec();
         let result = self.result.build(
             &template,
@@ -220,12 +226,13 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Signature {
-    fn new(settings: Settings, structure: String, flat: &Flat) -> Self {
+    fn new(settings: Settings, structure: Structure, flat: &Flat) -> Self {
         let leaves = flat.0.iter().map(|leaf| LeafSignature {
             spec: Spec::of(&leaf.tensor),
             device: leaf.tensor.device().id(),
             role: leaf.role,
             id: leaf.id,
+            tie: leaf.tie,
             autodiff: match leaf.tensor.autodiff {
                 DispatchAutodiffContext::Disabled => None,
                 DispatchAutodiffContext::Enabled(strategy) => {

@@ -26,7 +26,7 @@
 //!
 //! - Tensors have shapes but no values. Nothing can read them until the transform returns.
 //! - A tensor or module from outside must be an argument, or come in through [`constant`].
-//! - [`stop_gradient`] takes the place of `detach`.
+//! - `detach` means [`stop_gradient`], which is also the cure where it cannot be placed.
 //!
 //! Breaking one of these rules is an [`Error`] that says so. Each transform panics with it, and has
 //! a `try_` twin that returns it. Either way the caller's model is untouched.

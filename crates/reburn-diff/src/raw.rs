@@ -99,6 +99,12 @@ pub(crate) fn reshape(raw: Raw, shape: &[usize]) -> Raw {
     }
 }
 
+/// A float tensor with its last two axes swapped.
+pub(crate) fn transposed(raw: &Raw) -> Raw {
+    use burn::backend::{Dispatch, ops::FloatTensorOps};
+    Dispatch::float_swap_dims(raw.clone(), raw.rank() - 2, raw.rank() - 1)
+}
+
 /// Entry `index` of the first axis, which has at least one more after it.
 pub(crate) fn row(raw: Raw, index: usize) -> Raw {
     use burn::backend::Dispatch;

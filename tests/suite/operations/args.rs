@@ -34,6 +34,8 @@ pub struct Args {
     taken: usize,
     /// Where tensors from outside a transform live.
     real: Device,
+    /// What is done to each operand.
+    hook: Option<Box<dyn FnMut(Tensor<1>) -> Tensor<1>>>,
 }
 
 impl Args {
@@ -45,11 +47,16 @@ impl Args {
             Round::Thin => 1,
             _ => 2,
         };
-        Self { n, round, shapes, lens: vec![], draw: None, values: vec![0.5], flat, taken: 1, real }
+        let (lens, values) = (vec![], vec![0.5]);
+        Self { n, round, shapes, lens, draw: None, values, flat, taken: 1, real, hook: None }
     }
 
     pub fn drawing(self, seed: u64) -> Self {
         Self { draw: Some(Pcg64::seed_from_u64(seed)), ..self }
+    }
+
+    pub fn through(self, hook: impl FnMut(Tensor<1>) -> Tensor<1> + 'static) -> Self {
+        Self { hook: Some(Box::new(hook)), ..self }
     }
 
     pub fn dtype(&self) -> DType {
@@ -151,7 +158,10 @@ impl Args {
                 let one = self.flat.clone().slice([0..1]).reshape([1; D]);
                 Tensor::from_dispatch(Dispatch::float_expand(one.into_dispatch(), shape.into()))
             }
-            count => self.elements(count, sample).reshape(shape),
+            count => {
+                let elements = self.elements(count, sample);
+                self.hook.iter_mut().fold(elements, |x, hook| hook(x)).reshape(shape)
+            }
         }
     }
 

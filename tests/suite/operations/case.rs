@@ -106,13 +106,19 @@ pub struct Instance {
 impl Instance {
     /// The case's results, followed by `x[0]` so that they are never empty or constant.
     pub fn apply(&self, x: Tensor<1>, real: &Device) -> Tensor<1> {
-        let y = (self.case.function)(&mut Args::new(
-            self.round,
-            self.seed,
-            x.clone(),
-            &self.device(real),
-        ));
-        join([y, x.slice([0..1])])
+        self.apply_through(x, real, |operand| operand)
+    }
+
+    /// [`Instance::apply`], with each operand passed through `hook`.
+    pub fn apply_through(
+        &self,
+        x: Tensor<1>,
+        real: &Device,
+        hook: impl FnMut(Tensor<1>) -> Tensor<1> + 'static,
+    ) -> Tensor<1> {
+        let mut args =
+            Args::new(self.round, self.seed, x.clone(), &self.device(real)).through(hook);
+        join([(self.case.function)(&mut args), x.slice([0..1])])
     }
 
     /// [`Instance::apply`] as a program. With nothing to differentiate, burn records some layers as

@@ -6,6 +6,7 @@ mod args;
 mod case;
 mod coverage;
 mod defaults;
+mod detach;
 mod devices;
 mod edges;
 mod fixtures;

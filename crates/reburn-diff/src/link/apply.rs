@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use reburn_graph::{
-    Batch, Binary, Control, CustomRule, DType, Graph, LinearSolve, Mode, Scan, Type, Value, While,
+    Batch, Binary, Control, CustomRule, DType, Graph, LinearSolve, Mode, Op, Scan, Type, Value,
+    While,
 };
 
 use super::{Linker, Slot};
@@ -69,6 +70,7 @@ impl Linker {
 
     fn jvp(&mut self, body: BodyId, variables: &[Option<usize>], args: &[Value]) -> Linking {
         let (xs, vs) = args.split_at(variables.len());
+        self.refuse_late_transposes(variables, xs)?;
         let args = self.with_captures(body, xs)?;
         let mut tangents: Vec<_> =
             variables.iter().map(|variable| variable.map(|first| vs[first])).collect();
@@ -88,6 +90,7 @@ impl Linker {
         args: &[Value],
     ) -> Linking {
         let (xs, ws) = args.split_at(variables.len());
+        self.refuse_late_transposes(variables, xs)?;
         let args = self.with_captures(body, xs)?;
         let mut wanted: Vec<_> = variables.iter().map(Option::is_some).collect();
         wanted.resize(args.len(), false);
@@ -107,6 +110,23 @@ impl Linker {
             variables.iter().zip(xs).map(|(first, &x)| g.or_zeros(first.and_then(|i| sums[i]), x)),
         );
         Ok(results)
+    }
+
+    /// A square parameter that a closure itself transposes looks like a plain tie until now.
+    fn refuse_late_transposes(&mut self, variables: &[Option<usize>], xs: &[Value]) -> Linking<()> {
+        let g = &*self.graph();
+        let permutes = |a: Value, b: Value| {
+            matches!(g.producer(a).op, Op::Permute(_)) && g.producer(a).args[0] == b
+        };
+        let mut tied = variables.iter().zip(xs).filter_map(|(first, &x)| Some((xs[(*first)?], x)));
+        if !tied.any(|(a, b)| permutes(a, b) || permutes(b, a)) {
+            return Ok(());
+        }
+        Err(Error::Unsupported(format!(
+            "{}: a closure ties a square parameter to its transpose, and then differentiates with \
+             respect to that module; tie them before the outermost transform",
+            self.name
+        )))
     }
 
     fn jacobian(&mut self, body: BodyId, mode: Mode, args: &[Value]) -> Linking {

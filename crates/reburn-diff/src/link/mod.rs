@@ -8,7 +8,7 @@ use reburn_graph::{Binary, DType, Graph, NotDifferentiable, Type, Value, tidy};
 use rustc_hash::FxHashMap;
 
 use crate::trace::marker::{BodyId, Flow, Kind, Marker};
-use crate::trace::recording::{Recording, with_markers};
+use crate::trace::recording::{Recording, number, with_markers};
 use crate::{Error, convert, import};
 
 /// The random input: four integers of 16 bits, which every device can draw.
@@ -26,7 +26,7 @@ pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Linked, 
         name,
         frames: vec![Frame::default()],
         bodies: Vec::new(),
-        next: recording.stopped.len(),
+        next: recording.tensors,
     };
     let operations = || with_markers(&recording.operations, &recording.markers);
     let is_input =
@@ -35,13 +35,13 @@ pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Linked, 
         operations().filter(|(_, marker)| is_input(*marker)).flat_map(|(op, _)| op.outputs());
     for input in inputs.chain(&recording.literals) {
         let value = linker.frames[0].graph.input(linker_type(name, input)?);
-        linker.define(input, value, &recording.stopped);
+        linker.define(input, value);
     }
 
     for (operation, marker) in operations().filter(|(_, marker)| !is_input(*marker)) {
         let mut args = operation
             .inputs()
-            .map(|input| linker.read(slot(input)))
+            .map(|input| linker.read(number(input)))
             .collect::<Result<Vec<_>, _>>()?;
         let results = match marker {
             None => linker.import(operation, &args)?,
@@ -59,20 +59,13 @@ pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Linked, 
                 linker.marker(kind, args, types.collect::<Result<_, _>>()?)?
             }
         };
-        operation
-            .outputs()
-            .zip(results)
-            .for_each(|(output, value)| linker.define(output, value, &recording.stopped));
+        operation.outputs().zip(results).for_each(|(output, value)| linker.define(output, value));
     }
     unreachable!("a recording ends with its outputs")
 }
 
 /// A recorded tensor by its number, or a random key by a number past theirs.
 type Slot = usize;
-
-fn slot(tensor: &TensorIr) -> Slot {
-    tensor.id.value() as usize
-}
 
 fn linker_type(name: &str, tensor: &TensorIr) -> Result<Type, Error> {
     let dtype = convert::dtype(tensor.dtype).ok_or_else(|| unsupported(name, "quantisation"))?;
@@ -122,9 +115,8 @@ impl Linker {
         &mut self.frame().graph
     }
 
-    fn define(&mut self, tensor: &TensorIr, value: Value, stopped: &[bool]) {
-        let value = if stopped[slot(tensor)] { self.graph().stop_gradient(value) } else { value };
-        self.frame().values.insert(slot(tensor), value);
+    fn define(&mut self, tensor: &TensorIr, value: Value) {
+        self.frame().values.insert(number(tensor), value);
     }
 
     /// A value of the innermost frame, captured if it belongs to an outer one.
@@ -141,8 +133,8 @@ impl Linker {
     fn import(&mut self, operation: &OperationIr, args: &[Value]) -> Result<Vec<Value>, Error> {
         let key = import::is_random(operation).then(|| self.fresh_key());
         let operands: FxHashMap<_, _> =
-            operation.inputs().map(slot).zip(args.iter().copied()).collect();
-        import::operation(self.graph(), operation, &|tensor| operands[&slot(tensor)], key)
+            operation.inputs().map(number).zip(args.iter().copied()).collect();
+        import::operation(self.graph(), operation, &|tensor| operands[&number(tensor)], key)
             .map_err(|refused| unsupported(self.name, &refused.name))
     }
 

@@ -12,7 +12,7 @@ use burn::backend::{
 };
 use burn::prelude::*;
 use burn::tensor::{BoolDType, DType, DeviceConfig, FloatDType, IntDType};
-use burn_ir::{CustomOpIr, OperationIr, TensorIr};
+use burn_ir::{BaseOperationIr, CreationOpIr, CustomOpIr, OperationIr, TensorId, TensorIr};
 use burn_router::RouterClient;
 
 use crate::raw::{Raw, Spec};
@@ -83,6 +83,24 @@ pub(crate) fn mark(anchor: &Handle, inputs: &[Handle], outputs: &[Spec]) -> Vec<
     };
     let outputs: Vec<_> = outputs.iter().map(fresh).collect();
     client.register(OperationIr::Custom(CustomOpIr::new(MARKER, &inputs, &outputs)))
+}
+
+/// A new tensor like this one, which depends on nothing.
+pub(crate) fn token(like: &Handle) -> Handle {
+    let out = TensorIr::uninit(like.client.create_empty_handle(), like.shape(), like.dtype());
+    let empty = OperationIr::BaseFloat(BaseOperationIr::Empty(CreationOpIr { out }));
+    like.client.register(empty).remove(0)
+}
+
+/// Whether this is the operation that made the [`token`] with this id.
+pub(crate) fn is_token(operation: &OperationIr, id: TensorId) -> bool {
+    matches!(operation, OperationIr::BaseFloat(BaseOperationIr::Empty(empty)) if empty.out.id == id)
+}
+
+/// A float tensor of any rank in the open scope of `device`.
+pub(crate) fn empty(device: &Device, shape: Shape, dtype: DType) -> Raw {
+    use burn::backend::{Dispatch, ops::FloatTensorOps};
+    Dispatch::float_empty(shape, device.as_dispatch(), dtype.into())
 }
 
 /// A tensor in the open scope of `device`, through which that scope can be reached.

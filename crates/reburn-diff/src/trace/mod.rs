@@ -4,7 +4,11 @@
 //! hands back stand-ins, so a tensor that an inner closure captures is simply a free variable.
 
 pub(crate) mod capture;
+mod cuts;
+mod evidence;
+mod guests;
 pub(crate) mod marker;
+mod modes;
 mod panics;
 pub(crate) mod recording;
 pub(crate) mod region;
@@ -22,7 +26,9 @@ use burn::prelude::*;
 use rustc_hash::FxHashSet;
 
 use self::capture::{Handle, Loan};
+use self::guests::Watch;
 use self::marker::{Flow, Kind, Marker};
+use self::modes::{Modes, Origin};
 use self::recording::Recording;
 use self::region::Nesting;
 use crate::raw::{self, Raw, Spec};
@@ -32,8 +38,9 @@ use crate::{Error, Settings, Statistics, Tape};
 /// The function behind a `callback`, on real tensors.
 pub(crate) type Callback = Box<dyn Fn(Vec<Raw>) -> Result<Vec<Raw>, Error>>;
 
-/// The state of the trace that is open on this thread.
+/// The state of the trace whose closure this thread is running.
 struct Trace {
+    watch: Watch,
     /// The outermost transform, for messages.
     name: &'static str,
     real: Device,
@@ -53,6 +60,7 @@ struct Trace {
     cells: statistics::Cells,
     /// The flags that are off only because the real module is not on an autodiff device.
     masked: FxHashSet<ParamId>,
+    modes: Modes,
     /// Real modules with bare tensor fields, by their parameters' ids.
     origins: Vec<(Vec<ParamId>, Box<dyn Any>)>,
 }
@@ -157,6 +165,8 @@ impl Trace {
         self.context = self.context.merge(real.autodiff);
         let handle = self.mark(Kind::Input, &[], &[Spec::of(&real)])?.remove(0);
         let traced = self.mint(handle, tracked, raw::is_autodiff(&real));
+        let origin = if raw::is_autodiff(&real) { Origin::AUTODIFF } else { Origin::PLAIN };
+        self.modes.inputs.push(origin);
         self.inputs.push(real);
         Ok(traced)
     }
@@ -269,6 +279,7 @@ fn record_erased(
     let mut closed = None;
     let captured = loan.device.capture_scope(|scope| {
         TRACE.set(Some(Trace {
+            watch: Watch::start(),
             name,
             real,
             capture: loan.device.clone(),
@@ -284,6 +295,7 @@ fn record_erased(
             callbacks: Vec::new(),
             cells: statistics::Cells::default(),
             masked: FxHashSet::default(),
+            modes: Modes::default(),
             origins: Vec::new(),
         }));
         let outcome = catch_unwind(AssertUnwindSafe(|| mark_outputs(body(), settings.statistics)));
@@ -299,7 +311,7 @@ fn record_erased(
     let (result, updates) = outcome.map_err(|payload| panics::explain(name, payload))?;
     // The scope objects only to a tensor that it never saw made.
     let captured = captured.map_err(|_| Error::escaped(name))?;
-    let (recording, literals) = Recording::new(name, captured, trace.markers, pass)?;
+    let (recording, literals) = Recording::new(name, captured, trace.markers, pass, &trace.modes)?;
     let mut inputs = trace.inputs;
     inputs.extend(literals.into_iter().map(|data| raw::from_data(data, &trace.real)));
     Ok(Traced {

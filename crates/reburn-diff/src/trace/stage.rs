@@ -2,18 +2,26 @@
 
 use burn::backend::TensorMetadata;
 use burn::module::ParamId;
+use rustc_hash::FxHashSet;
 
-use super::{Context, capture, statistics, with};
+use super::modes::Origin;
+use super::{Context, Trace, capture, statistics, with};
 use crate::Error;
 use crate::raw::{self, Raw};
 use crate::tree::Model;
 use crate::tree::flat::{Leaf, Role};
-use crate::tree::model::{Outline, fill, map};
+use crate::tree::model::{self, Field, Outline, fill, map};
 
 type Flags = [(ParamId, bool)];
 
 /// The stand-in for a real module, whose tensors become inputs of the program.
-pub(crate) fn module<M: Model>(real: &M, mut leaves: Vec<Leaf>, flags: &Flags) -> M {
+/// `share` gives the leaf at a position the stand-in of an earlier one that is the same tensor.
+pub(crate) fn module<M: Model>(
+    real: &M,
+    mut leaves: Vec<Leaf>,
+    flags: &Flags,
+    share: &mut dyn FnMut(usize, &mut Leaf),
+) -> M {
     let device = with(|trace| trace.capture.clone());
     let is_traced = match leaves.iter().filter(|leaf| capture::is_traced(&leaf.tensor)).count() {
         _ if leaves.is_empty() => real.devices().contains(&device),
@@ -26,9 +34,10 @@ pub(crate) fn module<M: Model>(real: &M, mut leaves: Vec<Leaf>, flags: &Flags) -
     }
 
     let first_input = with(|trace| trace.inputs.len());
-    for leaf in &mut leaves {
+    for (i, leaf) in leaves.iter_mut().enumerate() {
         let input = super::input(leaf.tensor.clone());
         leaf.tensor = if leaf.role == Role::Statistic { on_plain_device(&input) } else { input };
+        share(i, leaf);
     }
     // `valid` gives running statistics cells of their own, which `copy` and `staged` then share.
     let copy = real.valid();
@@ -46,6 +55,9 @@ pub(crate) fn module<M: Model>(real: &M, mut leaves: Vec<Leaf>, flags: &Flags) -
         trace.masked.extend(flags.iter().filter(|(_, on)| *on && !trains).map(|(id, _)| *id));
         trains
     });
+    if flags.iter().any(|&(_, on)| on) {
+        note_modes(real, trains, first_input);
+    }
     let flags: Vec<_> = flags.iter().map(|&(id, on)| (id, on && trains)).collect();
     let staged = fill(staged, &leaves, |_| true, &flags);
     if leaves.iter().all(|leaf| leaf.role != Role::Statistic) {
@@ -53,6 +65,26 @@ pub(crate) fn module<M: Model>(real: &M, mut leaves: Vec<Leaf>, flags: &Flags) -
     }
     statistics::register(real, copy, &leaves, first_input);
     statistics::with_refresh(staged)
+}
+
+/// Tells the trace of a module's layers that are switched on. Its inputs start at `first_input`.
+fn note_modes<M: Model>(real: &M, trains: bool, first_input: usize) {
+    if !trains {
+        return with(|trace| trace.modes.inputs[first_input..].fill(Origin::MASKED));
+    }
+    let (mut layers, mut layer) = (FxHashSet::default(), String::new());
+    model::visit(real, &mut |field| match field {
+        Field::Enter { container, .. } => container.clone_into(&mut layer),
+        Field::Flag(_, true) => layers.extend([layer.trim_start_matches("Struct:").to_owned()]),
+        _ => {}
+    });
+    let text = if layers.remove("Dropout") { format!("{real:?}") } else { String::new() };
+    let rate = |rest: &str| rest.split_once(',')?.0.parse::<f64>().ok();
+    with(|Trace { modes, .. }| {
+        modes.kept.extend(text.split("Dropout { prob: ").skip(1).filter_map(rate).map(|p| 1.0 - p));
+        modes.normalises |= layers.remove("BatchNorm");
+        modes.other = modes.other.take().or(layers.into_iter().min());
+    });
 }
 
 /// A traced module with blanks for tensors, from which the real result is built.

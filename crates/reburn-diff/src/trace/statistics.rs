@@ -8,11 +8,12 @@ use std::rc::Rc;
 
 use burn::module::{Module, Param, ParamId, Reparameterization, Reparameterizer};
 use burn::prelude::*;
-use rustc_hash::FxHashSet;
+use burn_ir::TensorId;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::marker::{Flow, Kind};
 use super::region::{self, Hand};
-use super::{capture, is_active, with};
+use super::{Trace, capture, is_active, with};
 use crate::raw::{Raw, Spec};
 use crate::tree::Model;
 use crate::tree::flat::{Leaf, Role};
@@ -24,8 +25,17 @@ pub(super) struct Cells {
     modules: Vec<Rc<dyn Access>>,
     /// For each cell, in order: what it held at first, and where its last value goes.
     origins: Vec<(Raw, Update)>,
+    /// The cells that are one cell in the real modules, by what they held at first.
+    twins: FxHashMap<TensorId, Twins>,
     /// The batch norms that have run since the cells were last read.
     used: FxHashSet<u64>,
+}
+
+/// Cells that stand for one, as those of a layer that a module holds twice do.
+struct Twins {
+    cells: Vec<usize>,
+    /// What they all held when they were last read or written.
+    agreed: Raw,
 }
 
 /// Where a changed statistic goes.
@@ -33,8 +43,19 @@ pub(super) struct Cells {
 pub(crate) struct Update {
     /// The program input that it replaces.
     pub input: usize,
-    /// Writes it to the real module.
-    pub write: Rc<dyn Fn(Raw)>,
+    /// Its position in its module.
+    position: usize,
+    /// Writes values, given by their positions, to the real module.
+    write: Rc<dyn Fn(&mut FxHashMap<usize, Raw>)>,
+}
+
+/// Writes the new statistics to the real modules, with one walk through each.
+pub(crate) fn write_back(updates: &[Update], mut values: impl Iterator<Item = Raw>) {
+    for module in updates.chunk_by(|a, b| Rc::ptr_eq(&a.write, &b.write)) {
+        (module[0].write)(
+            &mut module.iter().map(|update| update.position).zip(&mut values).collect(),
+        );
+    }
 }
 
 trait Access {
@@ -108,22 +129,19 @@ pub(super) fn register<M: Model>(real: &M, copy: M, leaves: &[Leaf], first_input
         if !is_cell[i] && old.dtype().is_float() { capture::tape_leaf() } else { old }
     };
     let module = model::map(copy, &mut hollow, &[]);
-    let real = Rc::new(real.clone());
-    let origins = leaves.iter().enumerate().filter(|(i, _)| is_cell[*i]).map(|(position, leaf)| {
-        let real = real.clone();
-        let write = move |value: Raw| {
-            model::map(
-                M::clone(&real),
-                &mut |i, old| if i == position { value.clone() } else { old },
-                &[],
-            );
-        };
-        (leaf.tensor.clone(), Update { input: first_input + position, write: Rc::new(write) })
+    let real = real.clone();
+    let write = Rc::new(move |values: &mut FxHashMap<usize, Raw>| {
+        model::map(real.clone(), &mut |i, old| values.remove(&i).unwrap_or(old), &[]);
     });
-    let origins: Vec<_> = origins.collect();
-    with(|trace| {
-        trace.cells.origins.extend(origins);
-        trace.cells.modules.push(Rc::new(Shadow { module, is_cell }));
+    with(|Trace { cells, .. }| {
+        for (position, leaf) in leaves.iter().enumerate().filter(|(i, _)| is_cell[*i]) {
+            let alone = || Twins { cells: Vec::new(), agreed: leaf.tensor.clone() };
+            let id = capture::handle(&leaf.tensor).expect("a stand-in is traced").id();
+            cells.twins.entry(id).or_insert_with(alone).cells.push(cells.origins.len());
+            let update = Update { input: first_input + position, position, write: write.clone() };
+            cells.origins.push((leaf.tensor.clone(), update));
+        }
+        cells.modules.push(Rc::new(Shadow { module, is_cell }));
     });
 }
 
@@ -133,13 +151,20 @@ pub(crate) fn read() -> Vec<Raw> {
         trace.cells.used.clear();
         trace.cells.modules.clone()
     });
-    modules.iter().flat_map(|module| module.read()).collect()
+    let mut values: Vec<_> = modules.iter().flat_map(|module| module.read()).collect();
+    if with(|trace| trace.cells.spread(&mut values)) {
+        write(&values);
+    }
+    values
 }
 
 /// Sets the first cells, and resets those of modules staged since. Call [`read`] first.
 pub(crate) fn write(values: &[Raw]) {
-    let (modules, values) =
-        with(|trace| (trace.cells.modules.clone(), trace.cells.completed(values)));
+    let (modules, values) = with(|Trace { cells, .. }| {
+        let values = cells.completed(values);
+        cells.twins.values_mut().for_each(|twins| twins.agreed = values[twins.cells[0]].clone());
+        (cells.modules.clone(), values)
+    });
     let mut rest = &values[..];
     for module in modules {
         module.write(rest.split_off(..module.count()).expect("there is a value for each cell"));
@@ -147,6 +172,19 @@ pub(crate) fn write(values: &[Raw]) {
 }
 
 impl Cells {
+    /// Gives a cell's new value to its twins, and tells whether any had one. A layer's second run
+    /// reads the cells first, so at most one of them has.
+    fn spread(&self, values: &mut [Raw]) -> bool {
+        let mut any = false;
+        for Twins { cells, agreed } in self.twins.values().filter(|twins| twins.cells.len() > 1) {
+            if let Some(&changed) = cells.iter().find(|&&cell| !is_same(&values[cell], agreed)) {
+                cells.iter().for_each(|&cell| values[cell] = values[changed].clone());
+                any = true;
+            }
+        }
+        any
+    }
+
     fn completed(&self, values: &[Raw]) -> Vec<Raw> {
         values
             .iter()
@@ -249,7 +287,7 @@ pub(super) fn updates() -> Vec<(Update, Raw)> {
 /// `to_device`. The only code of ours that it can be made to call beforehand is a
 /// reparameterisation of its scale, so this one moves the update to the plain device.
 #[derive(Module, Debug)]
-pub(super) struct Refresh {
+pub(crate) struct Refresh {
     layer: u64,
 }
 

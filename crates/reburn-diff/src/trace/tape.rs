@@ -1,13 +1,13 @@
-//! Finds `detach` and its kin, which leave no mark in the recording.
+//! burn's tape of a trace, which is the only witness of `detach` and its kin.
 //!
-//! They do remove edges from burn's tape. So a trace keeps a tape, ends with a backward pass over
-//! it, and counts how often a gradient arrives at a node that already has one. That is the number
-//! of independent cycles among the paths from outputs to inputs. Removing an edge from those paths
-//! either lowers it or cuts an input off altogether. An input that is cut off is honoured as
-//! `stop_gradient`, and a count other than the recording implies is refused.
+//! They leave no mark in the recording, but they remove edges from the tape. So a trace keeps a
+//! tape, and ends with a backward pass that is watched: each gradient that arrives at a node is
+//! swapped for a fresh token. The operations recorded from one token to the next arrival are then
+//! one edge. [`cuts`](super::cuts) compares those edges with the recording's.
 //!
 //! The backward pass is also the only thing that frees a tape.
 
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -15,18 +15,14 @@ use burn::backend::autodiff::NodeId;
 use burn::backend::autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
 use burn::backend::autodiff::grads::{DistributedRegistration, GradID, Gradients};
 use burn::backend::autodiff::ops::{Backward, NodeGuard, Ops, OpsKind};
-use burn::backend::ops::FloatTensorOps;
 use burn::backend::tensor::FloatTensor;
-use burn::backend::{AutodiffBackend, Capture, TensorMetadata, TensorPrimitive};
+use burn::backend::{AutodiffBackend, Capture, TensorPrimitive};
 use burn::tensor::container::TensorContainer;
-use burn_ir::{
-    FloatOperationIr, ModuleOperationIr, NumericOperationIr, OperationIr, TensorId, TensorIr,
-};
-use rustc_hash::{FxHashMap, FxHashSet};
+use burn_ir::{OperationIr, TensorId};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
-use super::capture::{Handle, Taped};
-use super::marker::{Flow, Marker};
-use super::recording::{is_marker, with_markers};
+use super::capture::{self, Handle, Taped};
 
 /// burn's tape of one trace.
 pub(super) struct Tape {
@@ -38,41 +34,96 @@ pub(super) struct Tape {
     pass: Observer,
 }
 
-/// The gradients of the backward pass, by the ids that its recorded operations have for them.
+/// What was seen of the tape and of its backward pass.
 #[derive(Debug, Default)]
 pub(super) struct Pass {
-    seeds: FxHashSet<TensorId>,
-    /// Those made by adding to a gradient that a node already had.
-    sums: FxHashSet<TensorId>,
-    latest: FxHashMap<NodeId, TensorId>,
-    /// How many gradients were held at the last arrival.
-    kept: usize,
-    sources: Vec<(TensorId, NodeId)>,
+    /// The tracked outputs of markers.
+    sources: Vec<(NodeId, TensorId)>,
+    /// The tracked inputs of markers, in order.
+    sinks: Vec<NodeId>,
+    /// The node of our own that the next arrival is for, if it is for one.
+    ours: Option<NodeId>,
+    arrivals: Vec<Arrival>,
 }
 
-/// What the backward pass showed.
-pub(super) struct Findings {
-    /// Each tracked output of a marker, and whether a gradient arrived there.
-    pub sources: Vec<(TensorId, bool)>,
-    cycles: usize,
-    /// Whether the closure made a leaf of its own, with `require_grad`.
-    foreign_leaf: bool,
+/// A gradient's arrival at a node.
+#[derive(Debug)]
+struct Arrival {
+    node: NodeId,
+    /// What the node held then: the gradient, or its sum with the node's earlier token.
+    held: TensorId,
+    token: TensorId,
+}
+
+/// The part of the tape that lies on a path from a sink to a source.
+pub(super) struct Paths {
+    pub nodes: Vec<Node>,
+    /// Every tracked output of a marker, whether or not a path ends there.
+    pub sources: Vec<TensorId>,
+    /// For each tracked input of a marker, its node, unless no path starts there.
+    pub sinks: Vec<Option<usize>>,
+}
+
+/// A tracked tensor. burn doesn't say which one, unless it is a source.
+pub(super) struct Node {
+    pub source: Option<TensorId>,
+    /// The backward operation that made a token for it, in its shape.
+    pub token: usize,
+    /// In the order of its operation's inputs.
+    pub edges: SmallVec<[Edge; 2]>,
+}
+
+/// A node's dependence on an earlier one.
+pub(super) struct Edge {
+    pub parent: usize,
+    /// The backward operations that made the parent's gradient.
+    pub operations: Range<usize>,
 }
 
 impl Pass {
-    /// A gradient counts only if it depends on a seed. `floor` and x⁰ send back zeros that don't.
-    pub fn findings(self, operations: &[OperationIr]) -> Findings {
-        let (mut live, mut cycles) = (self.seeds, 0);
-        for operation in operations {
-            let live_inputs = operation.inputs().filter(|input| live.contains(&input.id)).count();
-            for output in operation.outputs().filter(|_| live_inputs > 0) {
-                live.insert(output.id);
-                cycles += usize::from(live_inputs == 2 && self.sums.contains(&output.id));
+    /// `operations` are those of the backward pass.
+    ///
+    /// A gradient that doesn't depend on a token makes no edge, so `floor` and x⁰ have none. Nor
+    /// does a path count that ends at a leaf of the closure's own, made with `require_grad`.
+    pub fn paths(self, operations: &[OperationIr]) -> Paths {
+        let sources: FxHashMap<_, _> = self.sources.into_iter().collect();
+        let (mut nodes, mut places) = (Vec::<Node>::new(), FxHashMap::default());
+        // The node whose token each gradient depends on, and nodes in the order that they sent one.
+        let (mut senders, mut order) = (FxHashMap::<TensorId, usize>::default(), Vec::new());
+        let (mut arrivals, mut start) = (self.arrivals.iter().peekable(), 0);
+        for (at, operation) in operations.iter().enumerate() {
+            let made = |arrival: &&Arrival| capture::is_token(operation, arrival.token);
+            let Some(arrival) = arrivals.next_if(made) else {
+                if let Some(&sender) = operation.inputs().find_map(|input| senders.get(&input.id)) {
+                    senders.extend(operation.outputs().map(|output| (output.id, sender)));
+                }
+                continue;
+            };
+            let parent = *places.entry(arrival.node).or_insert(nodes.len());
+            let (gradient, end) = if parent == nodes.len() {
+                let source = sources.get(&arrival.node).copied();
+                nodes.push(Node { source, token: at, edges: SmallVec::new() });
+                (arrival.held, at)
+            } else {
+                let newest = operations[at - 1].inputs().next().expect("burn adds gradients");
+                (newest.id, at - 1)
+            };
+            if let Some(&sender) = senders.get(&gradient) {
+                order.extend(nodes[sender].edges.is_empty().then_some(sender));
+                nodes[sender].edges.push(Edge { parent, operations: start..end });
             }
+            senders.insert(arrival.token, parent);
+            start = at + 1;
         }
-        let reached = |node| self.latest.get(node).is_some_and(|gradient| live.contains(gradient));
-        let sources = self.sources.iter().map(|(id, node)| (*id, reached(node))).collect();
-        Findings { sources, cycles, foreign_leaf: self.kept > 1 }
+
+        let mut reaches: Vec<_> = nodes.iter().map(|node| node.source.is_some()).collect();
+        for node in order.into_iter().rev() {
+            nodes[node].edges.retain(|edge| reaches[edge.parent]);
+            reaches[node] |= !nodes[node].edges.is_empty();
+        }
+        let place = |sink| places.get(sink).copied().filter(|&node| reaches[node]);
+        let sinks = self.sinks.iter().map(place).collect();
+        Paths { nodes, sources: sources.into_values().collect(), sinks }
     }
 }
 
@@ -86,12 +137,13 @@ impl Tape {
     /// A tracked tensor. It is not a leaf, because burn's `detach` leaves a leaf tracked.
     pub fn source(&mut self, handle: Handle) -> FloatTensor<Taped> {
         let (id, taped) = (handle.id(), node(Source, [self.root.node()], (), handle));
-        self.pass.lock().sources.push((id, taped.id()));
+        self.pass.lock().sources.push((taped.id(), id));
         taped
     }
 
     /// Has the backward pass start from this tensor too.
     pub fn sink(&mut self, taped: &FloatTensor<Taped>) {
+        self.pass.lock().sinks.push(taped.id());
         let parents = [self.head.node(), taped.node()];
         self.head = node(
             Sink,
@@ -119,11 +171,9 @@ impl Tape {
 
     fn backward(self) -> Pass {
         let Self { anchor, root, head, pass } = self;
-        let start = node(Start, [head.node()], (anchor.clone(), pass.clone()), anchor.clone());
+        let start = node(Start, [head.node()], (anchor.clone(), pass.clone()), anchor);
         drop((root, head));
-        let mut grads = Taped::backward(start);
-        // Only leaves keep their gradients, and ours got none.
-        grads.register::<Capture>(NodeId::new(), anchor);
+        Taped::backward(start);
         std::mem::take(&mut pass.lock())
     }
 }
@@ -160,14 +210,11 @@ impl Backward<Capture, 2> for Sink {
 
     fn backward(self, ops: Ops<Self::State, 2>, grads: &mut Gradients, _: &mut Checkpointer) {
         let (sunk, pass) = ops.state;
-        let seed = Capture::float_empty(sunk.shape(), &sunk.device(), sunk.dtype().into());
-        pass.lock().seeds.insert(seed.id());
-        let gradients = [grads.consume::<Capture>(&ops.node), seed];
-        for (parent, gradient) in ops.parents.into_iter().zip(gradients) {
-            parent
-                .into_iter()
-                .for_each(|parent| grads.register::<Capture>(parent.id, gradient.clone()));
-        }
+        let [Some(head), Some(parent)] = ops.parents else { unreachable!("a sink is tracked") };
+        let gradient = grads.consume::<Capture>(&ops.node);
+        pass.lock().ours = Some(head.id);
+        grads.register::<Capture>(head.id, gradient);
+        grads.register::<Capture>(parent.id, sunk);
     }
 }
 
@@ -201,88 +248,14 @@ impl Observer {
 
 impl DistributedRegistration for Observer {
     fn on_register(&mut self, node: &NodeId, container: &mut TensorContainer<GradID>) {
-        let gradient = container.get::<TensorPrimitive<Capture>>(&node.value);
-        let (id, mut pass) =
-            (gradient.expect("a gradient has just arrived").tensor().id(), self.lock());
-        if pass.latest.insert(*node, id).is_some() {
-            pass.sums.insert(id);
+        let mut pass = self.lock();
+        if pass.ours.take() == Some(*node) {
+            return;
         }
-        pass.kept = container.len();
+        let held = container.remove::<TensorPrimitive<Capture>>(&node.value);
+        let held = held.expect("a gradient has just arrived").tensor();
+        let token = capture::token(&held);
+        pass.arrivals.push(Arrival { node: *node, held: held.id(), token: token.id() });
+        container.register(node.value, TensorPrimitive::<Capture>::Float(token));
     }
-}
-
-/// The tensors whose derivative is to be stopped, or `None` if the tape was cut anywhere else.
-/// The ids of `operations` and `findings` are dense and below `count`.
-pub(super) fn stopped_tensors(
-    operations: &[OperationIr],
-    markers: &mut [Marker],
-    count: usize,
-    findings: &Findings,
-) -> Option<Vec<bool>> {
-    let at = |tensor: &TensorIr| tensor.id.value() as usize;
-    let (mut tracked, mut stopped) = (vec![false; count], vec![false; count]);
-    for &(id, reached) in &findings.sources {
-        (tracked[id.value() as usize], stopped[id.value() as usize]) = (reached, !reached);
-    }
-    for (operation, _) in with_markers(operations, markers).filter(|(_, marker)| marker.is_none()) {
-        if edges(operation).any(|input| tracked[at(input)]) {
-            let places = if shows_detach(operation) { &mut stopped } else { &mut tracked };
-            operation.outputs().for_each(|output| places[at(output)] = output.dtype.is_float());
-        }
-    }
-
-    // Stopping what has no derivative anyway would only keep equal subexpressions apart.
-    for (operation, marker) in
-        operations.iter().filter(|operation| is_marker(operation)).zip(&mut *markers)
-    {
-        for (input, flow) in operation.inputs().zip(&mut marker.flows) {
-            if *flow == Flow::Stopped && !tracked[at(input)] {
-                *flow = Flow::Ignored;
-            }
-        }
-    }
-
-    let (mut arrivals, mut untaped) = (vec![0_usize; count], vec![false; count]);
-    let ordered: Vec<_> = with_markers(operations, markers).collect();
-    for (operation, marker) in ordered.into_iter().rev() {
-        if let Some(marker) = marker {
-            for (input, flow) in operation.inputs().zip(&marker.flows) {
-                arrivals[at(input)] += usize::from(*flow == Flow::Tracked && tracked[at(input)]);
-                untaped[at(input)] |= *flow == Flow::Untaped;
-            }
-            operation.outputs().for_each(|output| stopped[at(output)] &= !untaped[at(output)]);
-            continue;
-        }
-        if operation.outputs().any(|output| arrivals[at(output)] > 0) {
-            edges(operation)
-                .for_each(|input| arrivals[at(input)] += usize::from(tracked[at(input)]));
-        }
-        if operation.outputs().any(|output| untaped[at(output)]) {
-            operation.inputs().for_each(|input| untaped[at(input)] = true);
-        }
-    }
-    let cycles: usize = arrivals.iter().map(|count| count.saturating_sub(1)).sum();
-    (cycles == findings.cycles && !findings.foreign_leaf).then_some(stopped)
-}
-
-/// The inputs to which burn sends a gradient that depends on the result's.
-fn edges(operation: &OperationIr) -> Box<dyn Iterator<Item = &TensorIr> + '_> {
-    use FloatOperationIr::{Ceil, Floor, Round, Trunc};
-    match operation {
-        OperationIr::Float(_, Ceil(_) | Floor(_) | Round(_) | Trunc(_)) => {
-            Box::new(std::iter::empty())
-        }
-        // In training it is one node, whose own backward pass covers the mean and variance.
-        OperationIr::Module(ModuleOperationIr::BatchNorm(norm)) => {
-            Box::new([&norm.x, &norm.gamma, &norm.beta].into_iter())
-        }
-        _ => Box::new(operation.inputs()),
-    }
-}
-
-/// burn asks for an extreme's position whenever its input is tracked. So without the position, the
-/// input was detached, as it is in softmax.
-fn shows_detach(operation: &OperationIr) -> bool {
-    use NumericOperationIr::{MaxDim, MinDim};
-    matches!(operation, OperationIr::NumericFloat(_, MaxDim(_) | MinDim(_)))
 }

@@ -4,7 +4,8 @@ use burn::prelude::*;
 
 use super::vmap::stacks;
 use super::{
-    operands, record, refill, require_interchangeable, require_scalar, returned, specs, tensors,
+    operands, record, refill, refill_apart, require_interchangeable, require_scalar, returned,
+    specs, tensors,
 };
 use crate::call::transform;
 use crate::error::or_panic;
@@ -78,7 +79,7 @@ pub fn try_cond<X: Tree<KX>, Y: Tree<KY>, KX, KY>(
             let inputs: Vec<_> = tracked([operands(&predicate), operands(&x)].concat()).collect();
             let outputs: Vec<_> = live(&results[0]).into_iter().chain(cells.slots()).collect();
             let mut outputs = region::mark(Kind::Cond(bodies), &inputs, &outputs).into_iter();
-            let result = refill(&results[0], &mut outputs);
+            let result = refill_apart(&results[0], &mut outputs);
             cells.finish(outputs);
             result
         },
@@ -268,7 +269,7 @@ fn live<X: Tree<K>, K>(x: &X) -> Vec<(Spec, Hand)> {
 /// A carry like `init`, and the running statistics that follow it.
 fn split_carry<C: Tree<K>, K>(init: &C, tensors: Vec<Raw>) -> (C, Vec<Raw>) {
     let mut tensors = tensors.into_iter();
-    (refill(init, &mut tensors), tensors.collect())
+    (refill_apart(init, &mut tensors), tensors.collect())
 }
 
 fn require_carry<C: Tree<K>, K>(name: &str, carry: &C, init: &C) {

@@ -3,7 +3,7 @@
 use burn::backend::TensorMetadata;
 
 use super::linear::Linearized;
-use super::{operands, record, refill, require_alike, returned, specs, tensors};
+use super::{operands, record, refill, refill_apart, require_alike, returned, specs, tensors};
 use crate::call::transform;
 use crate::error::or_panic;
 use crate::raw::{self, Raw, Spec};
@@ -119,9 +119,14 @@ pub fn try_linear_solve<B: Tree<K>, K>(
                 &map.body.specs,
                 &specs(&b),
             );
-            let maps: [&dyn Fn(B) -> B; 2] = [&|x| map.call(&x), &|x| map.vjp(&x).1];
-            let [solver, transposed] = maps.map(|map| {
-                let solver = record(Purpose::Opaque, &b, |rhs| solve(map, rhs));
+            // A solution repeats each tied parameter. In the transposed system that would count twice.
+            let systems: [System<'_, B>; 2] =
+                [(&|x| map.call(&x), |flat| flat), (&|x| map.vjp(&x).1, Flat::with_zeros_for_tied)];
+            let [solver, transposed] = systems.map(|(map, finish)| {
+                let solver = Body::record(Purpose::Opaque, specs(&b), |parameters| {
+                    let x = constant(&solve(map, refill(&b, &mut parameters.into_iter())));
+                    ((), region::tracked(finish(Flat::of(&x)).operands()).collect())
+                });
                 require_alike(
                     NAME,
                     ["the solution", "the right-hand side"],
@@ -130,10 +135,14 @@ pub fn try_linear_solve<B: Tree<K>, K>(
                 );
                 solver.id
             });
-            self::apply(Kind::LinearSolve([map.body.id, solver, transposed]), &b, &b)
+            let x = self::apply(Kind::LinearSolve([map.body.id, solver, transposed]), &b, &b);
+            Flat::of(&x).map_variables(|x| x).into_tree(&x)
         },
     )
 }
+
+/// A linear map, and what becomes of the leaves of its solution.
+type System<'a, B> = (&'a dyn Fn(B) -> B, fn(Flat) -> Flat);
 
 /// Runs ordinary code on real tensors in the middle of a program. Its result has the structure,
 /// shapes and types of `like`.
@@ -250,7 +259,10 @@ pub fn try_callback_checked<
                 check_alike(NAME, ["the function's result", "`like`"], &Spec::all(&y), &wanted)?;
                 Ok(y.into_iter().map(raw::plain).collect())
             }));
-            refill(&like, &mut region::mark(Kind::Callback(slot), &inputs, &outputs).into_iter())
+            refill_apart(
+                &like,
+                &mut region::mark(Kind::Callback(slot), &inputs, &outputs).into_iter(),
+            )
         },
     )
 }

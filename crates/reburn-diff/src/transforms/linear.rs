@@ -5,20 +5,16 @@ use crate::raw::{Raw, Spec};
 use crate::trace::marker::{Flow, Kind};
 use crate::trace::region::{self, Body, Hand, Purpose};
 use crate::tree::Tree;
-use crate::tree::arithmetic::no_variables;
-use crate::tree::flat::Flat;
+use crate::tree::flat::{Flat, Methods, Target};
 use crate::{constant, trace};
 
 /// Stages the argument that a derivative is taken with respect to.
 pub(super) fn variables<X: Tree<K>, K>(name: &str, x: &X) -> X {
-    let flat = Flat::of(x);
-    if flat.variables().next().is_none() {
-        no_variables(name).raise();
-    }
+    let flat = Flat::of_variables(name, x).unwrap_or_else(|error| error.raise());
     if flat.has_module() {
         trace::differentiates_module();
     }
-    constant(x)
+    Methods::new().build(x, flat, Target::Stage)
 }
 
 /// A recorded function from `X` to `Y`, and the point where it is differentiated.
@@ -98,14 +94,17 @@ impl<'a, X, Y> Linearized<'a, X, Y> {
         X: Tree<KX>,
         Y: Tree<KY>,
     {
-        let w = operands(&constant(w));
+        let w = Flat::of(&constant(w));
+        // Tied results count once, unless each has a cotangent of its own.
+        let is_tied = |i: usize| w.0.get(i).is_none_or(|leaf| leaf.tie.is_some());
+        let variables = Flat::of(&self.body.result).untied(is_tied).variable_of_operands();
+        let w = w.operands();
         require_alike(
             self.name,
             ["the cotangent", "the closure's result"],
             &Spec::all(&w),
             &self.body.specs,
         );
-        let variables = Flat::of(&self.body.result).variable_of_operands();
         self.pull_back(
             w.into_iter().enumerate().filter(|(i, _)| variables[*i] == Some(*i)).collect(),
         )
@@ -123,6 +122,7 @@ impl<'a, X, Y> Linearized<'a, X, Y> {
         let cotangents = region::slots(specs(&self.point), Hand::Live).collect();
         let mut outputs =
             body.apply(kind, [point.operands(), seeds].concat(), body.specs.clone(), cotangents);
-        (refill(&body.result, &mut outputs), refill(&self.point, &mut outputs))
+        let value = refill(&body.result, &mut outputs);
+        (value, point.with_operands(&mut outputs).map_variables(|x| x).into_tree(&self.point))
     }
 }

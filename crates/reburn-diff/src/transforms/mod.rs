@@ -39,6 +39,11 @@ fn refill<X: Tree<K>, K>(like: &X, tensors: &mut dyn Iterator<Item = Raw>) -> X 
     Flat::of(like).with_operands(tensors).into_tree(like)
 }
 
+/// [`refill`] for tensors that need not be tied as those of `like` are, such as a later carry's.
+fn refill_apart<X: Tree<K>, K>(like: &X, tensors: &mut dyn Iterator<Item = Raw>) -> X {
+    Flat::of(like).untied(|_| false).with_operands(tensors).into_tree(like)
+}
+
 /// A closure's result as a body's.
 fn returned<Y: Tree<K>, K>(result: Y) -> (Y, Vec<(Raw, Flow)>) {
     let result = constant(&result);
@@ -67,7 +72,7 @@ fn require_alike(name: &str, what: [&str; 2], given: &[Spec], wanted: &[Spec]) {
 fn require_interchangeable<X: Tree<K>, K>(name: &str, what: [&str; 2], given: &X, wanted: &X) {
     require_alike(name, what, &specs(given), &specs(wanted));
     let [given, wanted] = [given, wanted].map(|tree| Flat::with_structure(tree, Methods::new()).1);
-    if given != wanted {
+    if given.text() != wanted.text() {
         let [this, that] = what;
         Error::Mismatch(format!(
             "{name}: {this} differs from {that} in a plain number, a flag or a module's \

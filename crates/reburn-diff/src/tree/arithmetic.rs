@@ -63,8 +63,9 @@ pub fn map<X: Tree<K>, K>(x: &X, f: impl FnMut(Tensor<1>) -> Tensor<1>) -> X {
 /// If the trees differ in shape, or the function changes a length.
 #[track_caller]
 pub fn zip<X: Tree<K>, K>(a: &X, b: &X, mut f: impl FnMut(Tensor<1>, Tensor<1>) -> Tensor<1>) -> X {
-    let pairs = or_panic(pairs("tree::zip", &Flat::of(a), &Flat::of(b)));
-    with_leaves(a, pairs.into_iter().map(|(a, b)| f(a, b)).collect())
+    let [first, second] = or_panic(paired("tree::zip", Flat::of(a), Flat::of(b)));
+    let leaves = vectors(&first).into_iter().zip(vectors(&second)).map(|(a, b)| f(a, b)).collect();
+    or_panic(with_vectors(first, leaves)).into_tree(a)
 }
 
 /// `x` with zeros for its variables.
@@ -81,8 +82,8 @@ pub fn zeros_like<X: Tree<K>, K>(x: &X) -> X {
 /// If they differ in shape, or have no variables.
 #[track_caller]
 pub fn dot<X: Tree<K>, K>(a: &X, b: &X) -> Tensor<1> {
-    let pairs = or_panic(pairs("tree::dot", &Flat::of(a), &Flat::of(b)));
-    let terms = pairs.into_iter().map(|(a, b)| (a * b).sum());
+    let [a, b] = or_panic(paired("tree::dot", Flat::of(a), Flat::of(b)));
+    let terms = vectors(&a).into_iter().zip(vectors(&b)).map(|(a, b)| (a * b).sum());
     let sum = terms.reduce(|sum, term| like(term, &sum) + sum);
     or_panic(sum.ok_or_else(|| no_variables("tree::dot")))
 }
@@ -131,11 +132,14 @@ fn like(x: Tensor<1>, other: &Tensor<1>) -> Tensor<1> {
     if x.dtype() == other.dtype() { x } else { x.cast(other.dtype()) }
 }
 
-fn pairs(name: &str, a: &Flat, b: &Flat) -> Result<Vec<(Tensor<1>, Tensor<1>)>, Error> {
+/// Two trees whose variables go in pairs. Parameters stay tied where both trees tie them.
+fn paired(name: &str, a: Flat, b: Flat) -> Result<[Flat; 2], Error> {
+    let agree: Vec<_> = a.0.iter().zip(&b.0).map(|(a, b)| a.role == b.role).collect();
+    let [a, b] = [a, b].map(|flat| flat.untied(|i| agree.get(i) != Some(&false)));
     let specs =
         |flat: &Flat| flat.variables().map(|leaf| Spec::of(&leaf.tensor)).collect::<Vec<_>>();
-    check_alike(name, ["the second tree", "the first"], &specs(b), &specs(a))?;
-    Ok(vectors(a).into_iter().zip(vectors(b)).collect())
+    check_alike(name, ["the second tree", "the first"], &specs(&b), &specs(&a))?;
+    Ok([a, b])
 }
 
 fn with_vectors(flat: Flat, vectors: Vec<Tensor<1>>) -> Result<Flat, Error> {

@@ -1,12 +1,17 @@
 //! Taking a tree apart into leaves, and putting one together again.
 
-use std::fmt::{Arguments, Display, Write};
+use std::any::Any;
+use std::fmt::{Arguments, Debug, Display};
 
 use burn::backend::TensorMetadata;
 use burn::module::ParamId;
+use rustc_hash::FxHashMap;
 
 use super::Tree;
-use crate::raw::{Raw, Spec};
+use super::model::AnyParam;
+use super::structure::Structure;
+use super::ties::{Form, Tie, Ties};
+use crate::raw::{self, Raw, Spec};
 use crate::{Error, trace};
 
 /// What a leaf is to a derivative.
@@ -14,8 +19,8 @@ use crate::{Error, trace};
 pub(crate) enum Role {
     /// It is differentiated.
     Variable,
-    /// It is one parameter with the variable this many leaves earlier.
-    Tied(usize),
+    /// It is one parameter with an earlier variable.
+    Tied,
     /// A frozen parameter, an integer or a boolean.
     Fixed,
     /// A running statistic: a cell that a module's clones share and its forward pass writes.
@@ -29,6 +34,16 @@ pub(crate) struct Leaf {
     pub role: Role,
     /// Set for the tensors of a module.
     pub id: Option<ParamId>,
+    /// Whether `id` is not the one that its module has for it, so as to say how it is tied.
+    pub renamed: bool,
+    /// Set for a tied parameter, and for a running statistic that an earlier one shares its cell with.
+    pub tie: Option<Tie>,
+}
+
+impl Leaf {
+    pub fn new(tensor: Raw, role: Role, id: Option<ParamId>) -> Self {
+        Self { tensor, role, id, renamed: false, tie: None }
+    }
 }
 
 /// Collects a tree's leaves, and on request their paths and a description of all else in it.
@@ -36,7 +51,8 @@ pub(crate) struct Leaf {
 pub struct Visitor {
     pub(crate) leaves: Vec<Leaf>,
     pub(crate) paths: Option<Vec<String>>,
-    pub(crate) structure: Option<String>,
+    pub(crate) structure: Option<Structure>,
+    pub(super) ties: Ties,
     /// Whether the tensors being visited have one more axis than their types say.
     pub(super) stacked: bool,
     path: Vec<String>,
@@ -57,7 +73,14 @@ impl Visitor {
     /// Notes something other than a tensor that a closure could depend on.
     pub fn note(&mut self, fact: Arguments<'_>) {
         if let Some(structure) = &mut self.structure {
-            write!(structure, "{fact}\0").expect("writing to a string succeeds");
+            structure.note(fact);
+        }
+    }
+
+    /// Notes a field that is not a tree.
+    pub fn skipped(&mut self, field: &dyn Debug) {
+        if let Some(structure) = &mut self.structure {
+            structure.value(field, 0);
         }
     }
 
@@ -95,12 +118,54 @@ pub(crate) enum Target {
 /// Hands out the leaves of a tree that is being rebuilt.
 pub struct Builder {
     leaves: std::vec::IntoIter<Leaf>,
+    len: usize,
     pub(super) target: Target,
+    /// What has been made of each leaf that a later one is the same tensor as, by its position.
+    leaders: FxHashMap<usize, Option<Box<dyn Any>>>,
 }
 
 impl Builder {
-    pub(super) fn take(&mut self, count: usize) -> Vec<Leaf> {
-        self.leaves.by_ref().take(count).collect()
+    fn new(Flat(leaves): Flat, target: Target) -> Self {
+        let leader = |(i, leaf): (usize, &Leaf)| Some((i - same_as(leaf)?, None));
+        let leaders = leaves.iter().enumerate().filter_map(leader).collect();
+        Self { len: leaves.len(), leaves: leaves.into_iter(), target, leaders }
+    }
+
+    /// The next leaves, and the position of the first.
+    pub(super) fn take(&mut self, count: usize) -> (usize, Vec<Leaf>) {
+        (self.len - self.leaves.len(), self.leaves.by_ref().take(count).collect())
+    }
+
+    /// Whether any two leaves are the same tensor.
+    pub(super) fn shares(&self) -> bool {
+        !self.leaders.is_empty()
+    }
+
+    /// Gives a leaf its leader's stand-in, if they are the same tensor.
+    pub(super) fn share_stand_in(&mut self, position: usize, leaf: &mut Leaf) {
+        if let Some(leader) = self.shared(position, leaf, || Box::new(leaf.tensor.clone())) {
+            leaf.tensor = leader.downcast_ref::<Raw>().unwrap_or(&leaf.tensor).clone();
+        }
+    }
+
+    /// Makes a leaf's parameter a clone of its leader's, by which the two are known to be tied.
+    pub(super) fn share_param(&mut self, position: usize, leaf: &Leaf, param: &mut dyn AnyParam) {
+        if let Some(leader) = self.shared(position, leaf, || param.boxed()) {
+            param.assign(leader);
+        }
+    }
+
+    /// Keeps what was made of a leader, and gives it to a follower.
+    fn shared(
+        &mut self,
+        position: usize,
+        leaf: &Leaf,
+        made: impl FnOnce() -> Box<dyn Any>,
+    ) -> Option<&dyn Any> {
+        if let Some(kept) = self.leaders.get_mut(&position) {
+            *kept = Some(made());
+        }
+        self.leaders.get(&(position - same_as(leaf)?))?.as_deref()
     }
 
     /// The tensor that stands for the next leaf, which is not a module's.
@@ -113,6 +178,11 @@ impl Builder {
             Target::Template => trace::capture::blank(tensor.dtype()),
         }
     }
+}
+
+/// How many leaves before this one the same tensor stands.
+fn same_as(leaf: &Leaf) -> Option<usize> {
+    leaf.tie.filter(|tie| tie.form == Form::Same).map(|tie| tie.back)
 }
 
 /// [`Tree`]'s methods as values, for types that cannot name the marker.
@@ -144,7 +214,7 @@ impl<T> Methods<T> {
     }
 
     pub fn build(self, like: &T, flat: Flat, target: Target) -> T {
-        (self.rebuild)(like, &mut Builder { leaves: flat.0.into_iter(), target })
+        (self.rebuild)(like, &mut Builder::new(flat, target))
     }
 
     /// `like` with other leaves, all real or all traced.
@@ -179,10 +249,28 @@ impl Flat {
     }
 
     /// The leaves with a description of all else in the tree.
-    pub fn with_structure<T>(tree: &T, methods: Methods<T>) -> (Self, String) {
-        let mut visitor = Visitor { structure: Some(String::new()), ..Visitor::default() };
+    pub fn with_structure<T>(tree: &T, methods: Methods<T>) -> (Self, Structure) {
+        let mut visitor = Visitor { structure: Some(Structure::default()), ..Visitor::default() };
         (methods.visit)(tree, &mut visitor);
         (Self(visitor.leaves), visitor.structure.unwrap_or_default())
+    }
+
+    /// The leaves of a tree that is to be differentiated.
+    pub fn of_variables<T: Tree<K>, K>(name: &str, tree: &T) -> Result<Self, Error> {
+        let mut visitor = Visitor::default();
+        tree.visit_tree(&mut visitor);
+        if visitor.ties.has_derived {
+            return Err(Error::Unsupported(format!(
+                "{name}: one of the module's parameters is computed on burn's tape from another with \
+                 its id, and is neither that one nor its transpose, so its share of the derivative \
+                 is unknown; compute it in `forward`, or `detach` it if it is a parameter of its own"
+            )));
+        }
+        let flat = Self(visitor.leaves);
+        if flat.variables().next().is_none() {
+            return Err(super::arithmetic::no_variables(name));
+        }
+        Ok(flat)
     }
 
     /// A tree like `like` that holds these leaves.
@@ -209,21 +297,36 @@ impl Flat {
 
     /// These leaves, with the next of `operands` in place of each operand.
     pub fn with_operands(&self, operands: &mut dyn Iterator<Item = Raw>) -> Self {
-        let mut flat = self.clone();
-        for leaf in flat.0.iter_mut().filter(|leaf| leaf.role != Role::Statistic) {
-            leaf.tensor = operands.next().expect("there is a tensor for each operand");
+        let mut leaves = self.0.clone();
+        for i in (0..leaves.len()).filter(|&i| self.0[i].role != Role::Statistic) {
+            let own = operands.next().expect("there is a tensor for each operand");
+            let tie = leaves[i].tie.filter(|tie| tie.form != Form::Equal);
+            leaves[i].tensor = tie.map_or(own, |tie| tie.follow(&leaves[i - tie.back].tensor));
         }
-        flat
+        Self(leaves)
     }
 
-    /// For each operand that is differentiated, the first operand that is the same variable.
+    /// These leaves, with the ties cut that `keep` doesn't accept at their positions.
+    pub fn untied(mut self, keep: impl Fn(usize) -> bool) -> Self {
+        for (_, leaf) in self.0.iter_mut().enumerate().filter(|(i, _)| !keep(*i)) {
+            if leaf.role == Role::Tied {
+                (leaf.role, leaf.tie) = (Role::Variable, None);
+            }
+        }
+        self
+    }
+
+    /// For each operand that is differentiated, the first operand that is the same variable. Those
+    /// that [`with_operands`](Self::with_operands) makes from their leaders are not.
     pub fn variable_of_operands(&self) -> Vec<Option<usize>> {
         let (mut variables, mut count) = (Vec::<Option<usize>>::new(), 0);
         for leaf in &self.0 {
-            variables.push(match leaf.role {
-                Role::Variable => Some(count),
-                Role::Tied(back) => variables[variables.len() - back],
-                Role::Fixed | Role::Statistic => None,
+            variables.push(match (leaf.role, leaf.tie) {
+                (Role::Variable, _) => Some(count),
+                (Role::Tied, Some(Tie { back, form: Form::Equal })) => {
+                    variables[variables.len() - back]
+                }
+                _ => None,
             });
             count += usize::from(leaf.role != Role::Statistic);
         }
@@ -239,11 +342,22 @@ impl Flat {
     /// These leaves with each variable replaced, and whatever is tied to it.
     pub fn map_variables(mut self, mut replace: impl FnMut(Raw) -> Raw) -> Self {
         for i in 0..self.0.len() {
-            self.0[i].tensor = match self.0[i].role {
-                Role::Variable => replace(self.0[i].tensor.clone()),
-                Role::Tied(back) => self.0[i - back].tensor.clone(),
-                Role::Fixed | Role::Statistic => continue,
-            };
+            match (self.0[i].role, self.0[i].tie) {
+                (Role::Variable, _) => self.0[i].tensor = replace(self.0[i].tensor.clone()),
+                (Role::Tied, Some(mut tie)) => {
+                    tie.form = if tie.form == Form::Equal { Form::Same } else { tie.form };
+                    (self.0[i].tensor, self.0[i].tie) =
+                        (tie.follow(&self.0[i - tie.back].tensor), Some(tie));
+                }
+                _ => {}
+            }
+        }
+        self
+    }
+
+    pub fn with_zeros_for_tied(mut self) -> Self {
+        for leaf in self.0.iter_mut().filter(|leaf| leaf.role == Role::Tied) {
+            leaf.tensor = raw::float(&leaf.tensor).zeros_like().into_dispatch();
         }
         self
     }

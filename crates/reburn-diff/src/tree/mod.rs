@@ -20,6 +20,8 @@ mod containers;
 pub(crate) mod flat;
 pub(crate) mod model;
 pub(crate) mod rows;
+pub(crate) mod structure;
+pub(crate) mod ties;
 
 pub use arithmetic::{
     LeafInfo, describe, dot, flatten, leaves, map, unflatten, with_leaves, zeros_like, zip,

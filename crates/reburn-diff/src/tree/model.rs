@@ -8,7 +8,6 @@ use std::any::Any;
 use burn::backend::TensorMetadata;
 use burn::module::{Flag, ModuleMapper, ModuleVisitor, Param, ParamId};
 use burn::prelude::*;
-use rustc_hash::FxHashMap;
 
 use super::flat::{Builder, Leaf, Role, Target, Visitor};
 use super::{Model, Tree};
@@ -22,16 +21,15 @@ impl<M: Model> Tree<Whole> for M {
     fn visit_tree(&self, visitor: &mut Visitor) {
         if let Some(tensor) = as_tensor(self) {
             let role = if tensor.dtype().is_float() { Role::Variable } else { Role::Fixed };
-            return visitor.push(Leaf { tensor, role, id: None });
+            return visitor.push(Leaf::new(tensor, role, None));
         }
         assert!(
             !std::any::type_name::<M>().starts_with("burn_tensor::"),
             "reburn takes tensors of rank 1 to 8, not {}",
             std::any::type_name::<M>()
         );
-        // A module prints its configuration, but only one whose tensors have their true rank can.
-        if !visitor.stacked {
-            visitor.note(format_args!("{self}"));
+        if let Some(structure) = &mut visitor.structure {
+            structure.module(self, !visitor.stacked);
         }
         collect(&|field| visit(self, field), &|| drop(self.valid()), visitor);
     }
@@ -43,10 +41,13 @@ impl<M: Model> Tree<Whole> for M {
             return tensor;
         }
         let Outline { count, flags } = Outline::of(self);
-        let leaves = builder.take(count);
+        let (first, leaves) = builder.take(count);
         let is_cell = |leaf: &Leaf| leaf.role == Role::Statistic;
-        match builder.target {
-            Target::Stage => stage::module(self, leaves, &flags),
+        let built = match builder.target {
+            Target::Stage => {
+                let mut share = |i, leaf: &mut Leaf| builder.share_stand_in(first + i, leaf);
+                stage::module(self, leaves.clone(), &flags, &mut share)
+            }
             Target::Template => stage::template(self, &leaves, &flags),
             // `valid` gives running statistics cells of their own, and switches every flag off.
             Target::Real if leaves.iter().any(is_cell) => {
@@ -55,8 +56,18 @@ impl<M: Model> Tree<Whole> for M {
             Target::Real | Target::Traced => {
                 fill(self.clone(), &leaves, |leaf| leaf.role != Role::Statistic, &flags)
             }
-            Target::WriteStatistics => fill(self.clone(), &leaves, is_cell, &flags),
+            Target::WriteStatistics => return fill(self.clone(), &leaves, is_cell, &flags),
+        };
+        let shares = builder.shares() && builder.target != Target::Stage;
+        if !shares && !leaves.iter().any(|leaf| leaf.renamed) {
+            return built;
         }
+        edit(built, &mut |i, param| {
+            leaves[i].id.into_iter().for_each(|id| param.set_id(id));
+            if shares && !is_cell(&leaves[i]) {
+                builder.share_param(first + i, &leaves[i], param);
+            }
+        })
     }
 }
 
@@ -105,8 +116,13 @@ pub(crate) trait AnyParam {
     fn id(&self) -> ParamId;
     fn tensor(&self) -> Raw;
     fn is_trainable(&self) -> bool;
-    /// Where the tensor lies, and a clone that keeps anything else from lying there.
-    fn pin(&self) -> (usize, Box<dyn Any>);
+    /// Where the tensor lies. That is the same for a parameter's clones.
+    fn address(&self) -> usize;
+    /// A clone, which also keeps anything else from lying at that address.
+    fn boxed(&self) -> Box<dyn Any>;
+    /// Becomes a clone of a [`boxed`](Self::boxed) parameter of its own type.
+    fn assign(&mut self, other: &dyn Any);
+    fn set_id(&mut self, id: ParamId);
 }
 
 macro_rules! any_param {
@@ -125,8 +141,20 @@ macro_rules! any_param {
                 $trainable
             }
 
-            fn pin(&self) -> (usize, Box<dyn Any>) {
-                (std::ptr::from_ref::<Tensor<D, $kind>>(self).addr(), Box::new(self.clone()))
+            fn address(&self) -> usize {
+                std::ptr::from_ref::<Tensor<D, $kind>>(self).addr()
+            }
+
+            fn boxed(&self) -> Box<dyn Any> {
+                Box::new(self.clone())
+            }
+
+            fn assign(&mut self, other: &dyn Any) {
+                *self = other.downcast_ref().unwrap_or(&*self).clone();
+            }
+
+            fn set_id(&mut self, id: ParamId) {
+                self.id = id;
             }
         }
     };
@@ -141,7 +169,7 @@ any_param!(Float, |param| {
 
 type OnField<'a> = &'a mut dyn FnMut(Field<'_>);
 
-/// Walks through a module. This and [`map`] are the only instances of burn's generic walks.
+/// Walks through a module. This and [`rewrite`] are the only instances of burn's generic walks.
 pub(crate) fn visit<M: Module>(module: &M, on_field: OnField<'_>) {
     struct Walk<'a>(OnField<'a>);
     impl ModuleVisitor for Walk<'_> {
@@ -174,8 +202,25 @@ pub(crate) fn map<M: Module>(
     replace: &mut dyn FnMut(usize, Raw) -> Raw,
     flags: &[(ParamId, bool)],
 ) -> M {
+    rewrite(module, replace, &mut |_, _| {}, flags)
+}
+
+type Change<'a> = &'a mut dyn FnMut(usize, &mut dyn AnyParam);
+
+/// Changes each float parameter as a whole, given its position.
+pub(crate) fn edit<M: Module>(module: M, change: Change<'_>) -> M {
+    rewrite(module, &mut |_, tensor| tensor, change, &[])
+}
+
+fn rewrite<M: Module>(
+    module: M,
+    replace: &mut dyn FnMut(usize, Raw) -> Raw,
+    change: Change<'_>,
+    flags: &[(ParamId, bool)],
+) -> M {
     struct Walk<'a> {
         replace: &'a mut dyn FnMut(usize, Raw) -> Raw,
+        change: Change<'a>,
         position: usize,
         flags: std::slice::Iter<'a, (ParamId, bool)>,
     }
@@ -187,7 +232,10 @@ pub(crate) fn map<M: Module>(
     }
     impl ModuleMapper for Walk<'_> {
         fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
-            param.map(|tensor| Tensor::from_dispatch(self.next(tensor.into_dispatch())))
+            let mut param =
+                param.map(|tensor| Tensor::from_dispatch(self.next(tensor.into_dispatch())));
+            (self.change)(self.position - 1, &mut param);
+            param
         }
         fn map_int<const D: usize>(
             &mut self,
@@ -206,7 +254,7 @@ pub(crate) fn map<M: Module>(
             flag.map(|flag| flag.with(enabled))
         }
     }
-    module.map(&mut Walk { replace, position: 0, flags: flags.iter() })
+    module.map(&mut Walk { replace, change, position: 0, flags: flags.iter() })
 }
 
 /// [`map`] with the tensors of those leaves that `chosen` accepts.
@@ -244,39 +292,37 @@ impl Outline {
 /// Gives `visitor` the leaves of one module.
 fn collect(walk: &dyn Fn(OnField<'_>), flush: &dyn Fn(), visitor: &mut Visitor) {
     let first = visitor.leaves.len();
-    let (mut variables, mut untrained) = (FxHashMap::default(), FxHashMap::default());
+    let (mut addresses, mut untrained) = (Vec::new(), Vec::new());
     walk(&mut |field| match field {
         Field::Enter { name, .. } => visitor.enter(&name),
         Field::Exit => visitor.exit(),
         Field::Flag(_, enabled) => visitor.note(format_args!("{enabled}")),
         Field::Tensor(param) => {
-            let (tensor, position) = (param.tensor(), visitor.leaves.len());
-            let role = if param.is_trainable() {
-                let leader = *variables.entry(param.id().val()).or_insert(position);
-                if leader == position { Role::Variable } else { Role::Tied(position - leader) }
-            } else {
-                untrained.extend(tensor.dtype().is_float().then(|| (position, param.pin())));
-                Role::Fixed
-            };
-            visitor.push(Leaf { tensor, role, id: Some(param.id()) });
+            let tensor = param.tensor();
+            let role = if param.is_trainable() { Role::Variable } else { Role::Fixed };
+            untrained
+                .extend((role == Role::Fixed && tensor.dtype().is_float()).then(|| param.boxed()));
+            addresses.push(param.address());
+            visitor.push(Leaf::new(tensor, role, Some(param.id())));
         }
     });
-    if untrained.is_empty() {
-        return;
-    }
 
-    // burn holds a real module's latest statistics back until something asks for them.
-    if !capture::is_traced(&visitor.leaves[first].tensor) {
-        flush();
-    }
-    // A running statistic shows itself as a parameter, but as a new one on each walk.
-    let mut leaves = visitor.leaves.iter_mut().enumerate().skip(first);
-    walk(&mut |field| {
-        if let Field::Tensor(param) = field
-            && let Some((position, leaf)) = leaves.next()
-            && untrained.get(&position).is_some_and(|(address, _)| *address != param.pin().0)
-        {
-            (leaf.role, leaf.tensor) = (Role::Statistic, param.tensor());
+    if !untrained.is_empty() {
+        // burn holds a real module's latest statistics back until something asks for them.
+        if !capture::is_traced(&visitor.leaves[first].tensor) {
+            flush();
         }
-    });
+        // A running statistic shows itself as a parameter, but as a new one on each walk.
+        let mut leaves = visitor.leaves[first..].iter_mut().zip(&addresses);
+        walk(&mut |field| {
+            if let Field::Tensor(param) = field
+                && let Some((leaf, &address)) = leaves.next()
+                && leaf.role == Role::Fixed
+                && address != param.address()
+            {
+                (leaf.role, leaf.tensor) = (Role::Statistic, param.tensor());
+            }
+        });
+    }
+    visitor.ties.find(&mut visitor.leaves, first, &addresses, usize::from(visitor.stacked));
 }

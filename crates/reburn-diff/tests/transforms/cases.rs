@@ -168,9 +168,6 @@ fn a_detach_that_only_the_second_order_sees() {
     let x = vector(&[0.0, 0.0, LN_2]);
     on_each_engine(|| {
         assert_is(&(hessian(|x| divergence(x, stop_gradient), &x) * 16.0), &SOFTMAX_CURVATURE);
-        let refusal = try_hessian(|x| divergence(x, Tensor::detach), &x).unwrap_err();
-        assert!(
-            matches!(refusal, Error::Detach(_)) && refusal.to_string().contains("stop_gradient")
-        );
+        assert_is(&(hessian(|x| divergence(x, Tensor::detach), &x) * 16.0), &SOFTMAX_CURVATURE);
     });
 }

@@ -5,10 +5,15 @@ mod cases;
 mod control;
 mod curvature;
 mod custom;
+mod detach;
+mod modes;
 mod modules;
 mod refusals;
+mod signatures;
 mod slices;
 mod tape;
+mod threads;
+mod ties;
 mod trees;
 
 use burn::prelude::*;

@@ -3,11 +3,10 @@
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use burn::nn::{Linear, LinearConfig};
+use burn::nn::LinearConfig;
 use burn::prelude::*;
-use burn::tensor::activation::softmax;
 use reburn_diff::*;
-use reburn_test_support::{flex, ndarray, values};
+use reburn_test_support::{flex, ndarray};
 
 use crate::{Vector, assert_is, on_each_engine, vector, widened};
 
@@ -114,60 +113,14 @@ fn a_result_too_large() {
 }
 
 #[test]
-fn a_hidden_detach_is_refused() {
+fn a_cut_that_cannot_be_placed_or_made() {
     let x = vector(&[1.0, 2.0]);
-    let cuts: [fn(Vector) -> Vector; 6] = [
-        |x| x.clone() * x.detach(),
-        |x| x.clone() / x.set_require_grad(false),
-        |x| x.clone() + (x.clone().round() - x).detach(),
-        // A second use of a new leaf would make up for the lost one in a bare count.
-        |x| {
-            let leaf = x.ones_like().require_grad();
-            x.clone() * x.detach() * leaf.clone() * leaf
-        },
-        // So would the zeros that x⁰ sends back.
-        |x| x.clone().powi_scalar(0) * x.clone() * x.detach(),
-        // So would a softmax that keeps its maximum on the tape.
-        |x| {
-            let shifted = (x.clone() - x.clone().max_dim(0)).exp();
-            shifted.clone() / shifted.sum_dim(0) * x.detach()
-        },
-    ];
-    for cut in cuts {
-        assert_says(try_grad(|x| cut(x).sum(), &x), &["stop_gradient"]);
-        assert_says(try_jvp(|x| vmap(cut, &x.unsqueeze::<2>()), &x, &x), &["stop_gradient"]);
-    }
+    // Both sides send a gradient on as it is, so the tape is the same whichever was cut.
+    let alike = |x: Vector| (x.clone() + 1.0) + (x + 2.0).detach();
+    assert_says(try_grad(|x| alike(x).sum(), &x), &["shape [2]", "stop_gradient"]);
+    assert_says(try_jvp(|x| vmap(alike, &x.unsqueeze::<2>()), &x, &x), &["stop_gradient"]);
     assert_says(try_grad(|x| (x.clone() * x.inner()).sum(), &x), &["stop_gradient"]);
     assert_says(try_grad(|x| x.require_grad().sum(), &x), &["needs neither", "stop_gradient"]);
-}
-
-#[test]
-fn a_detach_that_shows_is_honoured() {
-    let (x, model) =
-        (vector(&[1.0, 2.0]), widened(LinearConfig::new(2, 1).init(&flex().autodiff())));
-    on_each_engine(|| {
-        assert_is(&grad(|x| x.exp().detach().sum(), &x), &[0.0; 2]);
-        assert_is(&grad(|x| (x.clone() * x.detach().max_dim(0)).sum(), &x), &[2.0; 2]);
-        assert_is(&grad(|x| softmax(x, 0).sum(), &x), &[0.0; 2]);
-
-        let detached_weight = |m: Linear| {
-            constant(&x).dot(m.weight.val().detach().squeeze_dim(1)) * m.bias.unwrap().val()
-        };
-        let gradient = grad(detached_weight, &model);
-        assert_is(&gradient.weight.val(), &[0.0; 2]);
-        assert_is(
-            &gradient.bias.unwrap().val(),
-            &values(&x.clone().dot(model.weight.val().inner().squeeze_dim(1))),
-        );
-
-        let (slope, of_model) =
-            grad(|(x, m): (Vector, Linear)| m.no_grad().forward(x), &(x.clone(), model.clone()));
-        assert_is(&slope, &values(&model.weight.val()));
-        assert_is(&tree::flatten(&of_model), &[0.0; 3]);
-
-        let logged = |x: Vector| (x.clone().sum(), x.clone() + x.detach());
-        assert_is(&value_and_grad_with_aux(logged, &x).0.1, &[2.0, 4.0]);
-    });
 }
 
 #[test]

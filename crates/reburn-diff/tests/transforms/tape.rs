@@ -65,10 +65,7 @@ fn stops_rules_and_loops_hold_on_the_tape() {
         &[3.0 * 2.8 * 2.8],
     );
     assert_is(&on_tape(|x| cond(&x.clone().greater_elem(0.0), |x| x.square(), |x| x, &x)), &[5.6]);
-    assert!(matches!(
-        compile(|x: Vector| x.clone() * x.detach()).try_call(&x),
-        Err(Error::Detach(_))
-    ));
+    assert_is(&on_tape(|x| x.clone() * x.detach()), &[2.8]);
 }
 
 #[test]
