@@ -65,7 +65,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use graph::Differentiable;
 pub use interval::Interval;
 pub use metric::Metric;
-pub use options::{Goal, NanPolicy};
+pub use options::{Convention, Goal, NanPolicy};
 pub use report::{Report, Reportable, Scalar};
 pub use saved::Saved;
 
@@ -73,9 +73,9 @@ pub use saved::Saved;
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
-        Collection, Definition, Differentiable, Goal, Interval, Metric, NanPolicy, Report,
-        aggregation::*, classification::*, clustering::*, image::*, regression::*, retrieval::*,
-        text::*, wrappers::*,
+        Collection, Convention, Definition, Differentiable, Goal, Interval, Metric, NanPolicy,
+        Report, aggregation::*, classification::*, clustering::*, image::*, regression::*,
+        retrieval::*, text::*, wrappers::*,
     };
 }
 

@@ -13,6 +13,46 @@ pub enum NanPolicy {
     Skip,
 }
 
+/// Whose choices a metric follows where libraries differ, as on absent classes, ties and 0/0.
+///
+/// Set it on a [`Task`](crate::classification::Task), or on a metric that has none. Where
+/// TorchMetrics gives NaN for 0/0, the value stays undefined. A fill value overrides its other
+/// answers to 0/0.
+///
+/// ```
+/// # use reburn_metrics::prelude::*;
+/// let task = Task::multiclass(3, Predictions::Labels);
+/// let hamming = |task| HammingDistance::new(task).with_average(Average::Macro);
+/// let batch = ([0, 1, 2], [0, 1, 1]); // class 2 is never the target
+/// assert_eq!(hamming(task).evaluate(batch), Ok(Some(0.25)));
+/// assert_eq!(hamming(task.with_convention(Convention::TorchMetrics)).evaluate(batch), Ok(Some(0.5)));
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum Convention {
+    /// Each metric's own documentation holds.
+    #[default]
+    Standard,
+    /// The values of TorchMetrics 1.9, to compare with results that came from it. The manual's page
+    /// on metrics lists what changes.
+    TorchMetrics,
+}
+
+impl Convention {
+    pub(crate) fn is_standard(&self) -> bool {
+        *self == Self::Standard
+    }
+
+    pub(crate) fn is_torchmetrics(self) -> bool {
+        self == Self::TorchMetrics
+    }
+
+    /// The user's fill value, or else the number that TorchMetrics puts for 0/0 if it is followed.
+    pub(crate) fn fill(self, fill: Option<f64>, theirs: f64) -> Option<f64> {
+        fill.or(self.is_torchmetrics().then_some(theirs))
+    }
+}
+
 /// Whether a higher or a lower value is the better one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Goal {
@@ -40,6 +80,17 @@ macro_rules! with_nan {
         #[must_use]
         pub fn with_nan(mut self, policy: $crate::NanPolicy) -> Self {
             self.$($field).+ = policy;
+            self
+        }
+    };
+}
+
+macro_rules! with_convention {
+    ($($field:ident).+) => {
+        /// Sets whose choices to follow where libraries differ.
+        #[must_use]
+        pub fn with_convention(mut self, convention: $crate::Convention) -> Self {
+            self.$($field).+ = convention;
             self
         }
     };
@@ -90,4 +141,4 @@ macro_rules! plain_measures {
     )+};
 }
 
-pub(crate) use {per_class, plain_measures, with_fill, with_nan};
+pub(crate) use {per_class, plain_measures, with_convention, with_fill, with_nan};

@@ -13,9 +13,9 @@ use crate::custom::{Measure, Rows, Screen, Statistic};
 use crate::error::ensure;
 use crate::input::Ranked;
 use crate::math::{mean, ratio};
-use crate::options::{with_fill, with_nan};
+use crate::options::{with_convention, with_fill, with_nan};
 use crate::state::List;
-use crate::{NanPolicy, Result};
+use crate::{Convention, NanPolicy, Result};
 
 macro_rules! retrieval {
     ($($(#[$doc:meta])* $name:ident as $stored:literal: |$query:ident| $value:expr;)+) => {$(
@@ -26,6 +26,8 @@ macro_rules! retrieval {
             top_k: Option<usize>,
             #[serde(rename = "nan")]
             nan: NanPolicy,
+            #[serde(rename = "convention", skip_serializing_if = "Convention::is_standard")]
+            convention: Convention,
             #[serde(rename = "fill")]
             fill: Option<f64>,
         }
@@ -49,12 +51,14 @@ macro_rules! retrieval {
             }
 
             with_nan!(nan);
+            with_convention!(convention);
             with_fill!();
         }
 
         impl sealed::Retrieval for $name {
             fn values(&self, documents: &List) -> Vec<(i64, Option<f64>)> {
-                each_query(documents, self.top_k, self.fill, |$query| $value)
+                let fill = self.convention.fill(self.fill, 0.0);
+                each_query(documents, self.top_k, self.convention, fill, |$query| $value)
             }
         }
 
@@ -74,7 +78,7 @@ macro_rules! retrieval {
 
             fn value(&self, documents: &List) -> Option<f64> {
                 let queries = sealed::Retrieval::values(self, documents);
-                mean(queries.into_iter().map(|(_, value)| value), self.fill)
+                mean(queries.into_iter().map(|(_, value)| value), self.convention.fill(self.fill, 0.0))
             }
         }
     )+};
@@ -111,9 +115,9 @@ retrieval! {
     /// assert_eq!(RetrievalNdcg::new().with_top_k(1).evaluate(batch), Ok(Some(0.25)));
     /// ```
     RetrievalNdcg as "RetrievalNdcg": |query| {
-        let mut ideal = query.grades.to_vec();
+        let mut ideal: Vec<_> = query.documents.iter().map(|&[_, _, grade]| grade).collect();
         ideal.sort_unstable_by(|a, b| b.total_cmp(a));
-        ratio(query.gain(), Query { grades: &ideal, k: query.k }.gain()).unwrap_or(0.0)
+        ratio(query.discounted(query.gains()), query.discounted(ideal.into_iter())).unwrap_or(0.0)
     };
 
     /// The share of the `k` places that hold a relevant document, even if there are fewer documents.
@@ -143,7 +147,7 @@ retrieval! {
     /// assert_eq!(hit_rate.evaluate(batch), Ok(Some(0.5)));
     /// assert_eq!(hit_rate.per_query().evaluate(batch), Ok(vec![(7, Some(1.0)), (8, Some(0.0))]));
     /// ```
-    RetrievalHitRate as "RetrievalHitRate": |query| query.hits().next().is_some().into();
+    RetrievalHitRate as "RetrievalHitRate": |query| query.top().any(|(_, [_, _, grade])| grade > 0.0).into();
 }
 
 /// Each query's id and value, by ascending id. A retrieval metric's `per_query` makes it.
@@ -171,35 +175,51 @@ impl<M: sealed::Retrieval> Measure for PerQuery<M> {
     }
 }
 
-/// The relevance of one query's documents, best-scored first.
+/// One query's documents, best-scored first, each as its query, score and grade.
 struct Query<'a> {
-    grades: &'a [f64],
+    documents: &'a [[f64; 3]],
     k: usize,
+    convention: Convention,
 }
 
 impl Query<'_> {
-    /// The grades within `k`, each with its rank from 1.
-    fn top(&self) -> impl Iterator<Item = (f64, f64)> {
-        self.grades.iter().take(self.k).enumerate().map(|(at, &grade)| (at as f64 + 1.0, grade))
+    /// The documents within `k`, each with its rank from 1.
+    fn top(&self) -> impl Iterator<Item = (f64, [f64; 3])> {
+        let ranks = (1_u64..).map(|rank| rank as f64);
+        ranks.zip(self.documents.iter().copied().take(self.k))
     }
 
-    /// The ranks of the relevant documents within `k`.
+    /// The ranks of the relevant documents within `k`. TorchMetrics finds none by a score up to 0.
     fn hits(&self) -> impl Iterator<Item = f64> {
-        self.top().filter(|&(_, grade)| grade > 0.0).map(|(rank, _)| rank)
+        let found = |score: f64| score > 0.0 || !self.convention.is_torchmetrics();
+        let hit = move |(rank, [_, score, grade]): (f64, [f64; 3])| {
+            (grade > 0.0 && found(score)).then_some(rank)
+        };
+        self.top().filter_map(hit)
     }
 
     fn relevant(&self) -> usize {
-        self.grades.iter().filter(|&&grade| grade > 0.0).count()
+        self.documents.iter().filter(|&&[_, _, grade]| grade > 0.0).count()
     }
 
-    fn gain(&self) -> f64 {
-        self.top().map(|(rank, grade)| grade / (rank + 1.0).log2()).sum()
+    /// Each document's gain. TorchMetrics, like scikit-learn, shares it among those that tie.
+    fn gains(&self) -> impl Iterator<Item = f64> {
+        let shared = self.convention.is_torchmetrics();
+        self.documents.chunk_by(move |a, b| shared && a[1] == b[1]).flat_map(|tie| {
+            let total: f64 = tie.iter().map(|&[_, _, grade]| grade).sum();
+            std::iter::repeat_n(total / tie.len() as f64, tie.len())
+        })
+    }
+
+    fn discounted(&self, gains: impl Iterator<Item = f64>) -> f64 {
+        self.top().zip(gains).map(|((rank, _), gain)| gain / (rank + 1.0).log2()).sum()
     }
 }
 
 fn each_query(
     documents: &List,
     top_k: Option<usize>,
+    convention: Convention,
     fill: Option<f64>,
     value: fn(&Query) -> f64,
 ) -> Vec<(i64, Option<f64>)> {
@@ -208,8 +228,7 @@ fn each_query(
         query.total_cmp(&other[0]).then(other[1].total_cmp(score)).then(grade.total_cmp(&other[2]))
     });
     let evaluate = |documents: &[[f64; 3]]| {
-        let grades: Vec<f64> = documents.iter().map(|document| document[2]).collect();
-        let query = Query { grades: &grades, k: top_k.unwrap_or(grades.len()) };
+        let query = Query { documents, k: top_k.unwrap_or(documents.len()), convention };
         let value = (query.relevant() > 0).then(|| value(&query));
         (documents[0][0] as i64, value.or(fill))
     };

@@ -56,8 +56,19 @@ impl Measure for Mcc {
         let cells = exclusive_classes(&self.task, state);
         let spread = |margin| disagreement(&cells, margin, margin);
         let scale = (spread(Cell::actual) * spread(Cell::predicted)).sqrt();
-        ratio(covariance(&cells), scale).or(self.fill)
+        let theirs = || self.task.convention.fill(None, torchmetrics_mcc(&cells));
+        ratio(covariance(&cells), scale).or(self.fill).or_else(theirs)
     }
+}
+
+/// What TorchMetrics puts for an undefined coefficient. For two classes it is the limit of a formula
+/// with ε in the empty margin.
+fn torchmetrics_mcc(cells: &[Cell]) -> f64 {
+    let [Cell { tp, fp, fn_, tn }, _] = *cells else { return 0.0 };
+    let (right, wrong) = (tp + tn, fp + fn_);
+    let scale =
+        if right * wrong > 0.0 { ((right + wrong) * right * wrong).sqrt() } else { right + wrong };
+    ratio(right - wrong, scale).unwrap_or(0.0)
 }
 
 /// Cohen's kappa: agreement beyond what chance would give. A multilabel task pools its labels.
@@ -202,7 +213,7 @@ impl Measure for ExactMatch {
     }
 
     fn value(&self, totals: &Totals) -> Option<f64> {
-        totals.mean().or(self.fill)
+        totals.mean().or(self.task.convention.fill(self.fill, 0.0))
     }
 }
 
@@ -214,11 +225,21 @@ impl Statistic for Matches {
     type State = Totals;
 
     fn stage(&self, input: &Labelled) -> Result<Batch> {
-        self.0.stage(input, Some(Summary::Decision(1)), Unit::Sample)
+        let by_position = self.0.convention.is_torchmetrics() && !self.0.is_multiclass();
+        let unit = if by_position { Unit::Position } else { Unit::Sample };
+        self.0.stage(input, Some(Summary::Decision(1)), unit)
     }
 
     fn screen(&self, screen: &mut Screen) -> Result<()> {
-        self.0.screen(screen, Some(Summary::Decision(1)))
+        let (task, summary) = (&self.0, Some(Summary::Decision(1)));
+        match task.ignore_index.filter(|_| task.convention.is_torchmetrics()) {
+            // A sample that is ignored whole stays, and has nothing wrong.
+            Some(index) => {
+                screen.blank(1, index as f64);
+                task.screen_values(screen, summary)
+            }
+            None => task.screen(screen, summary),
+        }
     }
 
     fn fold(&self, totals: &mut Totals, rows: &Rows) {

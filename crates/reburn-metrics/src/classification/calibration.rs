@@ -139,7 +139,12 @@ impl Reliability {
     }
 
     fn edge(&self, bin: usize) -> f64 {
-        bin as f64 / self.bins as f64
+        self.task.edge(bin.min(self.bins), self.bins)
+    }
+
+    /// TorchMetrics gives probability 1 a bin of its own.
+    fn last_bin(&self) -> usize {
+        self.bins - usize::from(!self.task.convention.is_torchmetrics())
     }
 }
 
@@ -176,7 +181,7 @@ impl Statistic for Reliability {
     }
 
     fn empty(&self) -> Self::State {
-        vec![Default::default(); self.bins]
+        vec![Default::default(); self.last_bin() + 1]
     }
 
     fn stage(&self, input: &Labelled) -> Result<Batch> {
@@ -195,10 +200,12 @@ impl Statistic for Reliability {
                 } else {
                     (self.task.probability(value), target)
                 };
+                let single = self.task.convention.is_torchmetrics();
+                let confidence = if single { f64::from(confidence as f32) } else { confidence };
                 // Rounding can put the product on either side of an edge, so the nearest edge decides.
                 let nearest = (confidence * self.bins as f64).round() as usize;
                 let bin = nearest - usize::from(confidence < self.edge(nearest));
-                let (confidences, outcomes) = &mut state[bin.min(self.bins - 1)];
+                let (confidences, outcomes) = &mut state[bin.min(self.last_bin())];
                 confidences.add(confidence, row.weight());
                 outcomes.add(outcome, row.weight());
             }

@@ -29,7 +29,8 @@ pub struct CurvePoint {
     /// The true positive rate on a ROC curve, or the precision.
     pub y: f64,
     /// The least prediction that is called positive here, and `None` at the first point.
-    /// For multiclass logits it is the logit of the class's softmax probability.
+    /// For multiclass logits it is the logit of the class's softmax probability. By
+    /// [`Convention::TorchMetrics`](crate::Convention::TorchMetrics) it is always a probability.
     pub threshold: Option<f64>,
 }
 
@@ -113,7 +114,7 @@ macro_rules! areas {
                 fill: Option<f64> = None
             } -> Option<f64>,
             |m, state| averaged(&m.statistic(), state, m.average, m.fill, $area),
-            |sorted| $area(&sorted).or(m.fill)
+            |sorted| class_area(&m.statistic(), &sorted, m.fill, $area)
         }
 
         impl $name {
@@ -143,7 +144,7 @@ areas! {
     /// let auroc = Auroc::new(Task::binary(Predictions::Logits));
     /// assert_eq!(auroc.evaluate(([50.0, 60.0, 70.0, 80.0], [0, 1, 0, 1])), Ok(Some(0.75)));
     /// ```
-    Auroc as "Auroc": auroc;
+    Auroc as "Auroc": AUROC;
 
     /// The mean of the precisions at which positives are found, without interpolation. It is
     /// undefined without positives. The default average is macro.
@@ -153,7 +154,7 @@ areas! {
     /// let ap = AveragePrecision::new(Task::binary(Predictions::Probabilities));
     /// assert_eq!(ap.evaluate(([0.9, 0.7, 0.5, 0.3], [1, 0, 0, 1])), Ok(Some(0.75)));
     /// ```
-    AveragePrecision as "AveragePrecision": average_precision;
+    AveragePrecision as "AveragePrecision": AVERAGE_PRECISION;
 }
 
 curves! {
@@ -180,24 +181,55 @@ curves! {
     PrecisionRecallCurve as "PrecisionRecallCurve": precision_recall;
 }
 
+/// An area, and whether TorchMetrics leaves it undefined for a class that is never the target.
+#[derive(Clone, Copy)]
+struct Area {
+    of: fn(&Ranking, &Sorted) -> Option<f64>,
+    needs_positives: fn(&Ranking) -> bool,
+}
+
+const AUROC: Area = Area { of: auroc, needs_positives: |_| false };
+const AVERAGE_PRECISION: Area = Area {
+    of: |_, sorted| average_precision(sorted),
+    needs_positives: |ranking| ranking.task.is_multiclass() && ranking.thresholds.is_none(),
+};
+
+fn class_area(ranking: &Ranking, sorted: &Sorted, fill: Option<f64>, area: Area) -> Option<f64> {
+    let zero = ranking.task.convention.fill(None, 0.0).filter(|_| !(area.needs_positives)(ranking));
+    (area.of)(ranking, sorted).or(fill).or(zero)
+}
+
 fn averaged(
     ranking: &Ranking,
     state: &StateOf<Auroc>,
     average: Average,
     fill: Option<f64>,
-    area: fn(&Sorted) -> Option<f64>,
+    area: Area,
 ) -> Option<f64> {
     let task = &ranking.task;
     let classes = (0..task.classes).map(|class| ranking.sorted(state, class..class + 1));
     // Scores predict no class, so a multiclass class occurs only as a target.
-    let classes = classes.filter(|sorted| !task.is_multiclass() || sorted.totals().tp > 0.0);
-    let classes = classes.map(|sorted| (area(&sorted), sorted.totals().tp));
-    average.apply(task, || area(&ranking.sorted(state, 0..task.classes)), classes, fill)
+    let all_occur = !task.is_multiclass() || task.convention.is_torchmetrics();
+    let classes = classes.filter(|sorted| all_occur || sorted.totals().tp > 0.0);
+    // The user's fill value is left to the mean, which knows it from a value that has diverged.
+    let of = |sorted: &Sorted| match fill {
+        Some(_) => (area.of)(ranking, sorted),
+        None => class_area(ranking, sorted, None, area),
+    };
+    let classes = classes.map(|sorted| (of(&sorted), sorted.totals().tp));
+    let value = average.apply(task, || of(&ranking.sorted(state, 0..task.classes)), classes, fill);
+    task.convention.fill(value, 0.0)
 }
 
-fn auroc(sorted: &Sorted) -> Option<f64> {
+fn auroc(ranking: &Ranking, sorted: &Sorted) -> Option<f64> {
+    // TorchMetrics' binned curve starts at its last threshold, and so lacks the area before it.
+    let cut_off = ranking.task.convention.is_torchmetrics() && ranking.thresholds.is_some();
     let (mut twice, all) = (0.0, sorted.totals());
-    sorted.sweep(|before, step| twice += (step.fp - before.fp) * (step.tp + before.tp));
+    sorted.sweep(|before, step| {
+        if !(cut_off && step.threshold == 1.0) {
+            twice += (step.fp - before.fp) * (step.tp + before.tp);
+        }
+    });
     ratio(twice / 2.0, all.tp * all.fp)
 }
 

@@ -24,6 +24,8 @@ macro_rules! losses {
             task: Task,
             #[serde(rename = "loss")]
             loss: Loss,
+            #[serde(rename = "clip", skip_serializing_if = "Option::is_none")]
+            clip: Option<f64>,
             #[serde(rename = "fill")]
             fill: Option<f64>,
         }
@@ -31,7 +33,7 @@ macro_rules! losses {
         impl $name {
             /// The metric for `task`. For a multilabel task it is the mean over labels too.
             pub fn new(task: Task) -> Self {
-                Self { task, loss: Loss::$loss, fill: None }
+                Self { task, loss: Loss::$loss, clip: None, fill: None }
             }
 
             with_fill!();
@@ -47,7 +49,7 @@ macro_rules! losses {
             }
 
             fn statistic(&self) -> Losses {
-                Losses { task: self.task, loss: self.loss }
+                Losses { task: self.task, loss: self.loss, clip: self.clip }
             }
 
             fn value(&self, totals: &Totals) -> Option<f64> {
@@ -66,8 +68,8 @@ macro_rules! losses {
 }
 
 losses! {
-    /// The log loss, or cross-entropy, in nats. Nothing is clipped: a target of probability zero
-    /// makes it infinite.
+    /// The log loss, or cross-entropy, in nats. A target of probability zero makes it infinite,
+    /// unless it is [clipped](Self::with_clip).
     ///
     /// ```
     /// # use reburn_metrics::prelude::*;
@@ -97,6 +99,21 @@ losses! {
     Hinge as "Hinge": Hinge;
 }
 
+impl LogLoss {
+    /// Keeps each target's probability between `epsilon` and 1 − `epsilon`, which bounds its loss.
+    /// scikit-learn does so, with the machine epsilon of the probabilities' type.
+    ///
+    /// ```
+    /// # use reburn_metrics::prelude::*;
+    /// let loss = LogLoss::new(Task::binary(Predictions::Probabilities)).with_clip(0.25);
+    /// assert_eq!(loss.evaluate(([0.0], [1])), Ok(Some(4f64.ln())));
+    /// ```
+    #[must_use]
+    pub fn with_clip(self, epsilon: f64) -> Self {
+        Self { clip: Some(epsilon), ..self }
+    }
+}
+
 impl Hinge {
     /// Squares each sample's loss.
     #[must_use]
@@ -118,9 +135,17 @@ pub(crate) enum Loss {
 }
 
 impl Loss {
-    fn binary(self, kind: Predictions, score: f64, positive: bool) -> f64 {
+    /// Whether this is a hinge loss of logits that takes their probabilities, as TorchMetrics' does.
+    fn squashes(self, task: &Task) -> bool {
+        matches!(self, Self::Hinge | Self::SquaredHinge)
+            && task.convention.is_torchmetrics()
+            && task.predictions == Predictions::Logits
+    }
+
+    fn binary(self, task: &Task, score: f64, positive: bool) -> f64 {
+        let score = if self.squashes(task) { sigmoid(score) } else { score };
         let margin = if positive { score } else { -score };
-        match (self, kind) {
+        match (self, task.predictions) {
             (Self::Log, Predictions::Logits) => softplus(-margin),
             (Self::Log, _) if positive => -score.ln(),
             (Self::Log, _) => -(-score).ln_1p(),
@@ -131,15 +156,11 @@ impl Loss {
     }
 
     /// `targets` holds 0 and 1.
-    fn binary_on_graph(
-        self,
-        kind: Predictions,
-        scores: Tensor<2>,
-        targets: Tensor<2>,
-    ) -> Tensor<2> {
+    fn binary_on_graph(self, task: &Task, scores: Tensor<2>, targets: Tensor<2>) -> Tensor<2> {
+        let scores = if self.squashes(task) { (-graph::softplus(-scores)).exp() } else { scores };
         let sign = targets.clone() * 2.0 - 1.0;
         let margin = scores.clone() * sign;
-        match (self, kind) {
+        match (self, task.predictions) {
             (Self::Log, Predictions::Logits) => graph::softplus(-margin),
             (Self::Log, _) => -(margin + (1.0_f64 - targets)).log(),
             (Self::Brier, Predictions::Logits) => (graph::softplus(margin) * -2.0).exp(),
@@ -150,7 +171,7 @@ impl Loss {
 
     pub(super) fn multiclass(
         self,
-        kind: Predictions,
+        task: &Task,
         scores: impl Iterator<Item = f64> + Clone,
         best: usize,
         target: usize,
@@ -165,7 +186,7 @@ impl Loss {
             let wrong = except(target).map(|score| probability(score).powi(2)).sum::<f64>();
             wrong + (1.0 - probability(own)).powi(2)
         };
-        match (self, kind) {
+        match (self, task.predictions) {
             (Self::Log, Predictions::Logits) => (top - own) + rest().ln_1p(),
             // A negative probability is for the screen to report, and must not become NaN first.
             (Self::Log, _) => -own.abs().ln(),
@@ -175,7 +196,9 @@ impl Loss {
             }
             (Self::Brier, _) => brier(&|probability| probability),
             (Self::Hinge | Self::SquaredHinge, _) => {
-                self.hinge(own - except(target).fold(f64::NEG_INFINITY, f64::max))
+                let rival = except(target).fold(f64::NEG_INFINITY, f64::max);
+                let squashed = || ((own - top).exp() - (rival - top).exp()) / (1.0 + rest());
+                self.hinge(if self.squashes(task) { squashed() } else { own - rival })
             }
         }
     }
@@ -183,19 +206,20 @@ impl Loss {
     /// Each row's loss, as `[rows, 1]`.
     pub(super) fn multiclass_on_graph(
         self,
-        kind: Predictions,
+        task: &Task,
         scores: Tensor<2>,
         hot: Tensor<2, Bool>,
     ) -> Tensor<2> {
-        match (self, kind) {
+        match (self, task.predictions) {
             (Self::Log, Predictions::Logits) => -pick(log_softmax(scores), hot),
             (Self::Log, _) => -pick(scores, hot).abs().log(),
             (Self::Brier, _) => {
-                let p =
-                    if kind == Predictions::Logits { log_softmax(scores).exp() } else { scores };
+                let logits = task.predictions == Predictions::Logits;
+                let p = if logits { log_softmax(scores).exp() } else { scores };
                 p.clone().mask_where(hot, p - 1.0).square().sum_dim(1)
             }
             (Self::Hinge | Self::SquaredHinge, _) => {
+                let scores = if self.squashes(task) { log_softmax(scores).exp() } else { scores };
                 let rival = scores.clone().mask_fill(hot.clone(), f64::NEG_INFINITY).max_dim(1);
                 self.hinge_on_graph(pick(scores, hot) - rival)
             }
@@ -218,23 +242,37 @@ impl Loss {
 pub struct Losses {
     pub(crate) task: Task,
     pub(crate) loss: Loss,
+    /// How near 0 or 1 a log loss takes a probability to be, at most.
+    pub(crate) clip: Option<f64>,
 }
 
 impl Losses {
     pub(crate) fn check(&self) -> Result<()> {
         ensure!(
             matches!(self.loss, Loss::Log | Loss::Brier)
-                || self.task.predictions == Predictions::Logits,
+                || self.task.predictions == Predictions::Logits
+                || self.task.convention.is_torchmetrics(),
             Config,
             "a margin needs raw scores, and the task declares {:?}; pass logits",
             self.task.predictions
         );
+        let clip = self.clip.unwrap_or(0.0);
+        ensure!(
+            (0.0..0.5).contains(&clip),
+            Config,
+            "the clip is {clip}; give one from 0 to below 0.5"
+        );
         self.task.check_scores()
+    }
+
+    /// The least and the greatest loss that the clip allows.
+    fn bounds(&self) -> Option<[f64; 2]> {
+        self.clip.map(|epsilon| [-(-epsilon).ln_1p(), -epsilon.ln()])
     }
 
     pub(crate) fn on_graph(&self, operands: Operands<Int>) -> Result<Tensor<1>> {
         self.check()?;
-        let Self { task, loss } = self;
+        let Self { task, loss, .. } = self;
         let Layout { leading, inner } =
             task.layout(&operands.predictions.shape, &operands.targets.shape)?;
         let (rows, classes) = (leading.iter().product::<usize>(), task.classes);
@@ -261,15 +299,26 @@ impl Losses {
             let beyond = scores.clone().lower_scalar(0) | scores.clone().greater_scalar(1);
             stray = stray | if task.is_multiclass() { beyond.any_dim(1) } else { beyond };
         }
-        let losses = if task.is_multiclass() {
+        if task.is_multiclass() {
             // A loss may look at only some of a row's scores.
             stray = stray | scores.clone().is_nan().any_dim(1);
-            let (classes, targets) = against_classes(targets.reshape([rows]), classes);
-            loss.multiclass_on_graph(task.predictions, scores, classes.equal(targets))
-        } else {
-            let targets = targets.cast(FloatDType::from(scores.dtype()));
-            loss.binary_on_graph(task.predictions, scores, targets)
+        }
+        let losses_of = |scores: Tensor<2>| {
+            if task.is_multiclass() {
+                let (classes, targets) = against_classes(targets.clone().reshape([rows]), classes);
+                loss.multiclass_on_graph(task, scores, classes.equal(targets))
+            } else {
+                let targets = targets.clone().cast(FloatDType::from(scores.dtype()));
+                loss.binary_on_graph(task, scores, targets)
+            }
         };
+        let mut losses = losses_of(scores.clone());
+        if let Some([least, most]) = self.bounds() {
+            let (low, high) = (losses.clone().lower_scalar(least), losses.greater_scalar(most));
+            // Taken again from harmless scores, so that no infinite slope meets the mask's zero.
+            let scores = scores.mask_fill(high.clone().expand([rows, classes]), 0.5);
+            losses = losses_of(scores).mask_fill(low, least).mask_fill(high, most);
+        }
         Ok(mean_of_counted(spoil(losses, stray), ignored, &weights))
     }
 }
@@ -297,10 +346,12 @@ impl Statistic for Losses {
     }
 
     fn fold(&self, totals: &mut Totals, rows: &Rows) {
-        let Self { task, loss } = self;
+        let Self { task, loss, .. } = self;
+        let [least, most] = self.bounds().unwrap_or([f64::NEG_INFINITY, f64::INFINITY]);
         task.for_each_entry(rows, |_, value, target, weight| {
-            let binary = || loss.binary(task.predictions, value, target == 1.0);
-            totals.add(if task.is_multiclass() { value } else { binary() }, weight);
+            let binary = || loss.binary(task, value, target == 1.0);
+            let loss = if task.is_multiclass() { value } else { binary() };
+            totals.add(loss.clamp(least, most), weight);
         });
     }
 }

@@ -90,9 +90,15 @@ impl Ranking {
         Side { keys: pairs.into_iter().map(|(key, _)| key).collect(), totals: Some(totals) }
     }
 
-    /// A bin's lower edge, in the units of the predictions.
+    /// A bin's lower edge, in the units of the scores that are kept.
     fn threshold(&self, bin: usize, count: usize) -> f64 {
-        self.task.prediction(bin as f64 / (count - 1) as f64)
+        let edge = self.task.edge(bin, count - 1);
+        if self.squashes() { edge } else { self.task.prediction(edge) }
+    }
+
+    /// Whether logits are kept as f32 probabilities, among which large ones tie.
+    fn squashes(&self) -> bool {
+        self.task.convention.is_torchmetrics() && self.task.predictions == Predictions::Logits
     }
 
     #[inline(always)]
@@ -107,7 +113,8 @@ impl Ranking {
     /// The last threshold that the score reaches.
     fn bin(&self, score: f64, count: usize) -> usize {
         // Rounding can put the product on either side of an edge, so the nearest edge decides.
-        let nearest = (self.task.probability(score) * (count - 1) as f64).round() as usize;
+        let probability = if self.squashes() { score } else { self.task.probability(score) };
+        let nearest = (probability * (count - 1) as f64).round() as usize;
         nearest - usize::from(score < self.threshold(nearest, count))
     }
 }
@@ -147,9 +154,14 @@ impl Statistic for Ranking {
     }
 
     fn fold(&self, state: &mut Sides, rows: &Rows) {
-        if !self.task.is_multiclass() {
+        let side = |label: usize, target: f64| 2 * label + usize::from(target == 1.0);
+        if !self.task.is_multiclass() && self.squashes() {
+            return self.task.for_each_entry(rows, |label, logit, target, weight| {
+                self.add(state, side(label, target), squash(logit), weight);
+            });
+        } else if !self.task.is_multiclass() {
             return self.task.for_each_entry(rows, |label, score, target, weight| {
-                self.add(state, 2 * label + usize::from(target == 1.0), score, weight);
+                self.add(state, side(label, target), score, weight);
             });
         }
         let mut odds = Vec::new();
@@ -157,6 +169,9 @@ impl Statistic for Ranking {
             let (mut scores, target) = (row.values(0), row.value(1) as usize);
             if self.task.predictions == Predictions::Logits {
                 log_odds(scores, &mut odds);
+                if self.squashes() {
+                    odds.iter_mut().for_each(|logit| *logit = squash(*logit));
+                }
                 scores = &odds;
             }
             for (class, &score) in scores.iter().enumerate() {
@@ -222,6 +237,11 @@ fn key(score: f64) -> u64 {
 fn score(key: u64) -> f64 {
     let magnitude = f64::from_bits(key.abs_diff(ZERO));
     if key > ZERO { -magnitude } else { magnitude }
+}
+
+/// The sigmoid, in f32.
+fn squash(logit: f64) -> f64 {
+    (1.0 + (-logit as f32).exp()).recip().into()
 }
 
 /// The logit of each class's softmax probability. It ranks as the probability does, but doesn't

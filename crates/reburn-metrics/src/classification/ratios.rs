@@ -11,14 +11,15 @@ use crate::math::ratio;
 use crate::options::{per_class, with_fill};
 
 /// Each entry gives the default average, any further setting with its default, the statistic, the
-/// check of the settings, and the numerator and denominator for one class.
+/// check of the settings, and the numerator and denominator for one class. A metric may also depart
+/// from the [`Rules`] that the others share.
 macro_rules! ratios {
     ($(
         $(#[$doc:meta])*
         $name:ident as $stored:literal ($(#[$argument_key:meta] $argument:ident: $argument_type:ty)?) by $average:ident
         $(with #[$setting_key:meta] $setting:ident: $setting_type:ty = $default:expr)?,
         |$this:ident, $cell:ident| $fraction:expr
-        $(, counts $counts:expr)? $(, check $check:expr)?;
+        $(, counts $counts:expr)? $(, check $check:expr)? $(, rule $rule:ident = $departure:expr)?;
     )+) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Serialize)]
@@ -43,6 +44,10 @@ macro_rules! ratios {
             with_fill!();
             per_class!();
 
+            fn rules(&self) -> Rules {
+                Rules { $($rule: $departure,)? ..Rules::SHARED }
+            }
+
             fn of(&self, $cell: &Cell) -> Option<f64> {
                 let $this = self;
                 let (numerator, denominator) = $fraction;
@@ -65,7 +70,8 @@ macro_rules! ratios {
             }
 
             fn value(&self, state: &StateOf<Self>) -> Option<f64> {
-                averaged(&self.task, state, self.average, self.fill, &|cell| self.of(cell))
+                let fill = self.task.convention.fill(self.fill, self.rules().undefined);
+                averaged(&self.statistic(), state, self.average, fill, self.rules(), &|cell| self.of(cell))
             }
         }
 
@@ -75,7 +81,8 @@ macro_rules! ratios {
             }
 
             fn values(&self, state: &StateOf<Self>) -> Vec<Option<f64>> {
-                Counts::cells(&self.task, state).iter().map(|cell| self.of(cell).or(self.fill)).collect()
+                let fill = self.task.convention.fill(self.fill, self.rules().undefined);
+                Counts::cells(&self.task, state).iter().map(|cell| self.of(cell).or(fill)).collect()
             }
         }
     )+};
@@ -117,7 +124,8 @@ ratios! {
     /// assert_eq!(hamming.evaluate(([[1, 0], [1, 1]], [[1, 0], [0, 1]])), Ok(Some(0.25)));
     /// ```
     HammingDistance as "HammingDistance" () by Micro,
-    |m, c| if m.task.is_multiclass() { (c.fn_, c.actual()) } else { (c.fp + c.fn_, c.total()) };
+    |m, c| if m.task.is_multiclass() { (c.fn_, c.actual()) } else { (c.fp + c.fn_, c.total()) },
+    rule undefined = 1.0;
 
     /// The share of positive decisions that are right: TP / (TP + FP).
     ///
@@ -177,7 +185,7 @@ ratios! {
     /// let jaccard = Jaccard::new(Task::binary(Predictions::Labels));
     /// assert_eq!(jaccard.evaluate(([1, 1, 0], [1, 0, 0])), Ok(Some(0.5)));
     /// ```
-    Jaccard as "Jaccard" () by Macro, |_m, c| (c.tp, c.actual() + c.fp);
+    Jaccard as "Jaccard" () by Macro, |_m, c| (c.tp, c.actual() + c.fp), rule counts_ignored = false;
 }
 
 impl Accuracy {
@@ -213,16 +221,38 @@ impl FBeta {
     }
 }
 
+/// What TorchMetrics does, where that differs among these metrics.
+#[derive(Clone, Copy)]
+struct Rules {
+    /// Its value for 0/0.
+    undefined: f64,
+    /// Whether an ignored class that is predicted counts in the averages.
+    counts_ignored: bool,
+}
+
+impl Rules {
+    const SHARED: Self = Self { undefined: 0.0, counts_ignored: true };
+}
+
 fn averaged(
-    task: &Task,
+    Counts { task, top_k, .. }: &Counts,
     state: &<Counts as crate::custom::Statistic>::State,
     average: Average,
     fill: Option<f64>,
+    rules: Rules,
     of: &dyn Fn(&Cell) -> Option<f64>,
 ) -> Option<f64> {
-    let cells = Counts::cells(task, state);
+    let (mut cells, theirs) = (Counts::cells(task, state), task.convention.is_torchmetrics());
+    let left_out = |class: usize| {
+        task.is_multiclass() && task.ignores(class as f64) && !(theirs && rules.counts_ignored)
+    };
+    if theirs && let Some(class) = (0..cells.len()).find(|&class| left_out(class)) {
+        // It leaves the micro average too.
+        cells[class] = Cell::default();
+    }
     let occurs = |&(class, cell): &(usize, &Cell)| {
-        !task.is_multiclass() || (cell.actual() + cell.fp > 0.0 && !task.ignores(class as f64))
+        let predicted = cell.fp > 0.0 && !(theirs && *top_k > 1);
+        !task.is_multiclass() || ((cell.actual() > 0.0 || predicted) && !left_out(class))
     };
     let classes =
         cells.iter().enumerate().filter(occurs).map(|(_, cell)| (of(cell), cell.actual()));

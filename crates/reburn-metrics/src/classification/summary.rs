@@ -66,7 +66,7 @@ impl Summary {
                     scores.map(|score: f64| (score - row[best].into()).exp()).sum::<f64>().recip()
                 }
                 Self::Confidence => row[best].into(),
-                Self::Loss(loss) => loss.multiclass(task.predictions, scores, best, target),
+                Self::Loss(loss) => loss.multiclass(task, scores, best, target),
             };
             if value.is_nan() { DIVERGED } else { value }
         };
@@ -104,7 +104,7 @@ impl Summary {
                 log_softmax(scores.clone()).max_dim(1).exp()
             }
             Self::Confidence => scores.clone().max_dim(1),
-            Self::Loss(loss) => loss.multiclass_on_graph(task.predictions, scores.clone(), hot()),
+            Self::Loss(loss) => loss.multiclass_on_graph(task, scores.clone(), hot()),
         };
         let mut columns = vec![mark_diverged(value, scores.clone().is_nan().any_dim(1))];
         if matches!(self, Self::Confidence) {

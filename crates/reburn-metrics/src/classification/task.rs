@@ -7,8 +7,8 @@ use crate::custom::{Batch, Row, Rows, Screen};
 use crate::error::ensure;
 use crate::input::{Labelled, same_shape};
 use crate::math::{logit, sigmoid};
-use crate::options::with_nan;
-use crate::{NanPolicy, Result};
+use crate::options::{with_convention, with_nan};
+use crate::{Convention, NanPolicy, Result};
 
 /// What the predictions are. It is declared once, and never guessed from their values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -59,6 +59,8 @@ pub struct Task {
     classes_last: bool,
     #[serde(rename = "nan")]
     pub(crate) nan: NanPolicy,
+    #[serde(rename = "convention", skip_serializing_if = "Convention::is_standard")]
+    pub(crate) convention: Convention,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -99,6 +101,7 @@ impl Task {
             ignore_index: None,
             classes_last: false,
             nan: NanPolicy::Reject,
+            convention: Convention::Standard,
         }
     }
 
@@ -133,6 +136,7 @@ impl Task {
     }
 
     with_nan!(nan);
+    with_convention!(convention);
 
     pub(crate) fn check(&self) -> Result<()> {
         let least = if self.is_multiclass() { 2 } else { 1 };
@@ -174,7 +178,21 @@ impl Task {
 
     /// The binary or multilabel prediction above which the decision is positive.
     pub(crate) fn cut(&self) -> f64 {
-        self.prediction(self.threshold.unwrap_or(0.5))
+        let threshold = self.threshold.unwrap_or(0.5);
+        // TorchMetrics compares in the scores' type, so neither spelling of 0.3 is above 0.3.
+        let single = if self.convention.is_torchmetrics() { threshold as f32 } else { 0.0 };
+        self.prediction(threshold.max(single.into()))
+    }
+
+    /// One of the `steps + 1` probabilities that are spaced evenly from 0 to 1.
+    pub(crate) fn edge(&self, at: usize, steps: usize) -> f64 {
+        if !self.convention.is_torchmetrics() {
+            return at as f64 / steps as f64;
+        }
+        // TorchMetrics' edges are f32, and count from the nearer end.
+        let step = (steps as f32).recip();
+        let from_end = || (-step).mul_add((steps - at) as f32, 1.0);
+        f64::from(if 2 * at < steps { step * at as f32 } else { from_end() })
     }
 
     /// A probability in the units of the predictions.
@@ -271,6 +289,15 @@ impl Task {
         if let Some(index) = self.ignore_index {
             screen.ignore(1, index as f64);
         }
+        self.screen_values(screen, summary)
+    }
+
+    /// [`screen`](Self::screen), once the ignored entries have been dealt with.
+    pub(crate) fn screen_values(
+        &self,
+        screen: &mut Screen,
+        summary: Option<Summary>,
+    ) -> Result<()> {
         screen.nan(self.nan)?;
         let last = if self.is_multiclass() { self.classes - 1 } else { 1 } as f64;
         let in_range = |label: f64| (0.0..=last).contains(&label);

@@ -33,15 +33,24 @@ impl Screen {
     /// the same width are set to zero there, so that padding may hold anything.
     pub fn ignore(&mut self, column: usize, value: f64) {
         let (width, marks) = (self.rows.fields[column].width, self.rows.column(column));
+        let rows = marks.chunks(width).enumerate();
+        let whole = rows.filter(|(_, marks)| marks.iter().all(|&mark| mark == value));
+        self.leave_out(whole.map(|(row, _)| row).collect());
+        if width > 1 {
+            self.blank(column, value);
+        }
+    }
+
+    /// Sets the other columns of the same width to zero, where `column` equals `value`.
+    pub(crate) fn blank(&mut self, column: usize, value: f64) {
+        let (width, marks) = (self.rows.fields[column].width, self.rows.column(column));
         let ignored: Vec<bool> = marks.iter().map(|&mark| mark == value).collect();
         for (index, field) in self.rows.fields.iter_mut().enumerate() {
-            if index != column && field.width == width && width > 1 {
+            if index != column && field.width == width {
                 let entries = field.values.iter_mut().zip(&ignored);
                 entries.filter(|(_, ignored)| **ignored).for_each(|(entry, _)| *entry = 0.0);
             }
         }
-        let whole = |row: &usize| ignored[row * width..][..width].iter().all(|&ignored| ignored);
-        self.leave_out((0..self.rows.len).filter(whole).collect());
     }
 
     /// Applies the policy to rows that hold NaN in any column, or as their weight.

@@ -12,6 +12,7 @@ use crate::error::ensure;
 use crate::input::Labelled;
 use crate::math::{mean, ratio};
 use crate::options::{per_class, with_fill};
+use crate::state::sealed::Stored;
 use crate::state::{Partial, Tally};
 
 macro_rules! overlaps {
@@ -69,6 +70,9 @@ macro_rules! overlaps {
             }
 
             fn value(&self, state: &StateOf<Self>) -> Option<f64> {
+                if self.task.convention.is_torchmetrics() {
+                    return Score::$score.by_torchmetrics(&state.1, self.background).or(self.fill);
+                }
                 let classes = self.values(state).into_iter().enumerate();
                 let counts = |class| self.statistic().occurs(state, class) && (self.background || class > 0);
                 mean(classes.filter(|&(class, _)| counts(class)).map(|(_, value)| value), self.fill)
@@ -83,7 +87,7 @@ macro_rules! overlaps {
             fn values(&self, (pooled, images): &StateOf<Self>) -> Vec<Option<f64>> {
                 let classes = pooled.as_chunks().0.iter().zip(images);
                 let value = |(&counts, images): (&[f64; 2], &(Partial, Partial))| {
-                    if self.imagewise {
+                    if self.imagewise || self.task.convention.is_torchmetrics() {
                         Score::$score.among(images).mean(self.fill)
                     } else {
                         Score::$score.of(counts).or(self.fill)
@@ -139,9 +143,28 @@ impl Score {
             Self::Iou => iou,
         }
     }
+
+    /// TorchMetrics' Dice score is a mean over images of their means over classes. Its IoU is one
+    /// mean over every class in every image.
+    fn by_torchmetrics(self, images: &[(Partial, Partial)], background: bool) -> Option<f64> {
+        let ((all, foreground), classes) = images.split_last()?;
+        match self {
+            Self::Dice => if background { all } else { foreground }.mean(None),
+            Self::Iou => {
+                let mut pooled = Partial::default();
+                classes
+                    .iter()
+                    .skip(usize::from(!background))
+                    .for_each(|class| pooled.merge(&class.1));
+                pooled.mean(None)
+            }
+        }
+    }
 }
 
 /// For each class: its pooled intersection and union, and the totals of the images' two scores.
+///
+/// TorchMetrics' convention adds a last pair: the images' mean Dice scores with class 0 and without.
 #[derive(Clone, PartialEq)]
 pub struct Overlaps(Task);
 
@@ -160,7 +183,8 @@ impl Statistic for Overlaps {
     }
 
     fn empty(&self) -> Self::State {
-        (Tally::new(2 * self.0.classes), vec![Default::default(); self.0.classes])
+        let pairs = self.0.classes + usize::from(self.0.convention.is_torchmetrics());
+        (Tally::new(2 * self.0.classes), vec![Default::default(); pairs])
     }
 
     fn stage(&self, input: &Labelled) -> Result<Batch> {
@@ -186,6 +210,12 @@ impl Statistic for Overlaps {
                 } else {
                     count(at % task.classes, prediction > cut, target == 1.0);
                 }
+            }
+            if let Some((all, foreground)) = images.get_mut(task.classes) {
+                let dice =
+                    |first| mean(areas[first..].iter().map(|&areas| Score::Dice.of(areas)), None);
+                all.add(dice(0), row.weight());
+                foreground.add(dice(1), row.weight());
             }
             for (class, (areas, (dice, iou))) in areas.into_iter().zip(&mut *images).enumerate() {
                 (0..2).for_each(|area| pooled.add(2 * class + area, areas[area] * row.weight()));

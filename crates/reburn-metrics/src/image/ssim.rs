@@ -8,10 +8,10 @@ use crate::custom::{Batch, Measure, Rows, Screen, Statistic};
 use crate::error::ensure;
 use crate::graph::Operands;
 use crate::input::Paired;
-use crate::options::{with_fill, with_nan};
+use crate::options::{with_convention, with_fill, with_nan};
 use crate::regression::outputs::Tables;
 use crate::state::Totals;
-use crate::{Differentiable, NanPolicy, Result};
+use crate::{Convention, Differentiable, NanPolicy, Result};
 
 /// The structural similarity of Wang et al., averaged over windows, channels and images.
 ///
@@ -40,7 +40,8 @@ pub struct Ssim {
 impl Ssim {
     /// The index for values that span `data_range`, with an 11×11 Gaussian window of σ = 1.5.
     pub fn new(data_range: f64) -> Self {
-        let similarity = Similarity { data_range, size: 11, sigma: 1.5, nan: NanPolicy::Reject };
+        let (nan, convention) = Default::default();
+        let similarity = Similarity { data_range, size: 11, sigma: 1.5, nan, convention };
         Self { similarity, fill: None }
     }
 
@@ -51,6 +52,7 @@ impl Ssim {
     }
 
     with_nan!(similarity.nan);
+    with_convention!(similarity.convention);
     with_fill!();
 }
 
@@ -101,11 +103,13 @@ pub struct Similarity {
     sigma: f64,
     #[serde(rename = "nan")]
     nan: NanPolicy,
+    #[serde(rename = "convention", skip_serializing_if = "Convention::is_standard")]
+    convention: Convention,
 }
 
 impl Similarity {
     fn dims(&self, shape: &[usize]) -> Result<[usize; 4]> {
-        let size = self.size;
+        let size = self.size - self.padding();
         ensure!(
             shape.len() == 4 && shape[2].min(shape[3]) >= size,
             Shape,
@@ -113,6 +117,11 @@ impl Similarity {
              at least {size}, or a smaller window"
         );
         Ok(std::array::from_fn(|axis| shape[axis]))
+    }
+
+    /// How far each side is extended by its mirror image.
+    fn padding(&self) -> usize {
+        if self.convention.is_torchmetrics() { self.size / 2 } else { 0 }
     }
 
     /// Each image's similarity, as `[images, 1]`.
@@ -147,6 +156,14 @@ impl Similarity {
         let bell =
             |at: usize| (-0.5 * (at.abs_diff(self.size / 2) as f64 / self.sigma).powi(2)).exp();
         let total: f64 = (0..self.size).map(bell).sum();
+        let planes = match (self.padding(), planes.dims()[axis]) {
+            (0, _) => planes,
+            (width, side) => {
+                let mirror =
+                    |start| planes.clone().narrow(axis, start, width).flip([axis as isize]);
+                Tensor::cat(vec![mirror(1), planes.clone(), mirror(side - 1 - width)], axis)
+            }
+        };
         let len = planes.dims()[axis] + 1 - self.size;
         let tap = |at: usize| planes.clone().narrow(axis, at, len) * (bell(at) / total);
         (1..self.size).fold(tap(0), |sum, at| sum + tap(at))

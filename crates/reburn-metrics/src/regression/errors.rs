@@ -18,7 +18,7 @@ macro_rules! errors {
             $(#[$doc])*
             $name as $stored (POOLED) {}: Errors,
             |m| Errors { layout: m.layout, error: Error::$error },
-            |totals| totals.mean()$(.map(f64::$finish))?
+            |_, totals| totals.mean()$(.map(f64::$finish))?
         }
 
         impl Differentiable for $name {
@@ -26,7 +26,7 @@ macro_rules! errors {
 
             fn build(&self, operands: Operands<Float>) -> Result<Tensor<1>> {
                 let Tables { predictions, targets, weights } = self.layout.tables(operands)?;
-                Ok(weights.mean(Error::$error.on_graph(predictions, targets))$(.$finish())?.mean())
+                Ok(weights.mean(Error::$error.on_graph(predictions, targets, floor(&self.layout)))$(.$finish())?.mean())
             }
         }
     )+};
@@ -109,25 +109,31 @@ enum Error {
 /// |x| - ln 2 + ln(1 + e^(-2|x|)), which does the reverse. They change over here.
 const LOG_COSH_TAIL: f64 = 2.0;
 
+/// The least denominator of a relative error. TorchMetrics' is about ten f32 epsilons.
+fn floor(layout: &Outputs) -> f64 {
+    if layout.convention.is_torchmetrics() { 1.17e-6 } else { 0.0 }
+}
+
 impl Error {
     #[inline]
-    fn of(self, prediction: f64, target: f64) -> f64 {
+    fn of(self, prediction: f64, target: f64, floor: f64) -> f64 {
         let error = (prediction - target).abs();
         match self {
             Self::Squared => error * error,
             Self::Absolute => error,
             Self::SquaredLog => (prediction.ln_1p() - target.ln_1p()).powi(2),
             Self::Relative | Self::Symmetric if error == 0.0 => 0.0,
-            Self::Relative => error / target.abs(),
-            Self::Symmetric => error / prediction.abs().midpoint(target.abs()),
+            Self::Relative => error / target.abs().max(floor),
+            Self::Symmetric => error / prediction.abs().midpoint(target.abs()).max(floor / 2.0),
             Self::LogCosh if error < LOG_COSH_TAIL => (2.0 * (error / 2.0).sinh().powi(2)).ln_1p(),
             Self::LogCosh => error - LN_2 + (-2.0 * error).exp().ln_1p(),
         }
     }
 
-    fn on_graph(self, predictions: Tensor<2>, targets: Tensor<2>) -> Tensor<2> {
+    fn on_graph(self, predictions: Tensor<2>, targets: Tensor<2>, floor: f64) -> Tensor<2> {
         let error = predictions.clone() - targets.clone();
-        let over = |scale: Tensor<2>| {
+        let over = |scale: Tensor<2>, floor: f64| {
+            let scale = if floor > 0.0 { scale.clamp_min(floor) } else { scale };
             let both_zero = error.clone().equal_scalar(0) & scale.clone().equal_scalar(0);
             error.clone().abs() / scale.mask_fill(both_zero, 1)
         };
@@ -135,8 +141,8 @@ impl Error {
             Self::Squared => error.square(),
             Self::Absolute => error.abs(),
             Self::SquaredLog => (predictions.log1p() - targets.log1p()).square(),
-            Self::Relative => over(targets.abs()),
-            Self::Symmetric => over(predictions.abs() / 2.0 + targets.abs() / 2.0),
+            Self::Relative => over(targets.abs(), floor),
+            Self::Symmetric => over(predictions.abs() / 2.0 + targets.abs() / 2.0, floor / 2.0),
             Self::LogCosh => {
                 let far = error.clone().abs().greater_equal_scalar(LOG_COSH_TAIL);
                 let half = error.clone().mask_fill(far.clone(), 0) / 2.0;
@@ -178,9 +184,10 @@ impl Statistic for Errors {
     }
 
     fn fold(&self, outputs: &mut Vec<Totals>, rows: &Rows) {
+        let floor = floor(&self.layout);
         for row in rows.iter() {
             for (totals, (prediction, target)) in outputs.iter_mut().zip(row.pairs()) {
-                totals.add(self.error.of(prediction, target), row.weight());
+                totals.add(self.error.of(prediction, target, floor), row.weight());
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::graph::{Operands, quotient};
 use crate::input::Paired;
 use crate::math::ratio;
 use crate::state::{CoMoments, Moments};
-use crate::{Differentiable, Result};
+use crate::{Convention, Differentiable, Result};
 
 /// One output's predictions and targets, and the errors between them. The errors' variance follows
 /// from the others, but only by a subtraction that loses it when the fit is good.
@@ -21,7 +21,7 @@ macro_rules! shares {
             $(#[$doc])*
             $name as $stored (ONE) { #[serde(rename = "variance_weighted")] variance_weighted: bool = false }: Fits,
             |m| Fits(m.layout),
-            |fit| explained(fit, $biased),
+            |m, fit| explained(fit, $biased, m.layout.convention, m.fill),
             weigh |m: &$name, fit: &Fit| {
                 if m.variance_weighted { fit.0.y().variance(0.0).unwrap_or(0.0) } else { 1.0 }
             }
@@ -63,11 +63,27 @@ shares! {
     ExplainedVariance as "ExplainedVariance": bias counts false;
 }
 
-fn explained((pair, errors): &Fit, biased: bool) -> Option<f64> {
+/// TorchMetrics' R² takes a sum of squares up to this for zero.
+const NEGLIGIBLE: f64 = 1e-4;
+
+fn explained(
+    (pair, errors): &Fit,
+    biased: bool,
+    convention: Convention,
+    fill: Option<f64>,
+) -> Option<f64> {
     let bias = if biased { errors.mean()? } else { 0.0 };
     // An infinite error has no variance, but its square is infinite.
     let spread = if bias.is_infinite() { 0.0 } else { errors.variance(0.0)? };
-    Some(1.0 - ratio(spread + bias * bias, pair.y().variance(0.0)?)?)
+    let (unexplained, variance) = (spread + bias * bias, pair.y().variance(0.0)?);
+    let value = ratio(unexplained, variance).map(|share| 1.0 - share);
+    let negligible = if biased { NEGLIGIBLE / errors.weight() } else { 0.0 };
+    let stays = value.map_or(fill.is_some(), |value| !value.is_finite());
+    match convention {
+        Convention::TorchMetrics if !stays && unexplained <= negligible => Some(1.0),
+        Convention::TorchMetrics if !stays && variance <= negligible => Some(0.0),
+        _ => value,
+    }
 }
 
 fn explained_on_graph(tables: Tables, biased: bool, variance_weighted: bool) -> Tensor<1> {
@@ -93,7 +109,7 @@ regression! {
     /// assert!((r - 0.8).abs() < 1e-15);
     /// # Ok::<(), reburn_metrics::Error>(())
     /// ```
-    Pearson as "Pearson" (ONE) {}: Fits, |m| Fits(m.layout), |fit| fit.0.correlation()
+    Pearson as "Pearson" (ONE) {}: Fits, |m| Fits(m.layout), |_, fit| fit.0.correlation()
 }
 
 impl Differentiable for Pearson {
@@ -113,12 +129,18 @@ regression! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(Concordance::new().evaluate(([1.0, 3.0], [0.0, 2.0])), Ok(Some(2.0 / 3.0)));
     /// ```
-    Concordance as "Concordance" (ONE) {}: Fits, |m| Fits(m.layout), |fit| concordance(fit)
+    Concordance as "Concordance" (ONE) {}: Fits, |m| Fits(m.layout),
+    |m, fit| concordance(fit, correction(&m.layout))
 }
 
-fn concordance((pair, errors): &Fit) -> Option<f64> {
-    let scale = pair.x().variance(0.0)? + pair.y().variance(0.0)? + errors.mean()?.powi(2);
-    ratio(2.0 * pair.covariance(0.0)?, scale)
+/// What is taken from the number of samples in a variance.
+fn correction(layout: &Outputs) -> f64 {
+    layout.convention.is_torchmetrics().into()
+}
+
+fn concordance((pair, errors): &Fit, correction: f64) -> Option<f64> {
+    let spread = pair.x().variance(correction)? + pair.y().variance(correction)?;
+    ratio(2.0 * pair.covariance(correction)?, spread + errors.mean()?.powi(2))
 }
 
 impl Differentiable for Concordance {
@@ -127,8 +149,13 @@ impl Differentiable for Concordance {
     fn build(&self, operands: Operands<Float>) -> Result<Tensor<1>> {
         let tables = self.layout.tables(operands)?;
         let [xx, xy, yy] = second_moments(&tables);
-        let bias = tables.weights.mean(tables.predictions - tables.targets);
-        Ok(quotient(xy * 2.0, xx + yy + bias.square()).mean())
+        let Tables { predictions, targets, weights } = tables;
+        let mut penalty = weights.mean(predictions - targets.clone()).square();
+        if self.layout.convention.is_torchmetrics() {
+            // Sample moments are n / (n − 1) times as large, which is to shrink the penalty.
+            penalty = penalty * (1.0_f64 - weights.sum(targets.ones_like()).recip());
+        }
+        Ok(quotient(xy * 2.0, xx + yy + penalty).mean())
     }
 }
 

@@ -7,7 +7,7 @@ use crate::custom::Batch;
 use crate::error::ensure;
 use crate::graph::{Operands, Weights, like};
 use crate::input::{Paired, same_shape};
-use crate::{NanPolicy, Result};
+use crate::{Convention, NanPolicy, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(crate) struct Outputs {
@@ -16,11 +16,14 @@ pub(crate) struct Outputs {
     pub(crate) outputs: Option<usize>,
     #[serde(rename = "nan")]
     pub(crate) nan: NanPolicy,
+    #[serde(rename = "convention", skip_serializing_if = "Convention::is_standard")]
+    pub(crate) convention: Convention,
 }
 
 impl Outputs {
-    pub(super) const POOLED: Self = Self { outputs: None, nan: NanPolicy::Reject };
-    pub(super) const ONE: Self = Self { outputs: Some(1), nan: NanPolicy::Reject };
+    pub(super) const POOLED: Self =
+        Self { outputs: None, nan: NanPolicy::Reject, convention: Convention::Standard };
+    pub(super) const ONE: Self = Self { outputs: Some(1), ..Self::POOLED };
 
     pub(super) fn count(&self) -> usize {
         self.outputs.unwrap_or(1)
@@ -79,13 +82,13 @@ impl Tables {
     }
 }
 
-/// Declares a metric with one value for each output, which `$values` reads from the state.
+/// Declares a metric with one value for each output, which `$value` reads from the state.
 macro_rules! regression {
     (
         $(#[$doc:meta])*
         $name:ident as $stored:literal ($layout:ident)
         { $(#[$key:meta] $field:ident: $type:ty = $default:expr),* }: $statistic:ty,
-        |$this:ident| $make:expr, |$part:ident| $value:expr $(, weigh $weigh:expr)?
+        |$this:ident| $make:expr, |$owner:pat_param, $part:ident| $value:expr $(, weigh $weigh:expr)?
     ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, serde::Serialize)]
@@ -117,6 +120,7 @@ macro_rules! regression {
             }
 
             $crate::options::with_nan!(layout.nan);
+            $crate::options::with_convention!(layout.convention);
             $crate::options::with_fill!();
         }
 
@@ -141,6 +145,7 @@ macro_rules! regression {
             }
 
             fn value(&self, state: &$crate::custom::StateOf<Self>) -> Option<f64> {
+                let $owner = self;
                 let values = state.iter().map(|$part| $value);
                 let weights = state.iter().map(|_part| 1.0 $(* $weigh(self, _part))?);
                 $crate::math::weighted_mean(values.zip(weights), self.fill)
@@ -153,6 +158,7 @@ macro_rules! regression {
             }
 
             fn values(&self, state: &$crate::custom::StateOf<Self>) -> Vec<Option<f64>> {
+                let $owner = self;
                 state.iter().map(|$part| $value.or(self.fill)).collect()
             }
         }

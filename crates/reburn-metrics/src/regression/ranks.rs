@@ -18,7 +18,8 @@ regression! {
     /// assert!((rho + 1.0).abs() < 1e-15);
     /// # Ok::<(), reburn_metrics::Error>(())
     /// ```
-    Spearman as "Spearman" (ONE) {}: Points, |m| Points(m.layout), |list| spearman(sorted(list))
+    Spearman as "Spearman" (ONE) {}: Points, |m| Points(m.layout),
+    |m, list| spearman(sorted(list)).or(m.layout.convention.fill(m.fill, 0.0))
 }
 
 regression! {
@@ -28,7 +29,7 @@ regression! {
     /// # use reburn_metrics::prelude::*;
     /// assert_eq!(Kendall::new().evaluate(([1.0, 2.0, 3.0], [1.0, 3.0, 2.0])), Ok(Some(1.0 / 3.0)));
     /// ```
-    Kendall as "Kendall" (ONE) {}: Points, |m| Points(m.layout), |list| kendall(&sorted(list))
+    Kendall as "Kendall" (ONE) {}: Points, |m| Points(m.layout), |_, list| kendall(&sorted(list))
 }
 
 /// The points by prediction, and then by target.

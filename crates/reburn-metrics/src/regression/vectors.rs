@@ -10,9 +10,9 @@ use crate::error::ensure;
 use crate::graph::{Operands, log_softmax};
 use crate::input::Paired;
 use crate::math::{log_sum_exp, ratio, scaled};
-use crate::options::{with_fill, with_nan};
+use crate::options::{with_convention, with_fill, with_nan};
 use crate::state::{Partial, Totals};
-use crate::{Differentiable, NanPolicy, Result};
+use crate::{Convention, Differentiable, NanPolicy, Result};
 
 /// The mean cosine between predicted and target vectors, which lie along the last axis.
 ///
@@ -25,6 +25,8 @@ use crate::{Differentiable, NanPolicy, Result};
 /// ```
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct CosineSimilarity {
+    #[serde(rename = "convention", skip_serializing_if = "Convention::is_standard")]
+    convention: Convention,
     #[serde(rename = "nan")]
     nan: NanPolicy,
     #[serde(rename = "fill")]
@@ -38,6 +40,7 @@ impl CosineSimilarity {
     }
 
     with_nan!(nan);
+    with_convention!(convention);
     with_fill!();
 }
 
@@ -51,7 +54,8 @@ impl Measure for CosineSimilarity {
     }
 
     fn value(&self, cosines: &StateOf<Self>) -> Option<f64> {
-        cosines.mean(self.fill)
+        let all = cosines.filled(self.fill);
+        if self.convention.is_torchmetrics() { all.sum() } else { all.mean() }.or(self.fill)
     }
 }
 
@@ -69,7 +73,8 @@ impl Differentiable for CosineSimilarity {
             let vectors = vectors.clone() / vectors.abs().max_dim(1);
             vectors.clone() / vectors.square().sum_dim(1).sqrt()
         });
-        Ok(weights.mean((x * y).sum_dim(1)).reshape([1]))
+        let (cosines, summed) = ((x * y).sum_dim(1), self.convention.is_torchmetrics());
+        Ok(if summed { weights.sum(cosines) } else { weights.mean(cosines) }.reshape([1]))
     }
 }
 

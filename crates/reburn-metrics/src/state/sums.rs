@@ -143,9 +143,14 @@ impl Partial {
 
     /// The weighted mean with `fill` for each undefined value, or else without them.
     pub fn mean(&self, fill: Option<f64>) -> Option<f64> {
+        self.filled(fill).mean().or(fill)
+    }
+
+    /// The totals with `fill` for each undefined value, or else without them.
+    pub fn filled(&self, fill: Option<f64>) -> Totals {
         let mut all = self.defined.clone();
         fill.into_iter().for_each(|fill| all.add(fill, self.undefined.weight()));
-        all.mean().or(fill)
+        all
     }
 }
 

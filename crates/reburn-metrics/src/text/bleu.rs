@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::Result;
 use crate::custom::{Batch, Measure, Rows, Statistic};
 use crate::engine::memory::Footprint;
 use crate::error::ensure;
 use crate::input::Texts;
 use crate::math::ratio;
-use crate::options::with_fill;
+use crate::options::{with_convention, with_fill};
 use crate::state::Tally;
+use crate::{Convention, Result};
 
 /// Corpus BLEU, from 0 to 1.
 ///
@@ -30,6 +30,8 @@ pub struct Bleu {
     order: usize,
     #[serde(rename = "smoothed")]
     smoothed: bool,
+    #[serde(rename = "convention", skip_serializing_if = "Convention::is_standard")]
+    convention: Convention,
     #[serde(rename = "fill")]
     fill: Option<f64>,
 }
@@ -37,7 +39,7 @@ pub struct Bleu {
 impl Bleu {
     /// BLEU over 1- to 4-grams, without smoothing.
     pub fn new() -> Self {
-        Self { order: 4, smoothed: false, fill: None }
+        Self { order: 4, smoothed: false, convention: Convention::Standard, fill: None }
     }
 
     /// Sets the length of the longest n-grams.
@@ -52,6 +54,7 @@ impl Bleu {
         Self { smoothed: true, ..self }
     }
 
+    with_convention!(convention);
     with_fill!();
 
     fn score(&self, counts: &[f64]) -> Option<f64> {
@@ -60,6 +63,9 @@ impl Bleu {
         for (order, &[matches, candidates]) in orders.iter().enumerate() {
             let extra = f64::from(self.smoothed && order > 0);
             log_precision += ratio(matches + extra, candidates + extra)?.ln() / self.order as f64;
+        }
+        if self.convention.is_torchmetrics() && orders.iter().any(|&[matches, _]| matches == 0.0) {
+            return Some(0.0);
         }
         let log_brevity = (1.0 - reference_length / orders[0][1]).min(0.0);
         Some((log_precision + log_brevity).exp())
@@ -83,28 +89,31 @@ impl Measure for Bleu {
     }
 
     fn statistic(&self) -> Ngrams {
-        Ngrams(self.order)
+        Ngrams { order: self.order, convention: self.convention }
     }
 
     fn value(&self, counts: &Tally) -> Option<f64> {
-        self.score(counts).or(self.fill)
+        self.score(counts).or(self.convention.fill(self.fill, 0.0))
     }
 }
 
 /// The references' length, then for each order its clipped matches and its candidates.
 #[derive(Clone, PartialEq)]
-pub struct Ngrams(usize);
+pub struct Ngrams {
+    order: usize,
+    convention: Convention,
+}
 
 impl Statistic for Ngrams {
     type Input = Texts;
     type State = Tally;
 
     fn state_footprint(&self) -> Footprint {
-        Footprint::each::<[f64; 2], ()>(self.0, "orders")
+        Footprint::each::<[f64; 2], ()>(self.order, "orders")
     }
 
     fn empty(&self) -> Tally {
-        Tally::new(1 + 2 * self.0)
+        Tally::new(1 + 2 * self.order)
     }
 
     fn stage(&self, input: &Texts) -> Result<Batch> {
@@ -115,9 +124,11 @@ impl Statistic for Ngrams {
             let references: Vec<Vec<_>> =
                 references.iter().map(|text| text.split_whitespace().collect()).collect();
             let lengths = references.iter().map(Vec::len);
-            let nearest = lengths.min_by_key(|&length| (length.abs_diff(words.len()), length));
+            // TorchMetrics takes the first of two that are equally near.
+            let tie = |length| (!self.convention.is_torchmetrics()).then_some(length);
+            let nearest = lengths.min_by_key(|&length| (length.abs_diff(words.len()), tie(length)));
             let mut counts = vec![nearest.unwrap_or(0)];
-            for order in 1..=self.0 {
+            for order in 1..=self.order {
                 let allowed: Vec<_> = references.iter().map(|words| ngrams(words, order)).collect();
                 let clip = |(ngram, count): (&[&str], usize)| {
                     let most = allowed.iter().filter_map(|counts| counts.get(ngram)).max();

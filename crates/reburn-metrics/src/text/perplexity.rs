@@ -58,7 +58,7 @@ impl Measure for Perplexity {
     }
 
     fn statistic(&self) -> Losses {
-        Losses { task: self.task, loss: Loss::Log }
+        Losses { task: self.task, loss: Loss::Log, clip: None }
     }
 
     fn value(&self, totals: &Totals) -> Option<f64> {

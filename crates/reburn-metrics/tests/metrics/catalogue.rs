@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use reburn_metrics::prelude::*;
 
-use crate::fixtures::{DATASETS, Dataset};
+use crate::fixtures::{CONVENTIONS, DATASETS, Dataset, Datasets};
 use crate::subject::{Feed, Flatten, Graph, Numbers, Subject, Targets};
 
 /// A metric that has seen nothing, some data, and what a peer library computes for them.
@@ -19,11 +19,20 @@ pub struct Case {
     pub coarse: bool,
 }
 
-/// One case for each expected value in the fixtures.
+/// One case for each expected value in `reference.json`.
 pub fn cases() -> Vec<Case> {
+    cases_of(&DATASETS, Convention::Standard)
+}
+
+/// The same for `conventions.json`.
+pub fn conventional_cases() -> Vec<Case> {
+    cases_of(&CONVENTIONS, Convention::TorchMetrics)
+}
+
+fn cases_of(datasets: &'static Datasets, convention: Convention) -> Vec<Case> {
     let mut cases = Vec::new();
-    for (dataset, data) in DATASETS.iter() {
-        let mut table = Table { data, entries: BTreeMap::new() };
+    for (dataset, data) in datasets {
+        let mut table = Table { data, convention, entries: BTreeMap::new() };
         match data.family.as_str() {
             "classification" => table.classification(),
             "regression" => table.regression(),
@@ -42,6 +51,7 @@ pub fn cases() -> Vec<Case> {
 
 struct Table {
     data: &'static Dataset,
+    convention: Convention,
     entries: BTreeMap<String, (Box<dyn Subject>, Option<Graph>)>,
 }
 
@@ -76,9 +86,11 @@ impl Table {
             "multiclass" => Task::multiclass(self.data.classes, form),
             _ => Task::multilabel(self.data.classes, form),
         };
-        if self.data.arrays[1].values.contains(&-100.0) {
-            task = task.with_ignore_index(-100);
+        let padding = self.data.arrays[1].values.contains(&-100.0).then_some(-100);
+        if let Some(index) = self.data.ignore_index.or(padding) {
+            task = task.with_ignore_index(index);
         }
+        let task = task.with_convention(self.convention);
         macro_rules! averaged {
             ($($name:literal: $definition:expr,)+) => {$(
                 for (average, value) in AVERAGES {
@@ -100,6 +112,8 @@ impl Table {
             "ap": AveragePrecision::new(task),
         }
         self.add("top 2", Accuracy::new(task).with_top_k(2));
+        self.add("top 2 macro", Accuracy::new(task).with_top_k(2).with_average(Average::Macro));
+        self.add("f1 above 0.3", F1::new(task.with_threshold(0.3)));
         self.add("f1 above 0.7", F1::new(task.with_threshold(0.7)));
         self.add("exact match", ExactMatch::new(task));
         self.add("mcc", Mcc::new(task));
@@ -110,6 +124,8 @@ impl Table {
         self.add("confusion each", ConfusionMatrix::new(task).per_class());
         self.add("auroc binned", Auroc::new(task).with_thresholds(9));
         self.add("ap binned", AveragePrecision::new(task).with_thresholds(9));
+        self.add("auroc at tenths", Auroc::new(task).with_thresholds(11));
+        self.add("ap at tenths", AveragePrecision::new(task).with_thresholds(11));
         self.add("roc", Roc::new(task));
         self.add("roc each", Roc::new(task).per_class());
         self.add("pr", PrecisionRecallCurve::new(task));
@@ -119,16 +135,19 @@ impl Table {
         self.add("calibration l2", calibration.with_norm(Norm::L2));
         self.add("calibration max", calibration.with_norm(Norm::Max));
         self.loss("log loss", LogLoss::new(task));
+        self.loss("clipped log loss", LogLoss::new(task).with_clip(f32::EPSILON.into()));
         self.loss("brier", Brier::new(task));
         self.loss("hinge", Hinge::new(task));
+        self.loss("squared hinge", Hinge::new(task).squared());
     }
 
     fn regression(&mut self) {
-        let outputs = self.data.classes;
+        let (outputs, convention) = (self.data.classes, self.convention);
         macro_rules! each {
             ($($method:ident $name:literal: $metric:ident,)+) => {$(
-                self.$method($name, $metric::new().with_outputs(outputs));
-                self.add(concat!($name, " each"), $metric::new().with_outputs(outputs).per_output());
+                let metric = $metric::new().with_outputs(outputs).with_convention(convention);
+                self.$method($name, metric);
+                self.add(concat!($name, " each"), metric.per_output());
             )+};
         }
         each! {
@@ -143,18 +162,25 @@ impl Table {
             add "spearman": Spearman,
             add "kendall": Kendall,
         }
-        self.loss("smape", Smape::new());
+        self.loss("smape", Smape::new().with_convention(convention));
         self.loss("log cosh", LogCosh::new());
-        self.loss("concordance", Concordance::new().with_outputs(outputs));
-        self.loss("r2 by variance", R2::new().with_outputs(outputs).variance_weighted());
+        self.loss(
+            "concordance",
+            Concordance::new().with_convention(convention).with_outputs(outputs),
+        );
+        self.loss(
+            "r2 by variance",
+            R2::new().with_convention(convention).with_outputs(outputs).variance_weighted(),
+        );
     }
 
     fn retrieval(&mut self) {
         macro_rules! each {
             ($($name:literal: $metric:ident,)+) => {$(
-                self.add($name, $metric::new());
-                self.add(concat!($name, " at 3"), $metric::new().with_top_k(3));
-                self.add(concat!($name, " at 9, filled"), $metric::new().with_top_k(9).with_fill(0.0));
+                let metric = $metric::new().with_convention(self.convention);
+                self.add($name, metric);
+                self.add(concat!($name, " at 3"), metric.with_top_k(3));
+                self.add(concat!($name, " at 9, filled"), metric.with_top_k(9).with_fill(0.0));
             )+};
         }
         each! {
@@ -168,6 +194,7 @@ impl Table {
     }
 
     fn others(&mut self) {
+        let convention = self.convention;
         self.loss("mean", Mean::new());
         self.loss("sum", Sum::new());
         self.loss("min", Min::new());
@@ -178,21 +205,25 @@ impl Table {
         self.add("quantile 0.3", Quantile::new(0.3));
         self.add("interval", MeanInterval::new());
 
-        self.loss("cosine", CosineSimilarity::new());
+        self.loss("cosine", CosineSimilarity::new().with_convention(convention));
         self.loss("kl", KlDivergence::new(Predictions::Probabilities));
         self.loss("kl of logits", KlDivergence::new(Predictions::Logits));
         self.loss("pooled rmse", Rmse::new());
 
         self.add("rand", AdjustedRand::new());
         self.add("nmi", NormalizedMutualInfo::new());
+        self.add("rand, filled with 1", AdjustedRand::new().with_fill(1.0));
+        self.add("nmi, filled with 0", NormalizedMutualInfo::new().with_fill(0.0));
 
         self.loss("psnr", Psnr::new(2.0));
         self.loss("psnr imagewise", Psnr::new(2.0).imagewise());
-        self.loss("ssim", Ssim::new(2.0));
-        self.loss("ssim 5", Ssim::new(2.0).with_window(5, 0.6));
-        let task = Task::multiclass(3, Predictions::Logits);
+        self.loss("ssim", Ssim::new(2.0).with_convention(convention));
+        self.loss("ssim 5", Ssim::new(2.0).with_convention(convention).with_window(5, 0.6));
+        let task = Task::multiclass(3, Predictions::Logits).with_convention(convention);
         self.add("dice", Dice::new(task));
         self.add("dice imagewise each", Dice::new(task).imagewise().per_class());
+        self.add("dice each", Dice::new(task).per_class());
+        self.add("dice foreground", Dice::new(task).without_background());
         self.add("iou", MeanIou::new(task));
         self.add("iou foreground", MeanIou::new(task).without_background());
         self.add("iou imagewise", MeanIou::new(task).imagewise());
@@ -200,8 +231,12 @@ impl Table {
         self.loss("perplexity", Perplexity::new(6, Predictions::Logits).with_ignore_index(-100));
         self.add("wer", WordErrorRate::new());
         self.add("cer", CharErrorRate::new());
-        self.add("bleu", Bleu::new());
-        self.add("bleu 3 smoothed", Bleu::new().with_order(3).smoothed());
+        self.add("bleu", Bleu::new().with_convention(convention));
+        self.add("bleu smoothed", Bleu::new().with_convention(convention).smoothed());
+        self.add(
+            "bleu 3 smoothed",
+            Bleu::new().with_convention(convention).with_order(3).smoothed(),
+        );
     }
 }
 
@@ -231,7 +266,11 @@ pub fn compare(actual: &Numbers, expected: &Numbers, tolerance: f64) -> Result<(
 
 /// Runs the check on every case, and reports all that fail.
 pub fn check_all(check: impl Fn(&Case) -> Result<(), Box<dyn std::error::Error>>) {
+    check_each(&cases(), check);
+}
+
+pub fn check_each(cases: &[Case], check: impl Fn(&Case) -> Result<(), Box<dyn std::error::Error>>) {
     let failure = |case: &Case| check(case).err().map(|error| format!("{}: {error}", case.name));
-    let failures: Vec<_> = cases().iter().filter_map(failure).collect();
+    let failures: Vec<_> = cases.iter().filter_map(failure).collect();
     assert!(failures.is_empty(), "{} cases fail:\n{}", failures.len(), failures.join("\n"));
 }

@@ -1,4 +1,4 @@
-//! The inputs and expected values that `fixtures/generate.py` wrote.
+//! The inputs and expected values that the scripts in `fixtures` wrote.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -17,6 +17,7 @@ pub struct Dataset {
     pub form: String,
     #[serde(default)]
     pub classes: usize,
+    pub ignore_index: Option<i64>,
     pub arrays: Vec<Array>,
     #[serde(default)]
     pub texts: Vec<(String, Vec<String>)>,
@@ -32,13 +33,20 @@ pub struct Array {
     pub values: Vec<f64>,
 }
 
-pub static DATASETS: LazyLock<BTreeMap<String, Dataset>> = LazyLock::new(|| {
+pub type Datasets = BTreeMap<String, Dataset>;
+
+pub static DATASETS: LazyLock<Datasets> = LazyLock::new(|| read("reference.json"));
+/// The inputs on which libraries differ, with TorchMetrics' values.
+pub static CONVENTIONS: LazyLock<Datasets> = LazyLock::new(|| read("conventions.json"));
+
+fn read(file: &str) -> Datasets {
     #[derive(Deserialize)]
     struct File {
-        datasets: BTreeMap<String, Dataset>,
+        datasets: Datasets,
     }
-    serde_json::from_str::<File>(include_str!("../fixtures/reference.json")).unwrap().datasets
-});
+    let path = format!("{}/tests/fixtures/{file}", env!("CARGO_MANIFEST_DIR"));
+    serde_json::from_str::<File>(&std::fs::read_to_string(path).unwrap()).unwrap().datasets
+}
 
 impl Dataset {
     pub fn len(&self) -> usize {
@@ -60,6 +68,7 @@ impl Dataset {
             kind: String::new(),
             form: String::new(),
             classes: 0,
+            ignore_index: None,
             arrays: self.arrays.iter().map(slice).collect(),
             texts: self.texts.get(samples.clone()).unwrap_or_default().to_vec(),
             expected: BTreeMap::new(),

@@ -1,6 +1,7 @@
 //! The tests of `reburn-metrics`, as one binary.
 
 mod catalogue;
+mod conventions;
 mod divergence;
 mod edges;
 mod fixtures;

@@ -12,7 +12,7 @@ use crate::subject::On;
 const REDUCED_ON_DEVICE: [&str; 7] =
     ["LogLoss", "Brier", "Hinge", "CalibrationError", "Perplexity", "Psnr", "Ssim"];
 
-fn every_way(case: &Case, on: On, gpu: bool) -> Result<(), Box<dyn Error>> {
+pub fn every_way(case: &Case, on: On, gpu: bool) -> Result<(), Box<dyn Error>> {
     let (data, len) = (case.data, case.data.len());
     let single = gpu && REDUCED_ON_DEVICE.contains(&case.metric.name().as_str());
     let fed = |cuts: &[usize]| {

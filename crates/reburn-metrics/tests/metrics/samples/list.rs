@@ -1,6 +1,7 @@
 //! What each sample was made from: the catalogue's cases, and what they leave out.
 
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::f64::consts::LN_2;
 
 use burn::prelude::*;
@@ -12,7 +13,7 @@ use reburn_metrics::state::{Extremes, List, Moments, Tally, Totals};
 use reburn_metrics::{Result, Saved};
 use reburn_test_support::flex;
 
-use crate::catalogue::{Case, cases};
+use crate::catalogue::{Case, cases, conventional_cases};
 use crate::subject::{Feed, Flatten, Numbers, Subject};
 
 /// A metric that has seen nothing, a batch for it, and that batch's value.
@@ -37,7 +38,16 @@ pub fn samples() -> Vec<Sample> {
         expected: case.expected.clone(),
         composed: false,
     };
-    cases().into_iter().map(of_case).chain(options()).chain(compositions()).collect()
+    // A convention is one more setting, so one case of each metric shows it.
+    let (mut conventional, mut seen) = (conventional_cases(), BTreeSet::new());
+    conventional.retain(|case| seen.insert(case.metric.name()));
+    cases()
+        .into_iter()
+        .chain(conventional)
+        .map(of_case)
+        .chain(options())
+        .chain(compositions())
+        .collect()
 }
 
 /// NaN stands for an undefined value.
