@@ -4,8 +4,8 @@
 //! reads a value from that state. All else comes with them: updates that don't wait for a GPU,
 //! merging, saving, collections and wrappers.
 //!
-//! Such a metric can't hold a graph. Its input is off the tape before it sees it, `fold` is given
-//! only plain numbers, and no state has room for a tensor.
+//! Such a metric can't hold a graph. A [`Batch`] takes tensors off the tape, `fold` is given only
+//! plain numbers, and no state has room for a tensor.
 //!
 //! The columns of a row are the arguments of `update`, in order: here 0 is the prediction and 1 the
 //! target. The settings are saved with the state, so a measure derives serde's `Serialize`.
@@ -41,6 +41,64 @@
 //! assert_eq!(metric.compute()?, Some(0.75));
 //! # Ok::<(), reburn_metrics::Error>(())
 //! ```
+//!
+//! # An input of your own
+//!
+//! Any type can be an [`Input`], by laying itself out as a [`Batch`]. Beside columns of one width, a
+//! row can have lists and texts of any length. Here a row is an image, which may have no box.
+//!
+//! ```
+//! use std::collections::BTreeMap;
+//!
+//! use reburn_metrics::custom::{Batch, Measure, Rows, StateOf, Statistic};
+//! use reburn_metrics::{input::Input, prelude::*, state::Totals};
+//!
+//! #[derive(Clone)]
+//! struct Image {
+//!     camera: &'static str,
+//!     boxes: Vec<[f32; 4]>,
+//! }
+//!
+//! impl Input for Image {
+//!     fn elementwise(&self) -> reburn_metrics::Result<Batch> {
+//!         let corners = self.boxes.as_flattened();
+//!         let batch = Batch::new(&[1], [], None)?.with_texts("cameras", [self.camera])?;
+//!         batch.with_lists("corners", corners, [corners.len()])
+//!     }
+//! }
+//!
+//! /// The mean number of boxes in each camera's images.
+//! #[derive(Clone, PartialEq, serde::Serialize)]
+//! struct Boxes;
+//!
+//! impl Statistic for Boxes {
+//!     type Input = Image;
+//!     type State = BTreeMap<String, Totals>;
+//!     fn fold(&self, cameras: &mut Self::State, rows: &Rows) {
+//!         for row in rows.iter() {
+//!             cameras.entry(row.text(0)).or_default().add(row.list(1).len() as f64 / 4.0, 1.0);
+//!         }
+//!     }
+//! }
+//!
+//! impl Measure for Boxes {
+//!     const NAME: &str = "Boxes";
+//!     type Statistic = Self;
+//!     type Value = Vec<(String, Option<f64>)>;
+//!     fn statistic(&self) -> Self { Self }
+//!     fn value(&self, cameras: &StateOf<Self>) -> Self::Value {
+//!         cameras.iter().map(|(camera, boxes)| (camera.clone(), boxes.mean())).collect()
+//!     }
+//! }
+//!
+//! let mut metrics = Collection::new().with("boxes", Boxes).init()?;
+//! metrics.update(Image { camera: "quay", boxes: vec![[0.0, 0.0, 2.0, 1.0]] })?;
+//! metrics.update(Image { camera: "quay", boxes: vec![] })?;
+//! assert_eq!(metrics.compute()?["boxes/quay"], Some(0.5));
+//! # Ok::<(), reburn_metrics::Error>(())
+//! ```
+//!
+//! # No graph
 //!
 //! A tensor is not a state:
 //!

@@ -300,12 +300,14 @@ impl Task {
     ) -> Result<()> {
         screen.nan(self.nan)?;
         let last = if self.is_multiclass() { self.classes - 1 } else { 1 } as f64;
-        let in_range = |label: f64| (0.0..=last).contains(&label);
+        // Adding 2⁵² rounds a fraction away. Unlike `fract`, that lets the screen's loop vectorise.
+        let whole = |label: f64| (label + f64::EPSILON.recip()) - f64::EPSILON.recip() == label;
+        let in_range = |label: f64| (0.0..=last).contains(&label) & whole(label);
         screen.require(
             1,
             |target| in_range(target) | self.ignores(target),
             format_args!(
-                "labels run from 0 to {last}, so mend it or name it in `with_ignore_index`"
+                "labels run from 0 to {last} in whole numbers, so mend it or name it in `with_ignore_index`"
             ),
         )?;
         let summary = summary.filter(|_| self.summarises());
@@ -318,7 +320,7 @@ impl Task {
             ),
             Predictions::Labels => screen.require(
                 0,
-                |label| in_range(label) && label.fract() == 0.0,
+                in_range,
                 format_args!("the task declares labels, which are whole numbers from 0 to {last}"),
             ),
         }

@@ -1,5 +1,6 @@
 //! A batch as a table, before and after it is read to the host.
 
+use super::lists::Lists;
 use crate::Result;
 use crate::error::ensure;
 use crate::input::Column;
@@ -9,6 +10,7 @@ use crate::input::Column;
 pub struct Batch {
     len: usize,
     columns: Vec<(&'static str, Column)>,
+    lists: Vec<Lists<Column>>,
     weights: Option<Column>,
 }
 
@@ -37,7 +39,49 @@ impl Batch {
         if let Some(weights) = &weights {
             check_weights(weights.shape(), leading)?;
         }
-        Ok(Self { len, columns, weights })
+        Ok(Self { len, columns, lists: Vec::new(), weights })
+    }
+
+    /// Gives each row a list, such as an image's boxes, which [`Row::list`] reads.
+    ///
+    /// `items` holds the lists end to end along its first axis, and `counts` says how many items
+    /// each row has. A row may have none.
+    pub fn with_lists(
+        mut self,
+        name: &'static str,
+        items: impl Into<Column>,
+        counts: impl IntoIterator<Item = usize>,
+    ) -> Result<Self> {
+        let (values, counts): (Column, Vec<usize>) = (items.into(), counts.into_iter().collect());
+        let (shape, rows) = (values.shape(), self.len);
+        let total = counts.iter().fold(0, |total: usize, &count| total.saturating_add(count));
+        ensure!(
+            counts.len() == rows && shape.first() == Some(&total),
+            Shape,
+            "{name} have shape {shape:?}, and {} counts that add up to {total}; give each of {rows} \
+             rows its number of items along the first axis",
+            counts.len()
+        );
+        let (width, mut bounds) = (shape[1..].iter().product::<usize>(), vec![0]);
+        counts.iter().for_each(|count| bounds.push(bounds[bounds.len() - 1] + count * width));
+        self.lists.push(Lists { name, values, bounds });
+        Ok(self)
+    }
+
+    /// Gives each row a text, which [`Row::text`] reads. It is a list of characters, and is numbered
+    /// among the lists.
+    pub fn with_texts(
+        self,
+        name: &'static str,
+        texts: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Result<Self> {
+        let (mut characters, mut counts) = (Vec::new(), Vec::new());
+        for text in texts {
+            let before = characters.len();
+            characters.extend(text.as_ref().chars().map(|c| f64::from(u32::from(c))));
+            counts.push(characters.len() - before);
+        }
+        self.with_lists(name, characters, counts)
     }
 
     /// The batch, unless it has weights.
@@ -47,11 +91,13 @@ impl Batch {
     }
 
     pub(crate) fn columns(&self) -> impl Iterator<Item = &Column> {
-        self.columns.iter().map(|(_, column)| column).chain(&self.weights)
+        let lists = self.lists.iter().map(|lists| &lists.values);
+        self.columns.iter().map(|(_, column)| column).chain(lists).chain(&self.weights)
     }
 
     pub(crate) fn columns_mut(&mut self) -> impl Iterator<Item = &mut Column> {
-        self.columns.iter_mut().map(|(_, column)| column).chain(&mut self.weights)
+        let lists = self.lists.iter_mut().map(|lists| &mut lists.values);
+        self.columns.iter_mut().map(|(_, column)| column).chain(lists).chain(&mut self.weights)
     }
 
     /// Reads the table, waiting for the device if need be.
@@ -66,7 +112,11 @@ impl Batch {
             let repeats = len.checked_div(weights.len()).unwrap_or(0);
             weights.into_iter().flat_map(|weight| std::iter::repeat_n(weight, repeats)).collect()
         });
-        Ok(Rows { len, fields, weights })
+        let read = |Lists::<Column> { name, values, bounds }| {
+            Ok(Lists { name, values: values.read()?, bounds })
+        };
+        let lists = self.lists.into_iter().map(read).collect::<Result<_>>()?;
+        Ok(Rows { len, fields, lists, weights })
     }
 }
 
@@ -85,6 +135,7 @@ pub(crate) fn check_weights(weights: &[usize], leading: &[usize]) -> Result<()> 
 pub struct Rows {
     pub(crate) len: usize,
     pub(crate) fields: Vec<Field>,
+    pub(crate) lists: Vec<Lists<Vec<f64>>>,
     pub(crate) weights: Option<Vec<f64>>,
 }
 
@@ -112,7 +163,7 @@ impl Rows {
     }
 }
 
-/// One row of [`Rows`]. Its methods panic if asked for a column that wasn't staged.
+/// One row of [`Rows`]. Its methods panic if asked for a column or a list that wasn't staged.
 #[derive(Clone, Copy, Debug)]
 pub struct Row<'a> {
     rows: &'a Rows,
@@ -132,6 +183,16 @@ impl<'a> Row<'a> {
     pub fn values(self, column: usize) -> &'a [f64] {
         let field = &self.rows.fields[column];
         &field.values[self.index * field.width..][..field.width]
+    }
+
+    /// The values of the row's items in a list. Lists are numbered from 0, apart from the columns.
+    pub fn list(self, list: usize) -> &'a [f64] {
+        self.rows.lists[list].row(self.index)
+    }
+
+    /// A list that [`Batch::with_texts`] made, as its text.
+    pub fn text(self, list: usize) -> String {
+        self.list(list).iter().filter_map(|&code| char::from_u32(code as u32)).collect()
     }
 
     /// How many times the row counts: positive, and 1 unless the caller gave weights.

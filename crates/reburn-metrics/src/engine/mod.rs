@@ -5,6 +5,7 @@
 //! *screened* for bad values, and only when every statistic has accepted it is it *folded* in.
 
 pub(crate) mod batch;
+pub(crate) mod lists;
 pub(crate) mod memory;
 pub(crate) mod reader;
 pub(crate) mod screen;

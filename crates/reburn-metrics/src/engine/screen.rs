@@ -3,6 +3,7 @@
 use burn::prelude::*;
 
 use super::batch::Rows;
+use super::lists::Lists;
 use crate::error::ensure;
 use crate::{NanPolicy, Result};
 
@@ -53,24 +54,28 @@ impl Screen {
         }
     }
 
-    /// Applies the policy to rows that hold NaN in any column, or as their weight.
+    /// Applies the policy to rows that hold NaN in any column or list, or as their weight.
     pub fn nan(&mut self, policy: NanPolicy) -> Result<()> {
         let fields = self.rows.fields.iter().map(|field| (field.name, field.width, &field.values));
-        let mut skipped = Vec::new();
+        let mut faults = Vec::new();
         for (name, width, values) in
             fields.chain(self.rows.weights.iter().map(|w| ("weights", 1, w)))
         {
-            for (row, _) in self.faults(values, width, |value| !value.is_nan()) {
-                ensure!(
-                    policy == NanPolicy::Skip,
-                    Value,
-                    "{name} give NaN in row {row}; mend the input, or leave such rows out with \
-                     `with_nan(NanPolicy::Skip)`"
-                );
-                skipped.push(row);
-            }
+            let rows = self.faults(values, width, |value| !value.is_nan());
+            faults.extend(rows.map(|(row, _)| (name, row)));
         }
-        self.leave_out(skipped);
+        for lists in &self.rows.lists {
+            let rows = self.faulty_lists(lists, |list| !list.iter().any(|value| value.is_nan()));
+            faults.extend(rows.map(|row| (lists.name, row)));
+        }
+        let (name, row) = faults.first().copied().unwrap_or_default();
+        ensure!(
+            faults.is_empty() || policy == NanPolicy::Skip,
+            Value,
+            "{name} give NaN in row {row}; mend the input, or leave such rows out with \
+             `with_nan(NanPolicy::Skip)`"
+        );
+        self.leave_out(faults.into_iter().map(|(_, row)| row).collect());
         Ok(())
     }
 
@@ -85,6 +90,20 @@ impl Screen {
         let fault = self.faults(&field.values, field.width, valid).next();
         let (row, value) = fault.unwrap_or_default();
         ensure!(fault.is_none(), Value, "{} hold {value} in row {row}; {remedy}", field.name);
+        Ok(())
+    }
+
+    /// Refuses the batch unless each row's `list` is `valid`. The error ends with `remedy`.
+    pub fn require_list(
+        &self,
+        list: usize,
+        valid: impl Fn(&[f64]) -> bool,
+        remedy: impl std::fmt::Display,
+    ) -> Result<()> {
+        let lists = &self.rows.lists[list];
+        let fault = self.faulty_lists(lists, valid).next();
+        let row = fault.unwrap_or_default();
+        ensure!(fault.is_none(), Value, "{} are not valid in row {row}; {remedy}", lists.name);
         Ok(())
     }
 
@@ -160,6 +179,10 @@ impl Screen {
                 let mut gone = dropped.iter().flat_map(|&gone| std::iter::repeat_n(gone, width));
                 values.retain(|_| gone.next() == Some(false));
             }
+            for lists in &mut rows.lists {
+                let kept = lists.rows().zip(&dropped).filter(|(_, gone)| !**gone);
+                *lists = Lists::from_rows(lists.name, kept.map(|(list, _)| list));
+            }
             rows.len = dropped.iter().filter(|&&gone| !gone).count();
         }
         Ok(rows)
@@ -174,6 +197,15 @@ impl Screen {
             self.dropped.resize(self.rows.len, false);
             self.dropped[row] = true;
         }
+    }
+
+    /// The rows that are kept, and whose list is invalid.
+    fn faulty_lists(
+        &self,
+        lists: &Lists<Vec<f64>>,
+        valid: impl Fn(&[f64]) -> bool,
+    ) -> impl Iterator<Item = usize> {
+        (0..self.rows.len).filter(move |&row| self.kept(row) && !valid(lists.row(row)))
     }
 
     /// The invalid values in rows that are kept, each with its row.

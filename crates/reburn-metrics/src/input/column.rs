@@ -63,6 +63,7 @@ impl Column {
     pub(crate) fn to_labels(&self, device: &Device) -> Result<Tensor<1, Int>> {
         Ok(match &self.data {
             Data::Int(tensor, _) if tensor.device() == *device => tensor.clone(),
+            Data::Float(tensor, _) if tensor.device() == *device => tensor.clone().int(),
             _ => {
                 // A label beyond i32 is ignored or refused on the host; saturating keeps it harmless.
                 let labels: Vec<i32> = self.clone().read()?.iter().map(|&x| x as i32).collect();
@@ -175,7 +176,7 @@ pub(crate) fn widen(data: &TensorData) -> Vec<f64> {
     .unwrap_or_else(|| data.iter::<f64>().collect())
 }
 
-/// Real-valued input: a float tensor, an `f64`, or a vector, slice, array or matrix of `f64`.
+/// Real-valued input: a float tensor, an `f32` or `f64`, or a vector, slice, array or matrix of them.
 pub trait Floats: Into<Column> {}
 
 /// Discrete input: an integer or boolean tensor, or a vector, slice, array or matrix of `i64`.
@@ -214,6 +215,11 @@ macro_rules! numbers {
                 Self::of_numbers(&[values.len()], values.iter().map(|&x| x as f64).collect())
             }
         }
+        impl From<&Vec<$number>> for Column {
+            fn from(values: &Vec<$number>) -> Self {
+                values.as_slice().into()
+            }
+        }
         impl From<Vec<$number>> for Column {
             fn from(values: Vec<$number>) -> Self {
                 Self::of_numbers(&[values.len()], values.into_iter().map(|x| x as f64).collect())
@@ -231,12 +237,14 @@ macro_rules! numbers {
         }
         impl $marker for &[$number] {}
         impl $marker for Vec<$number> {}
+        impl $marker for &Vec<$number> {}
         impl<const N: usize> $marker for [$number; N] {}
         impl<const N: usize, const M: usize> $marker for [[$number; M]; N] {}
     )+};
 }
 
 numbers! {
+    f32: Floats;
     f64: Floats;
     i64: Labels;
 }
@@ -247,3 +255,10 @@ impl From<f64> for Column {
     }
 }
 impl Floats for f64 {}
+
+impl From<f32> for Column {
+    fn from(value: f32) -> Self {
+        f64::from(value).into()
+    }
+}
+impl Floats for f32 {}

@@ -23,19 +23,14 @@ use crate::Result;
 use crate::custom::Batch;
 use crate::error::ensure;
 
-/// One of this module's input types. The trait is sealed, so that no input can carry a graph.
-pub trait Input: sealed::Sealed + Clone + Send + Sync + 'static {
-    /// The input with one row for each element, and one column for each argument but the weights.
+/// What `update` takes: one of this module's types, or [one of your own](crate::custom#an-input-of-your-own).
+///
+/// It may hold tracked tensors. A metric keeps only the [`Batch`] that is made from it, whose
+/// columns are off the tape.
+pub trait Input: Clone + Send + Sync + 'static {
+    /// The input as rows, which a statistic gets unless it has a `stage` of its own. This module's
+    /// types have one row for each element, and one column for each argument but the weights.
     fn elementwise(&self) -> Result<Batch>;
-}
-
-mod sealed {
-    pub trait Sealed {}
-    impl Sealed for super::Values {}
-    impl Sealed for super::Paired {}
-    impl Sealed for super::Labelled {}
-    impl Sealed for super::Ranked {}
-    impl Sealed for super::Texts {}
 }
 
 /// Numbers to aggregate.
@@ -117,8 +112,8 @@ supervised! {
 }
 
 supervised! {
-    /// Predictions of any kind, and the true labels.
-    Labelled, Into<Column>, Labels
+    /// Predictions of any kind, and the true labels. Labels may be floats, if they are whole numbers.
+    Labelled, Into<Column>, Into<Column>
 }
 
 pub(crate) fn same_shape(predictions: &[usize], targets: &[usize]) -> Result<()> {

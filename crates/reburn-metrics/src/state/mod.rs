@@ -1,8 +1,9 @@
 //! What a [`Statistic`](crate::custom::Statistic) can keep between updates.
 //!
-//! Each type here merges and saves itself, and so do tuples and vectors of them. All hold f64 on
-//! the host, whatever the device can do. Counts are exact up to 2⁵³. A reading is `None` for want
-//! of data only: one that has diverged is infinite or NaN.
+//! Each type here merges and saves itself. So do tuples and vectors of them, a `BTreeMap` from a
+//! [`Key`] to any of them, and a `BTreeSet` of keys. Numbers are f64 on the host, whatever the device
+//! can do, and counts are exact up to 2⁵³. A reading is `None` for want of data only: one that has
+//! diverged is infinite or NaN.
 //!
 //! ```
 //! use reburn_metrics::state::Moments;
@@ -12,10 +13,12 @@
 //! assert_eq!(moments.variance(0.0), Some(1.0));
 //! ```
 
+mod keyed;
 mod moments;
 mod sums;
 mod tables;
 
+pub use keyed::Key;
 pub use moments::Moments;
 pub use sums::{Extremes, Totals};
 pub use tables::{List, Tally};
@@ -43,6 +46,13 @@ pub(crate) mod sealed {
 
         /// Fills an empty state, or returns `None` if the words don't fit it.
         fn read(&mut self, words: &mut Words) -> Option<()>;
+    }
+
+    /// A key's words, which are part of the stored format too.
+    pub trait StoredKey: Sized {
+        fn write(&self, words: &mut Vec<u64>);
+
+        fn read(words: &mut Words) -> Option<Self>;
     }
 }
 

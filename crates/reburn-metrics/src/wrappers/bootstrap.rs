@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::custom::{Batch, Measure, Rows, Screen, Statistic};
 use crate::engine::batch::Field;
+use crate::engine::lists::Lists;
 use crate::engine::memory::Footprint;
 use crate::error::ensure;
 use crate::interval::check_level;
@@ -127,7 +128,8 @@ impl<M: Measure<Value = Option<f64>>> Measure for Bootstrap<M> {
 }
 
 /// The rows that another statistic would fold. Each is a record: its length, its weight, and each
-/// column's width and values.
+/// column's width and values. If there are lists, a width of 0 follows, which no column has, and then
+/// each list's length and values.
 #[derive(Clone, PartialEq)]
 pub struct Records<S>(S);
 
@@ -144,12 +146,16 @@ impl<S: Statistic> Statistic for Records<S> {
     }
 
     fn fold(&self, records: &mut List, rows: &Rows) {
-        let len = 1 + rows.fields.iter().map(|field| 1 + field.width).sum::<usize>();
         for row in rows.iter() {
+            let columns = (0..rows.fields.len()).map(|column| row.values(column));
+            let divider = (!rows.lists.is_empty()).then_some([].as_slice());
+            let runs =
+                columns.chain(divider).chain((0..rows.lists.len()).map(|list| row.list(list)));
+            let len = 1 + runs.clone().map(|run| 1 + run.len()).sum::<usize>();
             records.extend(&[len as f64, row.weight()]);
-            for (column, field) in rows.fields.iter().enumerate() {
-                records.push(field.width as f64);
-                records.extend(row.values(column));
+            for run in runs {
+                records.push(run.len() as f64);
+                records.extend(run);
             }
         }
     }
@@ -161,10 +167,11 @@ fn sorted_rows(records: &[f64]) -> Vec<Rows> {
     records
         .sort_unstable_by(|a, b| a.iter().map(|x| x.to_bits()).cmp(b.iter().map(|x| x.to_bits())));
     let field = |values: &[f64]| Field { name: "", width: values.len(), values: values.to_vec() };
-    let row = |(&weight, columns): (&f64, &[f64])| Rows {
-        len: 1,
-        fields: prefixed(columns).map(field).collect(),
-        weights: (weight != 1.0).then(|| vec![weight]),
+    let row = |(&weight, runs): (&f64, &[f64])| {
+        let mut runs = prefixed(runs);
+        let fields = runs.by_ref().take_while(|run| !run.is_empty()).map(field).collect();
+        let lists = runs.map(|run| Lists::from_rows("", std::iter::once(run))).collect();
+        Rows { len: 1, fields, lists, weights: (weight != 1.0).then(|| vec![weight]) }
     };
     records.into_iter().filter_map(<[f64]>::split_first).map(row).collect()
 }

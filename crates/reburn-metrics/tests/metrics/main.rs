@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod conventions;
+mod custom;
 mod divergence;
 mod edges;
 mod fixtures;

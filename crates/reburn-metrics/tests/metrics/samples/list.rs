@@ -14,6 +14,7 @@ use reburn_metrics::{Result, Saved};
 use reburn_test_support::flex;
 
 use crate::catalogue::{Case, cases, conventional_cases};
+use crate::custom::Vocabulary;
 use crate::subject::{Feed, Flatten, Numbers, Subject};
 
 /// A metric that has seen nothing, a batch for it, and that batch's value.
@@ -178,6 +179,7 @@ fn compositions() -> Vec<Sample> {
     let named = Recall::new(task).per_class().with_names(["cat", "dog"]);
     let collection = Collection::new().with("auroc", auroc).with("recall", named.clone());
     let nested = Collection::new().with("inner", collection.clone()).with("accuracy", accuracy);
+    let texts = (["naïve", "low mudflats"], ["naïve", "other"]);
     let third = 2.0 / 3.0;
     vec![
         sample("named", named, batch, &[1.0, 0.5]),
@@ -206,12 +208,15 @@ fn compositions() -> Vec<Sample> {
             &[0.375, 0.25, 0.5],
         ),
         sample("custom", EveryState, [1.0, 3.0], &[4.0, 1.0, 3.0, 2.0, 1.0, 3.0]),
+        sample("map and set", Vocabulary, texts, &[4.0]),
+        sample("bootstrap of texts", Bootstrap::new(Vocabulary), texts, &[4.0, 2.0, 4.0]),
     ]
 }
 
-pub const CUSTOM: &str = "EveryState";
+/// The names of the tests' own metrics.
+pub const CUSTOM: [&str; 2] = [EveryState::NAME, Vocabulary::NAME];
 
-/// A user's metric that keeps each public type of state.
+/// A user's metric that keeps each type of state that `Vocabulary` lacks.
 #[derive(Clone, PartialEq, serde::Serialize)]
 struct EveryState;
 
@@ -235,7 +240,7 @@ impl Statistic for EveryState {
 }
 
 impl Measure for EveryState {
-    const NAME: &str = CUSTOM;
+    const NAME: &str = "EveryState";
     type Statistic = Self;
     type Value = Numbers;
 

@@ -133,7 +133,7 @@ fn every_metric_has_a_sample() {
     let sampled: BTreeSet<_> =
         settings.iter().filter_map(|setting| Some(setting.split_once(".metric=")?.0)).collect();
     let mut names = stored_names(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
-    names.push(list::CUSTOM.to_owned());
+    names.extend(list::CUSTOM.map(str::to_owned));
     let names: BTreeSet<_> = names.iter().map(String::as_str).collect();
     let odd: Vec<_> = names.symmetric_difference(&sampled).collect();
     assert!(odd.is_empty(), "only the source or only the samples name {odd:?}; {REMEDY}");
