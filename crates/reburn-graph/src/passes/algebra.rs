@@ -30,6 +30,7 @@ impl Simplifier {
             (Binary::Add | Binary::Sub, _, Some(0.0)) => a,
             (Binary::Mul | Binary::Div | Binary::Pow, _, Some(1.0)) => a,
             (Binary::Add, Some(0.0), _) | (Binary::Mul, Some(1.0), _) => b,
+            (Binary::And | Binary::Or, ..) if a == b => a,
             _ if !ty.dtype.is_float() => return None,
             (Binary::Sub, Some(0.0), _) | (Binary::Mul, Some(-1.0), _) => {
                 self.emit(NEG, &[b], ty.clone())

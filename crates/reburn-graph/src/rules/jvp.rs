@@ -186,9 +186,18 @@ fn binary(
             let radius = g.add(aa, bb);
             sub(g, left, right).map(|numerator| g.div(numerator, radius))
         }
+        // A NaN is the result, so the derivative is its own too.
         Binary::Max | Binary::Min => {
             let (low, high) = if op == Binary::Max { (b, a) } else { (a, b) };
-            let first = g.compare(Compare::Le, low, high);
+            if g.as_fill(b).is_some() {
+                let second = g.compare(Compare::Lt, high, low);
+                return Some(select(g, second, db, da, y));
+            }
+            let mut first = g.compare(Compare::Le, low, high);
+            if g.as_fill(a).is_none() {
+                let nan = g.compare(Compare::Ne, a, a);
+                first = g.binary(Binary::Or, first, nan);
+            }
             Some(select(g, first, da, db, y))
         }
         Binary::And | Binary::Or | Binary::Xor | Binary::Shl | Binary::Shr | Binary::Mix => None,

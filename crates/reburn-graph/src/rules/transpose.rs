@@ -15,7 +15,9 @@ pub(crate) fn cotangent(g: &mut Graph, op: &Op, args: &[Value], which: usize, ct
             let zero = g.fill_like(0.0, ct);
             g.select(args[0], zero, ct)
         }
-        (Op::Cast | Op::Reshape | Op::Flip(_), _) => g.push(op.clone(), &[ct], ty),
+        (Op::Cast, _) => g.cast(ct, ty.dtype),
+        (Op::Reshape, _) => g.reshape(ct, &ty.shape),
+        (Op::Flip(axes), _) => g.flip(ct, axes),
         (Op::Permute(axes), _) => {
             let mut inverse = axes.clone();
             axes.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);

@@ -2,9 +2,11 @@
 
 mod activity;
 mod batch;
+mod chosen;
 mod forward;
 mod jacobian;
 mod reverse;
+mod tame;
 
 use std::sync::Arc;
 
@@ -61,7 +63,7 @@ fn build(types: &[Type], body: impl FnOnce(&mut Graph, Vec<Value>) -> Vec<Value>
     graph
 }
 
-fn present(values: &[Option<Value>]) -> Vec<bool> {
+fn present<T>(values: &[Option<T>]) -> Vec<bool> {
     values.iter().map(Option::is_some).collect()
 }
 
@@ -71,7 +73,7 @@ pub(crate) fn pick<T: Clone>(items: &[T], mask: &[bool]) -> Vec<T> {
 }
 
 /// The inverse of [`pick`].
-fn spread(values: impl IntoIterator<Item = Value>, mask: &[bool]) -> Vec<Option<Value>> {
+fn spread<T>(values: impl IntoIterator<Item = T>, mask: &[bool]) -> Vec<Option<T>> {
     let mut values = values.into_iter();
     mask.iter().map(|&kept| if kept { values.next() } else { None }).collect()
 }

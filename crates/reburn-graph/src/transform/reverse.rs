@@ -5,13 +5,18 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::activity::{activity, loop_activity};
+use super::chosen::{Chosen, Cotangent, Distrust};
 use super::forward::check_captures;
+use super::tame::Estimates;
 use super::{NotDifferentiable, Result, instantiate, pick, present, spread, try_build};
 use crate::graph::Table;
-use crate::{Control, Graph, LinearSolve, Op, Scan, Value, rules};
+use crate::{Control, DType, Graph, LinearSolve, Op, Scan, Value, rules};
 
 /// Cotangents. `None` is zero.
-type Cotangents = Vec<Option<Value>>;
+type Cotangents = Vec<Option<Cotangent>>;
+
+/// Cotangents as plain numbers. `None` is zero.
+type Terms = Vec<Option<Value>>;
 
 impl Graph {
     /// Appends `body` on `args`, and pulls `cotangents` of its outputs back to the inputs that
@@ -22,6 +27,21 @@ impl Graph {
         args: &[Value],
         wanted: &[bool],
         cotangents: &[Option<Value>],
+    ) -> Result<(Vec<Value>, Terms)> {
+        let mut estimates = Estimates::new(self);
+        let (outputs, inputs) =
+            self.pull_back(&mut estimates, body, args, wanted, &whole(cotangents))?;
+        Ok((outputs, settled(self, &inputs)))
+    }
+
+    /// [`Graph::vjp`] for cotangents that know what was chosen.
+    fn pull_back(
+        &mut self,
+        estimates: &mut Estimates,
+        body: &Graph,
+        args: &[Value],
+        wanted: &[bool],
+        cotangents: &[Option<Cotangent>],
     ) -> Result<(Vec<Value>, Cotangents)> {
         let active = activity(body, wanted);
         let mut values = Table::with_inputs(body, args.iter().copied());
@@ -38,14 +58,15 @@ impl Graph {
         }
 
         let mut sums: Cotangents = vec![None; body.value_count()];
-        let accumulate =
-            |g: &mut Self, sums: &mut Cotangents, values: &[Value], terms: &[Option<Value>]| {
-                for (&value, &term) in
-                    values.iter().zip(terms).filter(|(value, _)| active.get(**value))
+        let accumulate = |g: &mut Self, sums: &mut Cotangents, values: &[Value], terms: &[_]| {
+            for (&value, &term) in values.iter().zip(terms) {
+                if let Some(term) = term
+                    && active.get(value)
                 {
-                    sums[value.index()] = rules::add(g, sums[value.index()], term);
+                    Cotangent::add_to(term, g, &mut sums[value.index()]);
                 }
-            };
+            }
+        };
         accumulate(self, &mut sums, body.outputs(), cotangents);
         for node in body.operations().rev() {
             let history = matches!(node.op, Op::Control(Control::Scan(_))).then(|| histories.pop());
@@ -60,8 +81,10 @@ impl Graph {
                 cotangents,
             };
             let terms = match &node.op {
-                Op::Control(control) => step.control(self, control, history.flatten())?,
-                op => step.primitive(self, op),
+                Op::Control(control) => {
+                    step.control(self, estimates, control, history.flatten())?
+                }
+                op => step.primitive(self, estimates, op),
             };
             accumulate(self, &mut sums, &node.args, &terms);
         }
@@ -97,16 +120,17 @@ struct Step {
 impl Step {
     /// Emits the node's jvp on stand-in tangents, then transposes the nodes that depend on them.
     /// Those nodes are dead afterwards, and the next pruning drops them.
-    fn primitive(&self, g: &mut Graph, op: &Op) -> Cotangents {
+    fn primitive(&self, g: &mut Graph, estimates: &mut Estimates, op: &Op) -> Cotangents {
+        let distrust = Distrust::of(g, estimates, op, self.results[0]);
         let first = g.nodes().len();
         let stand_in = |(&arg, &wanted): (&Value, &bool)| wanted.then(|| g.fill_like(0.0, arg));
-        let tangents: Cotangents = self.args.iter().zip(&self.wanted).map(stand_in).collect();
+        let tangents: Terms = self.args.iter().zip(&self.wanted).map(stand_in).collect();
         let Some(output) = rules::jvp::tangent(g, op, &self.args, self.results[0], &tangents)
         else {
             return vec![None; self.args.len()];
         };
 
-        let mut linear: FxHashMap<_, Option<Value>> =
+        let mut linear: FxHashMap<_, Option<Cotangent>> =
             tangents.iter().flatten().map(|&tangent| (tangent, None)).collect();
         let mut nodes = Vec::new();
         for node in &g.nodes()[first..] {
@@ -120,8 +144,7 @@ impl Step {
             let Some(ct) = linear[&node.result()] else { continue };
             for (which, arg) in node.args.iter().enumerate() {
                 if let Some(sum) = linear.get_mut(arg) {
-                    let term = rules::transpose::cotangent(g, &node.op, &node.args, which, ct);
-                    *sum = rules::add(g, *sum, Some(term));
+                    ct.transposed(g, estimates, (node, which), distrust).add_to(g, sum);
                 }
             }
         }
@@ -131,20 +154,21 @@ impl Step {
     fn control(
         &self,
         g: &mut Graph,
+        estimates: &mut Estimates,
         control: &Control,
         history: Option<Vec<Value>>,
     ) -> Result<Cotangents> {
         let (args, wanted) = (&self.args, &self.wanted);
-        let recomputed = match control {
-            Control::Checkpoint(body) => Control::Checkpoint(self.pullback(body, wanted)?),
-            Control::Cond([yes, no]) => {
-                Control::Cond([self.pullback(yes, &wanted[1..])?, self.pullback(no, &wanted[1..])?])
+        match control {
+            Control::Checkpoint(body) => {
+                self.recompute(g, [body], |[body]| Control::Checkpoint(body))
             }
+            Control::Cond([yes, no]) => self.recompute(g, [yes, no], Control::Cond),
             Control::Scan(scan) => {
-                return self.scan(g, scan, &history.expect("a scan keeps its history"));
+                Ok(whole(&self.scan(g, scan, &history.expect("a scan keeps its history"))?))
             }
-            Control::While(_) => return Err(NotDifferentiable::While),
-            Control::Callback(_) => return Err(NotDifferentiable::Callback),
+            Control::While(_) => Err(NotDifferentiable::While),
+            Control::Callback(_) => Err(NotDifferentiable::Callback),
             // The rule is linear in the tangents, so its vjp at zero is its transpose.
             Control::CustomRule(op) => {
                 check_captures(op, wanted)?;
@@ -153,35 +177,83 @@ impl Step {
                 let fixed = args.len() + self.results.len();
                 let wanted = [&vec![false; fixed], &wanted[op.shared..]].concat();
                 let rule_args = [&args[..], &self.results, &zeros].concat();
-                let (_, terms) = g.vjp(&op.rule, &rule_args, &wanted, &self.cotangents)?;
-                return Ok([&vec![None; op.shared], &terms[fixed..]].concat());
+                let (_, terms) =
+                    g.pull_back(estimates, &op.rule, &rule_args, &wanted, &self.cotangents)?;
+                Ok([&vec![None; op.shared], &terms[fixed..]].concat())
             }
-            Control::LinearSolve(op) => return self.solve(g, op),
-        };
-        let operands: Vec<_> =
-            args.iter().chain(self.cotangents.iter().flatten()).copied().collect();
-        let types = g.types(&pick(args, wanted));
-        Ok(spread(g.control(recomputed, &operands, types), wanted))
+            Control::LinearSolve(op) => Ok(whole(&self.solve(g, op)?)),
+        }
     }
 
-    /// `(inputs.., the cotangents that are present..) -> the wanted cotangents`.
-    fn pullback(&self, body: &Graph, wanted: &[bool]) -> Result<Arc<Graph>> {
-        let given = present(&self.cotangents);
-        let types = body.types(&[body.inputs(), &pick(body.outputs(), &given)].concat());
-        try_build(&types, |g, mut args| {
-            let cotangents = spread(args.split_off(wanted.len()), &given);
-            let (_, terms) = g.vjp(body, &args, wanted, &cotangents)?;
-            Ok(instantiate(g, &terms, &args, wanted))
-        })
+    /// The same kind of operation, on the pullbacks of its bodies. Each is `(inputs.., the
+    /// cotangents that are present.., their masks..) -> (the wanted cotangents.., their masks..)`.
+    fn recompute<const N: usize>(
+        &self,
+        g: &mut Graph,
+        bodies: [&Arc<Graph>; N],
+        control: impl FnOnce([Arc<Graph>; N]) -> Control,
+    ) -> Result<Cotangents> {
+        let mut operands = self.args.clone();
+        operands.extend(settled(g, &self.cotangents).into_iter().flatten());
+        operands.extend(self.cotangents.iter().filter_map(|&ct| Some(ct?.chosen?.mask)));
+        // A predicate is an operand, but no input of the bodies.
+        let skipped = self.args.len() - bodies[0].inputs().len();
+        let (types, wanted) = (g.types(&operands[skipped..]), &self.wanted[skipped..]);
+        let mut results = g.types(&pick(&self.args, &self.wanted));
+        let count = results.len();
+        results.extend(results.clone().iter().map(|ty| ty.with_dtype(DType::Bool)));
+
+        let (mut pullbacks, mut branches) = (bodies.map(Arc::clone), Vec::new());
+        for body in &mut pullbacks {
+            *body = try_build(&types, |g, mut args| {
+                let cotangents = self.cotangents_from(args.split_off(wanted.len()));
+                let mut estimates = Estimates::new(g);
+                let (_, terms) = g.pull_back(&mut estimates, body, &args, wanted, &cotangents)?;
+                let numbers = settled(g, &terms);
+                let mut outputs = instantiate(g, &numbers, &args, wanted);
+                let terms = pick(&terms, wanted);
+                for (term, ty) in terms.iter().zip(&results[count..]) {
+                    let mask = term.and_then(|term| term.chosen).map(|chosen| chosen.mask);
+                    outputs.push(mask.unwrap_or_else(|| g.fill(term.is_some(), ty.clone())));
+                }
+                branches.push(terms);
+                Ok(outputs)
+            })?;
+        }
+        let results = g.control(control(pullbacks), &operands, results);
+        let mut cotangents = (0..count).map(|i| {
+            // A branch that ignores an operand chooses none of it.
+            let distrust = branches.iter().filter_map(|terms| match terms[i] {
+                Some(term) => term.chosen.map(|chosen| chosen.distrust),
+                None => Some(Distrust::All),
+            });
+            let chosen =
+                distrust.max().map(|distrust| Chosen { mask: results[count + i], distrust });
+            let is_read = branches.iter().any(|terms| terms[i].is_some());
+            is_read.then(|| Cotangent::new(results[i], chosen))
+        });
+        Ok(self.wanted.iter().map(|&wanted| wanted.then(|| cotangents.next())??).collect())
+    }
+
+    /// This step's cotangents as a body sees them: their numbers, then the masks that they have.
+    fn cotangents_from(&self, mut numbers: Vec<Value>) -> Cotangents {
+        let given = self.cotangents.iter().flatten();
+        let mut masks = numbers.split_off(given.clone().count()).into_iter();
+        let inner = given.zip(numbers).map(|(outer, value)| {
+            let chosen = outer.chosen.and_then(|old| Some(Chosen { mask: masks.next()?, ..old }));
+            Cotangent::new(value, chosen)
+        });
+        spread(inner, &present(&self.cotangents))
     }
 
     /// A scan the other way. Each step recomputes itself from the carry that it began with, and
     /// hands on the carry's cotangent and the running sum of the shared operands'.
-    fn scan(&self, g: &mut Graph, scan: &Scan, history: &[Value]) -> Result<Cotangents> {
+    fn scan(&self, g: &mut Graph, scan: &Scan, history: &[Value]) -> Result<Terms> {
         let Scan { shared, carry, .. } = *scan;
         let fixed = shared + carry;
         let (active, _) = loop_activity(&scan.body, &self.wanted, shared, carry);
-        let (of_carry, of_ys) = self.cotangents.split_at(carry);
+        let cotangents = settled(g, &self.cotangents);
+        let (of_carry, of_ys) = cotangents.split_at(carry);
         let initial = [&vec![None; shared], of_carry].concat();
         let initial = instantiate(g, &initial, &self.args, &active[..fixed]);
         let given: Vec<_> = of_ys.iter().flatten().copied().collect();
@@ -204,13 +276,13 @@ impl Step {
     }
 
     /// With Aᵀu = ct, the cotangent of b is u, and that of A is -u xᵀ.
-    fn solve(&self, g: &mut Graph, op: &LinearSolve) -> Result<Cotangents> {
+    fn solve(&self, g: &mut Graph, op: &LinearSolve) -> Result<Terms> {
         let (shared, xs) = (&self.args[..op.shared], &self.results);
         let all = vec![true; xs.len()];
         let of_vector = [vec![false; op.shared], all.clone()].concat();
         let types = g.types(&self.args);
         let apply = try_build(&types, |g, mut args| {
-            let cotangents: Cotangents = args[op.shared..].iter().copied().map(Some).collect();
+            let cotangents: Terms = args[op.shared..].iter().copied().map(Some).collect();
             args[op.shared..].iter_mut().for_each(|x| *x = g.fill_like(0.0, *x));
             let (_, terms) = g.vjp(&op.apply, &args, &of_vector, &cotangents)?;
             Ok(instantiate(g, &terms, &args, &of_vector))
@@ -218,12 +290,21 @@ impl Step {
         let (solve, solve_transposed) = (op.solve_transposed.clone(), op.solve.clone());
         let transposed = LinearSolve { apply, solve, solve_transposed, shared: op.shared };
 
-        let rhs = instantiate(g, &self.cotangents, xs, &all);
+        let cotangents = settled(g, &self.cotangents);
+        let rhs = instantiate(g, &cotangents, xs, &all);
         let us = g.control(Control::LinearSolve(transposed), &[shared, &rhs].concat(), g.types(xs));
-        let negated: Cotangents = us.iter().map(|&u| Some(g.neg(u))).collect();
+        let negated: Terms = us.iter().map(|&u| Some(g.neg(u))).collect();
         let of_map = [&self.wanted[..op.shared], &vec![false; xs.len()]].concat();
         let (_, mut terms) = g.vjp(&op.apply, &[shared, xs].concat(), &of_map, &negated)?;
         terms.splice(op.shared.., us.into_iter().map(Some));
         Ok(terms)
     }
+}
+
+fn whole(terms: &[Option<Value>]) -> Cotangents {
+    terms.iter().map(|term| term.map(Cotangent::whole)).collect()
+}
+
+fn settled(g: &mut Graph, cotangents: &[Option<Cotangent>]) -> Terms {
+    cotangents.iter().map(|ct| ct.map(|ct| ct.settled(g))).collect()
 }
