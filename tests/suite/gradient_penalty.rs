@@ -6,6 +6,7 @@ use burn::data::dataset::InMemDataset;
 use burn::module::Param;
 use burn::optim::SgdConfig;
 use burn::prelude::*;
+use burn::tensor::activation::relu;
 use burn_train::{
     InferenceStep, Learner, RegressionOutput, SupervisedTraining, TrainOutput, TrainStep,
 };
@@ -34,10 +35,16 @@ impl Critic {
     fn output(&self, (real, fake): Batch) -> RegressionOutput {
         let between = (real.clone() + fake.clone()) / 2.0;
         let slopes = grad(|x| constant(self).forward(x).sum(), &between);
-        let penalty = (slopes.square().sum_dim(1).sqrt() - 1.0).square().mean();
+        let penalty = penalty(slopes);
         let (real, fake) = (self.forward(real), self.forward(fake));
         RegressionOutput::new((fake.clone() - real.clone()).mean() + penalty * PENALTY, fake, real)
     }
+}
+
+/// As in `docs/recipes.md`.
+fn penalty(slopes: Tensor<2>) -> Tensor<1> {
+    let norms = slopes.square().sum_dim(1).clamp_min(1e-12).sqrt();
+    (norms - 1.0).square().mean()
 }
 
 impl TrainStep for Critic {
@@ -96,4 +103,18 @@ fn the_penalty_trains_a_critic_as_its_closed_form_says() {
         w - RATE * PAIRS.map(|(a, b)| slope(w, (a.into(), b.into()))).iter().sum::<f64>() / 2.0
     };
     assert_close(&values(&trained.model.w.val()), &[(0..EPOCHS).fold(1.0, step)], 1e-6);
+}
+
+#[test]
+fn a_point_at_which_the_critic_is_flat_adds_nothing() {
+    // The slopes are w and 0, so the penalty is ((|w| - 1)² + 1) / 2.
+    let device = flex().autodiff();
+    let w = Tensor::<2>::from_floats([[3.0], [4.0]], &device).require_grad();
+    let points = Tensor::<2>::from_floats([[1.0, 1.0], [-1.0, -1.0]], &device);
+    let loss = |w: Tensor<2>| {
+        penalty(grad(|x: Tensor<2>| relu(x.matmul(constant(&w))).sum(), &constant(&points)))
+    };
+    for gradient in [w.grad(&loss(w.clone()).backward()).unwrap(), grad(loss, &w)] {
+        assert_close(&values(&gradient), &[2.4, 3.2], 1e-6);
+    }
 }
