@@ -48,6 +48,8 @@ pub struct Graph {
     values: Vec<(Type, u32)>,
     inputs: Vec<Value>,
     outputs: Vec<Value>,
+    /// Whether [`Graph::try_append`] is running, and will check the new nodes itself.
+    on_trial: bool,
 }
 
 impl Graph {
@@ -160,6 +162,16 @@ impl Graph {
         copies.all(body.outputs())
     }
 
+    /// Runs `append` on operands that may not fit, and checks the types of its nodes in any build.
+    /// After `None` the graph is of no more use.
+    pub fn try_append<R>(&mut self, append: impl FnOnce(&mut Self) -> R) -> Option<R> {
+        let first = self.nodes.len();
+        self.on_trial = true;
+        let result = append(self);
+        self.on_trial = false;
+        self.nodes[first..].iter().all(|node| self.verify_node(node).is_ok()).then_some(result)
+    }
+
     /// Names the results.
     pub fn finish(mut self, outputs: impl IntoIterator<Item = Value>) -> Self {
         self.outputs = outputs.into_iter().collect();
@@ -182,6 +194,7 @@ impl Graph {
         self.values.extend(types.into_iter().map(|ty| (ty, index)));
         let node = Node { op, args: args.into(), results: start..narrow(self.values.len()) };
         if cfg!(debug_assertions)
+            && !self.on_trial
             && let Err(reason) = self.verify_node(&node)
         {
             panic!("{reason}");

@@ -117,6 +117,7 @@ impl Op {
 pub enum Unary {
     Neg,
     Abs,
+    /// Zero for NaN, as in burn.
     Sign,
     Not,
     Recip,
@@ -168,7 +169,9 @@ pub enum Binary {
     And,
     Or,
     Xor,
+    /// Engines need agree only on amounts from zero to below the type's width.
     Shl,
+    /// Arithmetic for signed types, with amounts as for `Shl`.
     Shr,
     /// `(key, counter)`, both `U32`: the counter-based generator [`scalar::mix`](crate::scalar::mix).
     Mix,

@@ -27,7 +27,7 @@ pub fn unary_float(op: Unary, x: f64) -> f64 {
     match op {
         Unary::Neg => -x,
         Unary::Abs => x.abs(),
-        Unary::Sign if x == 0.0 => 0.0,
+        Unary::Sign if x == 0.0 || x.is_nan() => 0.0,
         Unary::Sign => x.signum(),
         Unary::Not => panic!("Not does not take floats"),
         Unary::Recip => x.recip(),
@@ -102,7 +102,12 @@ fn binary_int(op: Binary, a: i128, b: i128) -> i128 {
         Binary::Div => a / b,
         Binary::Rem => (a % b + b) % b,
         Binary::Pow if b < 0 && a.abs() != 1 => 0,
-        Binary::Pow => a.wrapping_pow(b.unsigned_abs() as u32),
+        // Rust's exponents have 32 bits.
+        Binary::Pow => {
+            let (high, low) = ((b.unsigned_abs() >> 32) as u32, b.unsigned_abs() as u32);
+            let long = if high == 0 { 1 } else { a.wrapping_pow(1 << 16).wrapping_pow(1 << 16) };
+            long.wrapping_pow(high).wrapping_mul(a.wrapping_pow(low))
+        }
         Binary::Atan2 => panic!("Atan2 does not take integers"),
         Binary::Max => a.max(b),
         Binary::Min => a.min(b),
@@ -129,25 +134,25 @@ pub fn compare(op: Compare, a: Scalar, b: Scalar, dtype: DType) -> bool {
     })
 }
 
-/// Conversion between element types. Floats truncate to integers, and integers wrap.
+/// Conversion between element types. Integers wrap. Floats truncate to integers, and engines need
+/// agree only on those that the type can hold.
 pub fn cast(x: Scalar, from: DType, to: DType) -> Scalar {
     match x {
         Scalar::Int(x) if to.is_float() => Scalar::Float(widen(x, from) as f64).to_dtype(to),
+        Scalar::Float(x) if to == DType::U64 => Scalar::Int((x as u64).cast_signed()),
         _ => x.to_dtype(to),
     }
 }
 
 /// The result of reducing no elements.
 pub fn identity(reduction: Reduction, dtype: DType) -> Scalar {
-    let bits = 8 * dtype.size() as u32;
-    let signed = matches!(dtype, DType::I8 | DType::I16 | DType::I32 | DType::I64);
-    let result = match reduction {
-        Reduction::Max if dtype.is_float() => Scalar::Float(f64::NEG_INFINITY),
-        Reduction::Min if dtype.is_float() => Scalar::Float(f64::INFINITY),
-        Reduction::Max if signed => Scalar::Int(i64::MIN >> (64 - bits)),
-        Reduction::Min if signed => Scalar::Int(i64::MAX >> (64 - bits)),
-        Reduction::Min => Scalar::Int(-1),
-        Reduction::Sum | Reduction::Max => Scalar::Int(0),
+    let result = match (reduction, dtype.range()) {
+        (Reduction::Sum, _) => Scalar::Int(0),
+        (Reduction::Max, Some(range)) => Scalar::Int(range.start as i64),
+        (Reduction::Min, Some(range)) => Scalar::Int((range.end - 1) as i64),
+        (_, None) if dtype == DType::Bool => Scalar::Bool(reduction == Reduction::Min),
+        (Reduction::Max, None) => Scalar::Float(f64::NEG_INFINITY),
+        (Reduction::Min, None) => Scalar::Float(f64::INFINITY),
     };
     result.to_dtype(dtype)
 }

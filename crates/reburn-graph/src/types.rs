@@ -1,6 +1,7 @@
 //! Element types, shapes and scalars.
 
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
@@ -38,6 +39,13 @@ impl DType {
     /// Whether this is a signed or unsigned integer.
     pub fn is_int(self) -> bool {
         !self.is_float() && self != Self::Bool
+    }
+
+    /// The values of an integer type.
+    pub fn range(self) -> Option<Range<i128>> {
+        let count = 1 << (8 * self.size());
+        let signed = matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64);
+        self.is_int().then_some(if signed { -count / 2..count / 2 } else { 0..count })
     }
 
     /// The bytes that one element takes on a device.

@@ -4,6 +4,7 @@
 
 mod args;
 mod case;
+mod chosen;
 mod coverage;
 mod defaults;
 mod detach;
@@ -11,6 +12,8 @@ mod devices;
 mod edges;
 mod fixtures;
 mod laws;
+mod limits;
+mod mistakes;
 mod random;
 mod slopes;
 mod table;

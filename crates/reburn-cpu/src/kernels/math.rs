@@ -236,5 +236,5 @@ pub fn min<V: Vector>(a: V, b: V) -> V {
 #[inline(always)]
 pub fn sign<V: Vector>(x: V) -> V {
     let (zero, one) = (V::of(0.0), V::of(1.0));
-    V::select(zero.lt(x), one, V::select(x.lt(zero), one.neg(), x.abs()))
+    V::select(zero.lt(x), one, V::select(x.lt(zero), one.neg(), zero))
 }

@@ -193,7 +193,8 @@ impl Lowering<'_> {
     /// A result of 64-bit arithmetic, or of another type, as `dtype` holds it.
     fn convert(&mut self, view: View, dtype: DType) -> View {
         let view = self.cast(view, Elem::of(dtype));
-        if dtype.is_int() && dtype != DType::I64 && self.positions(&view).is_none() {
+        let fits = dtype == DType::I64 || (dtype.size() == 4 && self.positions(&view).is_some());
+        if dtype.is_int() && !fits {
             self.map(Func::Wrap(dtype), vec![view], Elem::Int)
         } else {
             view

@@ -73,11 +73,24 @@ pub(super) fn attention(g: &mut Graph, op: &AttentionOpIr, v: Operands) -> Value
     let total = g.sum(weights, &[3]);
     let total = mask_fill(g, total, blind, 1.0);
     let shares = g.div(weights, total);
-    matmul(g, shares, v(&op.value))
+    let values = for_each_head(g, v(&op.value), op.query.shape[1]);
+    matmul(g, shares, values)
+}
+
+/// Keys or values for this many query heads. Neighbouring heads share one of theirs.
+fn for_each_head(g: &mut Graph, x: Value, heads: usize) -> Value {
+    let own = g.shape(x)[1];
+    if own == heads || own == 1 {
+        return x;
+    }
+    let (shape, apart) = (g.ty(x).with_len(1, heads).shape, g.insert_axis(x, 2));
+    let repeated = layout::tile(g, apart, 2, heads / own);
+    g.reshape(repeated, &shape)
 }
 
 fn attention_scores(g: &mut Graph, op: &AttentionOpIr, v: Operands) -> Value {
-    let keys = layout::swap(g, v(&op.key), 2, 3);
+    let keys = for_each_head(g, v(&op.key), op.query.shape[1]);
+    let keys = layout::swap(g, keys, 2, 3);
     let products = matmul(g, v(&op.query), keys);
     let scale = op.options.scale.map_or((op.query.shape[3] as f64).sqrt().recip(), |x| x.elem());
     let mut scores = g.scale(products, scale);

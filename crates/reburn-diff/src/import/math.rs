@@ -1,9 +1,9 @@
 //! Arithmetic, comparisons and products.
 
-use burn_ir::{BinaryOpIr, ScalarOpIr};
+use burn_ir::{BinaryOpIr, ScalarIr, ScalarOpIr};
 use reburn_graph::{Axes, Binary, Compare, Contraction, Graph, Scalar, Shape, Unary, Value};
 
-use super::{Operands, scalar, with_rank};
+use super::{Operands, integer, scalar, with_rank};
 
 pub(super) fn binary(g: &mut Graph, function: Binary, op: &BinaryOpIr, v: Operands) -> Value {
     let [a, b] = matched(g, v(&op.lhs), v(&op.rhs));
@@ -24,6 +24,18 @@ pub(super) fn compare(g: &mut Graph, op: Compare, a: Value, b: Value) -> Value {
     g.compare(op, a, b)
 }
 
+/// Compares each element with a number that its type may not hold.
+pub(super) fn compare_elem(g: &mut Graph, test: Compare, op: &ScalarOpIr, v: Operands) -> Value {
+    let [x, number] = integer::beside(g, v(&op.lhs), op.rhs);
+    g.compare(test, x, number)
+}
+
+/// [`compare_elem`] with the number first.
+pub(super) fn elem_compare(g: &mut Graph, test: Compare, op: &ScalarOpIr, v: Operands) -> Value {
+    let [x, number] = integer::beside(g, v(&op.lhs), op.rhs);
+    g.compare(test, number, x)
+}
+
 pub(super) fn compare_scalar(g: &mut Graph, op: Compare, a: Value, b: impl Into<Scalar>) -> Value {
     let b = g.fill_like(b, a);
     g.compare(op, a, b)
@@ -37,13 +49,19 @@ pub(super) fn scalar_compare(g: &mut Graph, op: Compare, a: impl Into<Scalar>, b
 /// Whether `0 <= x < len`.
 pub(super) fn within(g: &mut Graph, x: Value, len: usize) -> Value {
     let above = scalar_compare(g, Compare::Le, 0.0, x);
-    let below = compare_scalar(g, Compare::Lt, x, len as i64);
+    let [x, len] = integer::beside(g, x, ScalarIr::Int(len as i64));
+    let below = g.compare(Compare::Lt, x, len);
     g.binary(Binary::And, above, below)
 }
 
 pub(super) fn mask_fill(g: &mut Graph, x: Value, mask: Value, value: impl Into<Scalar>) -> Value {
     let value = g.fill_like(value, x);
     g.select(mask, value, x)
+}
+
+/// The `Max` or `Min` of each element and a bound.
+pub(super) fn limit(g: &mut Graph, extreme: Binary, x: Value, bound: ScalarIr) -> Value {
+    g.binary_scalar(extreme, x, integer::saturated(bound, g.dtype(x)))
 }
 
 /// `x` comes first in both, so the slope at either bound is one, as in burn.
@@ -106,7 +124,7 @@ pub(super) fn cross(g: &mut Graph, a: Value, b: Value, axis: usize) -> Value {
 }
 
 /// Both operands in the first one's element type and the greater rank.
-fn matched(g: &mut Graph, a: Value, b: Value) -> [Value; 2] {
+pub(super) fn matched(g: &mut Graph, a: Value, b: Value) -> [Value; 2] {
     let b = g.cast(b, g.dtype(a));
     let rank = g.ty(a).rank().max(g.ty(b).rank());
     [a, b].map(|x| with_rank(g, x, rank))

@@ -6,25 +6,31 @@
 mod activation;
 mod conv;
 mod index;
+mod integer;
 mod layer;
 mod layout;
 mod math;
 mod pool;
+mod positions;
 mod random;
 mod reduce;
 mod resample;
+mod shapes;
 mod table;
 
 use burn_ir::{FloatOperationIr, NumericOperationIr, OperationIr, ScalarIr, TensorIr};
 use reburn_graph::{DType, Graph, Scalar, Shape, Type, Value};
 
+pub(crate) use self::positions::is_widened;
 use crate::convert;
 
-/// An operation that has no lowering.
+/// Why an operation was not lowered.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Unsupported {
-    /// What burn calls it.
-    pub name: String,
+pub(crate) enum Refusal {
+    /// It has no lowering. This is what burn calls it.
+    Unsupported(String),
+    /// Its operands don't fit. This names it, them and the remedy.
+    Mismatch(String),
 }
 
 /// Whether [`operation`] needs a key.
@@ -45,17 +51,25 @@ pub(crate) fn operation(
     op: &OperationIr,
     operand: &dyn Fn(&TensorIr) -> Value,
     key: Option<Value>,
-) -> Result<Vec<Value>, Unsupported> {
+) -> Result<Vec<Value>, Refusal> {
     if op.inputs().chain(op.outputs()).any(|tensor| convert::dtype(tensor.dtype).is_none()) {
         return refuse("Quantize");
     }
-    let results = table::lower(g, op, operand, key)?;
-    let conform = |(value, tensor)| {
-        let ty = type_of(tensor);
-        let value = g.cast(value, ty.dtype);
-        g.reshape(value, &ty.shape)
-    };
-    Ok(results.into_iter().zip(op.outputs()).map(conform).collect())
+    let mismatch = |reason: &str| Refusal::Mismatch(format!("{}: {reason}", shapes::describe(op)));
+    shapes::check(op).map_err(|reason| mismatch(&reason))?;
+    let lowered = g.try_append(|g| {
+        let widened = positions::widened_operands(g, op, operand);
+        let wide: Vec<_> = widened.iter().map(|&x| (x.id, g.cast(operand(x), INDEX))).collect();
+        let operand =
+            |x: &TensorIr| wide.iter().find(|(id, _)| *id == x.id).map_or(operand(x), |x| x.1);
+        let results = table::lower(g, op, &operand, key)?;
+        let conform = |(value, tensor): (Value, &TensorIr)| {
+            let value = integer::convert(g, value, positions::dtype(op, tensor, &widened));
+            g.reshape(value, &tensor.shape)
+        };
+        Ok(results.into_iter().zip(op.outputs()).map(conform).collect())
+    });
+    lowered.ok_or_else(|| mismatch("these do not fit each other; check their shapes and types"))?
 }
 
 /// The value that stands for each of burn's tensors.
@@ -64,8 +78,8 @@ type Operands<'a> = &'a dyn Fn(&TensorIr) -> Value;
 /// The type of the indices that lowerings make for themselves. Every device has it.
 const INDEX: DType = DType::I32;
 
-fn refuse<T>(name: &str) -> Result<T, Unsupported> {
-    Err(Unsupported { name: name.to_owned() })
+fn refuse<T>(name: &str) -> Result<T, Refusal> {
+    Err(Refusal::Unsupported(name.to_owned()))
 }
 
 fn type_of(tensor: &TensorIr) -> Type {

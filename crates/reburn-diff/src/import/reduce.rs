@@ -1,9 +1,10 @@
 //! Reductions and running reductions.
 
+use burn_ir::ScalarIr;
 use reburn_graph::{Axes, Binary, Compare, DType, Extreme, Graph, Op, Reduction, Unary, Value};
 
 use super::math::compare_scalar;
-use super::{INDEX, widened};
+use super::{INDEX, integer, widened};
 
 /// burn's normalisation layers swap and merge axes only to sum them. The sum is taken where the
 /// elements lie, so that nothing is copied and an engine still sees the batch axis.
@@ -26,7 +27,8 @@ pub(super) fn mean(g: &mut Graph, x: Value, axes: &[usize]) -> Value {
     let count: usize = axes.iter().map(|&axis| g.shape(x)[axis]).product();
     let wide = widened(g, x);
     let total = sum(g, wide, axes);
-    let mean = g.binary_scalar(Binary::Div, total, count as i64);
+    let [total, count] = integer::beside(g, total, ScalarIr::Int(count as i64));
+    let mean = g.div(total, count);
     g.cast(mean, g.dtype(x))
 }
 

@@ -9,7 +9,7 @@ use burn_ir::{
 use reburn_graph::{Array, Binary, Graph, Reduction, Shape, Type, Unary, Value};
 
 use super::math::{clamp, within};
-use super::{INDEX, Unsupported, index, line, reduce, refuse};
+use super::{INDEX, Refusal, index, line, reduce, refuse};
 
 /// A change of size, made on each axis after batch and channel in turn.
 #[derive(Clone, Copy)]
@@ -133,7 +133,7 @@ pub(super) fn grid(
     image: Value,
     grid: Value,
     options: &GridSampleOptionsIr,
-) -> Result<Value, Unsupported> {
+) -> Result<Value, Refusal> {
     if !matches!(options.mode, Mode::Nearest | Mode::Bilinear) {
         return refuse(&format!("GridSample2d in {:?} mode", options.mode));
     }

@@ -8,13 +8,13 @@ use burn_ir::{
 use reburn_graph::{Binary, Compare, Extreme, Graph, Unary, Value};
 
 use super::conv::{self, Conv};
-use super::math::{self, binary, binary_scalar, compare, compare_scalar};
+use super::math::{self, binary, binary_scalar, compare, compare_elem};
 use super::pool::{self, Pool};
 use super::resample::{self, Resampling};
-use super::{INDEX, Operands, Unsupported, refuse, scalar, type_of};
-use super::{activation, index, layer, layout, random, reduce};
+use super::{INDEX, Operands, Refusal, refuse, scalar, type_of};
+use super::{activation, index, integer, layer, layout, random, reduce};
 
-type Lowered = Result<Vec<Value>, Unsupported>;
+type Lowered = Result<Vec<Value>, Refusal>;
 
 /// The results of `op`. The caller gives them their final element types and axes of length one.
 pub(super) fn lower(g: &mut Graph, op: &OperationIr, v: Operands, key: Option<Value>) -> Lowered {
@@ -63,8 +63,8 @@ fn base(g: &mut Graph, op: &Base, v: Operands) -> Value {
         Base::MaskFill(op) => math::mask_fill(g, v(&op.tensor), v(&op.mask), scalar(op.value)),
         Base::Equal(op) => compare(g, Compare::Eq, v(&op.lhs), v(&op.rhs)),
         Base::NotEqual(op) => compare(g, Compare::Ne, v(&op.lhs), v(&op.rhs)),
-        Base::EqualElem(op) => compare_scalar(g, Compare::Eq, v(&op.lhs), scalar(op.rhs)),
-        Base::NotEqualElem(op) => compare_scalar(g, Compare::Ne, v(&op.lhs), scalar(op.rhs)),
+        Base::EqualElem(op) => compare_elem(g, Compare::Eq, op, v),
+        Base::NotEqualElem(op) => compare_elem(g, Compare::Ne, op, v),
         Base::Empty(op) | Base::Zeros(op) => g.fill(0.0, type_of(&op.out)),
         Base::Ones(op) => g.fill(1.0, type_of(&op.out)),
         Base::All(op) => reduce::all(g, v(&op.input), &every_axis(&op.input)),
@@ -86,12 +86,16 @@ fn numeric(g: &mut Graph, op: &Numeric, v: Operands, key: Option<Value>) -> Vec<
         Numeric::AddScalar(op) => binary_scalar(g, Binary::Add, op, v),
         Numeric::SubScalar(op) => binary_scalar(g, Binary::Sub, op, v),
         Numeric::MulScalar(op) => binary_scalar(g, Binary::Mul, op, v),
-        Numeric::DivScalar(op) => binary_scalar(g, Binary::Div, op, v),
-        Numeric::RemScalar(op) => binary_scalar(g, Binary::Rem, op, v),
-        Numeric::PowiScalar(op) => binary_scalar(g, Binary::Pow, op, v),
-        Numeric::ClampMin(op) => binary_scalar(g, Binary::Max, op, v),
-        Numeric::ClampMax(op) => binary_scalar(g, Binary::Min, op, v),
-        Numeric::Clamp(op) => math::clamp(g, v(&op.tensor), scalar(op.min), scalar(op.max)),
+        Numeric::DivScalar(op) => integer::exact(g, Binary::Div, op, v),
+        Numeric::RemScalar(op) => integer::exact(g, Binary::Rem, op, v),
+        Numeric::PowiScalar(op) => integer::exact(g, Binary::Pow, op, v),
+        Numeric::ClampMin(op) => math::limit(g, Binary::Max, v(&op.lhs), op.rhs),
+        Numeric::ClampMax(op) => math::limit(g, Binary::Min, v(&op.lhs), op.rhs),
+        Numeric::Clamp(op) => {
+            let x = v(&op.tensor);
+            let [min, max] = [op.min, op.max].map(|bound| integer::saturated(bound, g.dtype(x)));
+            math::clamp(g, x, min, max)
+        }
         Numeric::Abs(op) => g.unary(Unary::Abs, v(&op.input)),
         Numeric::Neg(op) => g.unary(Unary::Neg, v(&op.input)),
         Numeric::Sign(op) => g.unary(Unary::Sign, v(&op.input)),
@@ -99,14 +103,10 @@ fn numeric(g: &mut Graph, op: &Numeric, v: Operands, key: Option<Value>) -> Vec<
         Numeric::LowerEqual(op) => compare(g, Compare::Le, v(&op.lhs), v(&op.rhs)),
         Numeric::Greater(op) => compare(g, Compare::Lt, v(&op.rhs), v(&op.lhs)),
         Numeric::GreaterEqual(op) => compare(g, Compare::Le, v(&op.rhs), v(&op.lhs)),
-        Numeric::LowerElem(op) => compare_scalar(g, Compare::Lt, v(&op.lhs), scalar(op.rhs)),
-        Numeric::LowerEqualElem(op) => compare_scalar(g, Compare::Le, v(&op.lhs), scalar(op.rhs)),
-        Numeric::GreaterElem(op) => {
-            math::scalar_compare(g, Compare::Lt, scalar(op.rhs), v(&op.lhs))
-        }
-        Numeric::GreaterEqualElem(op) => {
-            math::scalar_compare(g, Compare::Le, scalar(op.rhs), v(&op.lhs))
-        }
+        Numeric::LowerElem(op) => compare_elem(g, Compare::Lt, op, v),
+        Numeric::LowerEqualElem(op) => compare_elem(g, Compare::Le, op, v),
+        Numeric::GreaterElem(op) => math::elem_compare(g, Compare::Lt, op, v),
+        Numeric::GreaterEqualElem(op) => math::elem_compare(g, Compare::Le, op, v),
         Numeric::Full(op) => g.fill(scalar(op.value), type_of(&op.out)),
         Numeric::IntRandom(op) => random::draw(g, op, key),
         Numeric::Pad(op) => layout::pad(g, v(&op.input), &op.padding, op.mode),
@@ -142,7 +142,7 @@ fn numeric(g: &mut Graph, op: &Numeric, v: Operands, key: Option<Value>) -> Vec<
     }]
 }
 
-fn float(g: &mut Graph, op: &Float, v: Operands, key: Option<Value>) -> Result<Value, Unsupported> {
+fn float(g: &mut Graph, op: &Float, v: Operands, key: Option<Value>) -> Result<Value, Refusal> {
     Ok(match op {
         Float::Exp(op) => g.unary(Unary::Exp, v(&op.input)),
         Float::Log(op) => g.unary(Unary::Log, v(&op.input)),
@@ -189,13 +189,13 @@ fn int(g: &mut Graph, op: &Int, v: Operands) -> Value {
         Int::BitwiseAnd(op) => binary(g, Binary::And, op, v),
         Int::BitwiseOr(op) => binary(g, Binary::Or, op, v),
         Int::BitwiseXor(op) => binary(g, Binary::Xor, op, v),
-        Int::BitwiseLeftShift(op) => binary(g, Binary::Shl, op, v),
-        Int::BitwiseRightShift(op) => binary(g, Binary::Shr, op, v),
+        Int::BitwiseLeftShift(op) => integer::shift(g, Binary::Shl, op, v),
+        Int::BitwiseRightShift(op) => integer::shift(g, Binary::Shr, op, v),
         Int::BitwiseAndScalar(op) => binary_scalar(g, Binary::And, op, v),
         Int::BitwiseOrScalar(op) => binary_scalar(g, Binary::Or, op, v),
         Int::BitwiseXorScalar(op) => binary_scalar(g, Binary::Xor, op, v),
-        Int::BitwiseLeftShiftScalar(op) => binary_scalar(g, Binary::Shl, op, v),
-        Int::BitwiseRightShiftScalar(op) => binary_scalar(g, Binary::Shr, op, v),
+        Int::BitwiseLeftShiftScalar(op) => integer::shift_scalar(g, Binary::Shl, op, v),
+        Int::BitwiseRightShiftScalar(op) => integer::shift_scalar(g, Binary::Shr, op, v),
         Int::Matmul(op) => math::matmul(g, v(&op.lhs), v(&op.rhs)),
     }
 }

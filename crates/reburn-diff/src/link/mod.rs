@@ -7,6 +7,7 @@ use burn_ir::{OperationIr, TensorIr};
 use reburn_graph::{Binary, DType, Graph, NotDifferentiable, Type, Value, tidy};
 use rustc_hash::FxHashMap;
 
+use crate::import::Refusal;
 use crate::trace::marker::{BodyId, Flow, Kind, Marker};
 use crate::trace::recording::{Recording, number, with_markers};
 use crate::{Error, convert, import};
@@ -55,6 +56,7 @@ pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Linked, 
                     let Frame { graph, key, .. } = linker.frames.swap_remove(0);
                     return Ok(Linked { graph: graph.finish(args), draws: key.is_some() });
                 }
+                linker.refuse_widened(operation, &args)?;
                 let types = operation.outputs().map(|output| linker_type(name, output));
                 linker.marker(kind, args, types.collect::<Result<_, _>>()?)?
             }
@@ -135,7 +137,22 @@ impl Linker {
         let operands: FxHashMap<_, _> =
             operation.inputs().map(number).zip(args.iter().copied()).collect();
         import::operation(self.graph(), operation, &|tensor| operands[&number(tensor)], key)
-            .map_err(|refused| unsupported(self.name, &refused.name))
+            .map_err(|refusal| match refusal {
+                Refusal::Unsupported(operation) => unsupported(self.name, &operation),
+                Refusal::Mismatch(reason) => Error::Mismatch(format!("{}: {reason}", self.name)),
+            })
+    }
+
+    /// The ends of a body have the recorded types, which would wrap such positions.
+    fn refuse_widened(&mut self, marker: &OperationIr, args: &[Value]) -> Result<(), Error> {
+        let g = self.graph();
+        let widened = marker.inputs().zip(args).find(|(x, arg)| import::is_widened(g, **arg, x));
+        let Some((tensor, _)) = widened else { return Ok(()) };
+        Err(Error::Mismatch(format!(
+            "{}: positions from `argmax` or a sort enter or leave an inner transform as {:?}, which \
+             cannot count their axis; `cast` them to I32 first",
+            self.name, tensor.dtype
+        )))
     }
 
     /// A key that no other operation or body of the innermost frame has.

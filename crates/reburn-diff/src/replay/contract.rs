@@ -6,7 +6,6 @@ use reburn_graph::{Axes, Binary, Contraction, Shape, Type};
 
 use super::plan::{Lazy, Planner, View};
 use super::program::Slot;
-use super::reduce::countable;
 
 impl Planner<'_> {
     pub(super) fn contract(&mut self, labels: &Contraction, a: &Lazy, b: &Lazy, ty: &Type) -> Lazy {
@@ -17,7 +16,8 @@ impl Planner<'_> {
         for (list, x) in [(&labels.lhs, a), (&labels.rhs, b)] {
             list.iter().zip(&x.ty.shape).for_each(|(&label, &len)| lens[label] = len);
         }
-        let [a, b] = [a, b].map(|x| self.cast(x, countable(ty.dtype)));
+        let wide = self.target.summable(ty.dtype);
+        let [a, b] = [a, b].map(|x| self.cast(x, wide));
         let (mut left, mut right) =
             (Operand { x: a, labels: &labels.lhs }, Operand { x: b, labels: &labels.rhs });
         // The operand that gives the result's last axis gives the columns.
@@ -54,7 +54,7 @@ impl Planner<'_> {
             self.call(args, &[size(&batch), size(&rows), size(&columns)], move |[a, b]| call(a, b));
         let order = [&batch[..], &rows, &columns].concat();
         let shape: Shape = order.iter().map(|&label| lens[label]).collect();
-        let x = Lazy::dense(product, Type::new(countable(ty.dtype), shape));
+        let x = Lazy::dense(product, Type::new(wide, shape));
         let product = self.arrange(&Operand { x, labels: &order }, &labels.out);
         self.cast(&product, ty.dtype)
     }

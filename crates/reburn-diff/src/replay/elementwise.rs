@@ -3,7 +3,7 @@
 use burn::backend::ops::{ActivationOps, BoolTensorOps, FloatTensorOps, IntTensorOps};
 use burn::backend::{Dispatch as D, DispatchTensor as Tensor};
 use burn::tensor::BoolDType;
-use reburn_graph::{Binary, Compare, DType, Scalar, Shape, Type, Unary, scalar};
+use reburn_graph::{Binary, Compare, DType, Op, Scalar, Shape, Type, Unary, scalar};
 
 use super::layout::common;
 use super::plan::{Form, Lazy, Planner};
@@ -188,8 +188,14 @@ impl Planner<'_> {
             }
             None if dtype == DType::Bool => self.compare(Compare::Ne, x, &x.filled(0.0)),
             None => {
-                let cast =
-                    self.map([x], dtype, Repeats::Written, move |[x]| tensor::cast(x, stored));
+                let ranges = x.ty.dtype.range().zip(dtype.range());
+                let wraps =
+                    ranges.is_some_and(|(from, to)| from.start < to.start || from.end > to.end);
+                let cast = if wraps && self.target.is_host {
+                    self.interpreted(Op::Cast, [x], dtype)
+                } else {
+                    self.map([x], dtype, Repeats::Written, move |[x]| tensor::cast(x, stored))
+                };
                 self.keep_bound(x, &cast);
                 self.wrapped(cast)
             }

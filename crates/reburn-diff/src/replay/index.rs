@@ -51,14 +51,16 @@ impl Planner<'_> {
             return Lazy::fill(scalar::identity(reduction, ty.dtype), ty.clone());
         }
         let (indices, bad) = self.checked(indices, ty, axis);
-        let updates = self.cast(updates, countable(ty.dtype));
-        let (updates, wide) = (self.spoil(updates, bad), ty.with_dtype(countable(ty.dtype)));
-        let result = if reduction == Reduction::Sum || !ty.dtype.is_float() {
+        let sums = reduction == Reduction::Sum;
+        let wide = if sums { self.target.summable(ty.dtype) } else { countable(ty.dtype) };
+        let updates = self.cast(updates, wide);
+        let (updates, wide) = (self.spoil(updates, bad), ty.with_dtype(wide));
+        let result = if sums || !ty.dtype.is_float() {
             self.combine(reduction, &updates, &indices, axis, &wide)
         } else {
             self.scatter_extreme(reduction, &updates, &indices, axis, &wide)
         };
-        if reduction == Reduction::Sum || wide.dtype == ty.dtype {
+        if sums || wide.dtype == ty.dtype {
             return self.cast(&result, ty.dtype);
         }
         let identity = result.filled(scalar::identity(reduction, ty.dtype).to_i64());

@@ -3,16 +3,18 @@
 use burn::backend::Dispatch as D;
 use burn::backend::ops::IntTensorOps;
 use reburn_graph::scalar::MIX_MULTIPLIERS;
-use reburn_graph::{Binary, Compare, DType, Scalar, Unary};
+use reburn_graph::{Binary, Compare, DType, Op, Scalar, Unary, evaluate};
 
 use super::elementwise::{Repeats, WithScalar, WithTensor};
 use super::plan::{Lazy, Planner};
+use crate::convert::{from_array, to_array};
 
 impl Planner<'_> {
     pub(super) fn integer_unary(&mut self, op: Unary, x: &Lazy) -> Lazy {
         let call = match (op, is_signed(x.ty.dtype)) {
-            (Unary::Neg, _) => return self.binary(Binary::Sub, &x.filled(0.0), x),
             (Unary::Abs, false) => return x.clone(),
+            _ if self.target.is_host => return self.interpreted(Op::Unary(op), [x], x.ty.dtype),
+            (Unary::Neg, _) => return self.binary(Binary::Sub, &x.filled(0.0), x),
             (Unary::Sign, false) => return self.binary(Binary::Min, x, &x.filled(1.0)),
             (Unary::Abs, true) => D::int_abs,
             (Unary::Sign, true) => D::int_sign,
@@ -24,6 +26,9 @@ impl Planner<'_> {
     }
 
     pub(super) fn integer_binary(&mut self, op: Binary, a: &Lazy, b: &Lazy) -> Lazy {
+        if self.target.is_host {
+            return self.interpreted(Op::Binary(op), [a, b], a.ty.dtype);
+        }
         let result = match op {
             Binary::Add => self.arithmetic(a, b, D::int_add, D::int_add_scalar),
             Binary::Sub => self.arithmetic(a, b, D::int_sub, D::int_sub_scalar),
@@ -35,7 +40,7 @@ impl Planner<'_> {
             Binary::And => return self.bitwise(a, b, D::bitwise_and, D::bitwise_and_scalar),
             Binary::Or => return self.bitwise(a, b, D::bitwise_or, D::bitwise_or_scalar),
             Binary::Xor => return self.bitwise(a, b, D::bitwise_xor, D::bitwise_xor_scalar),
-            Binary::Div | Binary::Rem => return self.divide(op, a, b),
+            Binary::Div | Binary::Rem => self.divide(op, a, b),
             Binary::Pow => return self.integer_power(a, b),
             Binary::Mix => return self.mix(a, b),
             Binary::Atan2 | Binary::Max | Binary::Min => {
@@ -43,6 +48,22 @@ impl Planner<'_> {
             }
         };
         self.wrapped(result)
+    }
+
+    /// An elementwise primitive by its definition. The backends on the host panic where it wraps:
+    /// some always, and some if overflow checks are on.
+    pub(super) fn interpreted<const N: usize>(
+        &mut self,
+        op: Op,
+        args: [&Lazy; N],
+        dtype: DType,
+    ) -> Lazy {
+        let device = self.target.device.clone();
+        self.map(args, dtype, Repeats::Written, move |args| {
+            let args = args.map(to_array);
+            let result = evaluate(&op, &args.each_ref(), &args[0].ty.with_dtype(dtype));
+            from_array(result.expect("an elementwise primitive cannot fail"), &device)
+        })
     }
 
     /// Brings integers that the device stores in a wider type back into their own type's range.
@@ -91,10 +112,10 @@ impl Planner<'_> {
         self.binary(Binary::Add, &rest, &correction)
     }
 
-    /// Squares and multiplies for a known exponent, which is exact where burn's floats are not.
+    /// Squares and multiplies, which is exact where burn's floats are not.
     fn integer_power(&mut self, base: &Lazy, exponent: &Lazy) -> Lazy {
         let Some(power) = exponent.as_fill().and_then(|x| u64::try_from(x.to_i64()).ok()) else {
-            return self.pairwise(base, exponent, D::int_powi);
+            return self.varying_power(base, exponent);
         };
         let mut result = base.filled(1.0);
         for bit in (0..u64::BITS - power.leading_zeros()).rev() {
@@ -104,6 +125,25 @@ impl Planner<'_> {
             }
         }
         result
+    }
+
+    /// A negative exponent gives zero, but for a base of ±1, where only its lowest bit counts.
+    fn varying_power(&mut self, base: &Lazy, exponent: &Lazy) -> Lazy {
+        let (dtype, zero, one) = (base.ty.dtype, base.filled(0.0), base.filled(1.0));
+        let mut result = one.clone();
+        for bit in (0..8 * dtype.size().min(self.target.stored(dtype).size())).rev() {
+            let high = self.binary(Binary::Shr, exponent, &exponent.filled(bit as i64));
+            let digit = self.binary(Binary::And, &high, &one);
+            let unset = self.compare(Compare::Eq, &digit, &zero);
+            let factor = self.select(&unset, &one, base);
+            let square = self.binary(Binary::Mul, &result, &result);
+            result = self.binary(Binary::Mul, &square, &factor);
+        }
+        let size = self.unary(Unary::Abs, base);
+        let negative = self.compare(Compare::Lt, exponent, &zero);
+        let shrinks = self.compare(Compare::Ne, &size, &one);
+        let vanishes = self.binary(Binary::And, &negative, &shrinks);
+        self.select(&vanishes, &zero, &result)
     }
 
     /// [`reburn_graph::scalar::mix`]. Unless the device wraps, it is computed in 64 bits, with the
@@ -134,5 +174,5 @@ impl Planner<'_> {
 }
 
 fn is_signed(dtype: DType) -> bool {
-    matches!(dtype, DType::I8 | DType::I16 | DType::I32 | DType::I64)
+    dtype.range().is_some_and(|range| range.start < 0)
 }

@@ -20,7 +20,11 @@ impl Planner<'_> {
         }
         // Half floats are summed in f32, so that each axis doesn't round again.
         let half = dtype.is_float() && dtype.size() == 2 && reduction == Reduction::Sum;
-        let wide = if half { DType::F32 } else { countable(dtype) };
+        let wide = match reduction {
+            _ if half => DType::F32,
+            Reduction::Sum => self.target.summable(dtype),
+            _ => countable(dtype),
+        };
         let call: fn(Tensor, usize) -> Tensor = match (reduction, dtype.is_float()) {
             (Reduction::Sum, true) => D::float_sum_dim,
             (Reduction::Max, true) => D::float_max_dim,
@@ -54,7 +58,7 @@ impl Planner<'_> {
 
     pub(super) fn cum_sum(&mut self, x: &Lazy, axis: usize) -> Lazy {
         let call = if x.ty.dtype.is_float() { D::float_cumsum } else { D::int_cumsum };
-        let wide = self.cast(x, countable(x.ty.dtype));
+        let wide = self.cast(x, self.target.summable(x.ty.dtype));
         let sums = self.along(&wide, axis, x.ty.shape[axis], wide.ty.dtype, call);
         self.cast(&sums, x.ty.dtype)
     }

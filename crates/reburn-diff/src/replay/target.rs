@@ -5,6 +5,7 @@ use burn::tensor::{BoolDType, DType as BurnDType, Device};
 use reburn_graph::{Array, DType, Scalar};
 use rustc_hash::FxHashMap;
 
+use super::reduce::countable;
 use super::tensor;
 use crate::{adapter, convert};
 
@@ -31,6 +32,15 @@ impl Target {
     /// The type in which the device stores such elements.
     pub fn stored(&self, dtype: DType) -> BurnDType {
         convert::burn_dtype(dtype, &self.device)
+    }
+
+    /// A type in which burn can add up such elements. On the host, an overflow could panic.
+    pub fn summable(&self, dtype: DType) -> DType {
+        if self.is_host && dtype.is_int() && dtype.size() < 8 {
+            DType::I64
+        } else {
+            countable(dtype)
+        }
     }
 
     /// A scalar as burn takes it for tensors of `dtype`.

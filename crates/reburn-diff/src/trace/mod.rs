@@ -275,6 +275,7 @@ fn record_erased(
     let context =
         arguments.iter().fold(Context::Disabled, |context, raw| context.merge(raw.autodiff));
 
+    panics::watch();
     let loan = Loan::like(&real);
     let mut closed = None;
     let captured = loan.device.capture_scope(|scope| {
