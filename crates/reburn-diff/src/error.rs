@@ -1,6 +1,12 @@
 //! What can go wrong, and how it travels out of a closure.
 
+use std::cell::Cell;
 use std::panic::resume_unwind;
+
+thread_local! {
+    /// The outermost transform whose closure this thread is running, which catches what is raised.
+    pub(crate) static CATCHER: Cell<Option<&'static str>> = const { Cell::new(None) };
+}
 
 /// Why a transform was refused. Each message names the transform, the values and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -57,9 +63,16 @@ impl Error {
         ))
     }
 
+    pub(crate) fn outside_tensor(name: &str) -> Self {
+        Self::OutsideTensor(format!(
+            "{name}: the closure uses a tensor or module from outside the transform; pass it as an \
+         argument, or bring it in with `constant(&t)`, and make new tensors on `x.device()`"
+        ))
+    }
+
     /// Leaves the closure that is being traced. The enclosing transform returns the error.
     pub(crate) fn raise(self) -> ! {
-        if crate::trace::is_active() && cfg!(panic = "unwind") {
+        if CATCHER.get().is_some() && cfg!(panic = "unwind") {
             resume_unwind(Box::new(self))
         }
         panic!("{self}")
@@ -71,7 +84,7 @@ impl Error {
 pub(crate) fn or_panic<T>(result: Result<T, Error>) -> T {
     match result {
         Ok(value) => value,
-        Err(error) if crate::trace::is_active() => error.raise(),
+        Err(error) if CATCHER.get().is_some() => error.raise(),
         Err(error) => panic!("{error}"),
     }
 }

@@ -37,29 +37,16 @@
 //! right. A derivative with respect to a module is meant for an optimizer, so it and its value are
 //! off the tape. [`Tape`] overrides both.
 
-mod adapter;
-pub mod cache;
-mod call;
-mod compile;
-mod convert;
+mod build;
+mod compat;
 mod error;
-mod import;
-mod limits;
-mod link;
-mod machine;
-mod optim;
-mod program;
-mod raw;
-mod replay;
+mod run;
 mod settings;
 mod trace;
 mod transforms;
 pub mod tree;
 
-pub use compile::{Compiled, compile};
 pub use error::Error;
-pub use optim::{gradients_params, optimizer_step};
-pub use program::Program;
 /// Makes a struct of tensors, modules and other trees a [`Tree`](trait@Tree).
 ///
 /// A field marked `#[tree(skip)]` is cloned instead, and needs `Clone` and `Debug`. A type that
@@ -81,9 +68,12 @@ pub use program::Program;
 /// assert_eq!(gradient.slope.into_scalar::<f32>(), 3.0);
 /// ```
 pub use reburn_derive::Tree;
+pub use run::cache;
+pub use run::program::Program;
 pub use settings::{Engine, Settings, Statistics, Tape};
 pub use transforms::basic::{constant, one_hot, stop_gradient};
 pub use transforms::check::check_grads;
+pub use transforms::compile::{Compiled, compile};
 pub use transforms::control::{
     checkpoint, cond, scan, try_checkpoint, try_cond, try_scan, try_while_loop, while_loop,
 };
@@ -105,6 +95,7 @@ pub use transforms::jacobian::{
 pub use transforms::lanczos::{
     Eigenpair, LanczosConfig, hessian_eigenvalues, try_hessian_eigenvalues,
 };
+pub use transforms::optim::{gradients_params, optimizer_step};
 pub use transforms::vmap::{
     per_sample_grads, try_per_sample_grads, try_vmap, try_vmap_chunked, vmap, vmap_chunked,
 };

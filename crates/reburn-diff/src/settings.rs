@@ -4,8 +4,7 @@ use std::cell::Cell;
 
 use burn::tensor::Device;
 
-use crate::adapter;
-use crate::limits::Limits;
+use crate::compat::backends;
 
 /// What computes a program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -26,7 +25,7 @@ impl Engine {
     #[doc(hidden)]
     pub fn resolve(self, device: &Device) -> Self {
         match self {
-            Self::Auto if adapter::is_host(device) => Self::Compiled,
+            Self::Auto if backends::is_host(device) => Self::Compiled,
             Self::Auto => Self::Burn,
             chosen => chosen,
         }
@@ -73,6 +72,15 @@ pub struct Settings {
     pub(crate) tape: Tape,
     pub(crate) statistics: Statistics,
     pub(crate) limits: Limits,
+}
+
+/// The limits that the user has set, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Limits {
+    /// On any one array.
+    pub array: Option<u64>,
+    /// On all that a call allocates at once.
+    pub call: Option<u64>,
 }
 
 thread_local! {
@@ -146,12 +154,6 @@ impl Settings {
     #[must_use]
     pub const fn with_memory_limit(self, bytes: u64) -> Self {
         Self { limits: Limits { call: Some(bytes), ..self.limits }, ..self }
-    }
-
-    /// Whether this many bytes on the host are within the memory limit, and the system grants them.
-    #[doc(hidden)]
-    pub fn has_room_for(self, bytes: u64) -> bool {
-        self.limits.allow(bytes)
     }
 
     /// Runs `body` with these settings in force on this thread.

@@ -5,16 +5,14 @@
 //! no edge was cut. Where a node has fewer edges than its operation has tracked inputs, an edge is
 //! placed by elimination: by what burn's backward pass did along it, and by what lies below it.
 
-use burn_ir::{
-    FloatOperationIr, ModuleOperationIr, NumericOperationIr, OperationIr, TensorId, TensorIr,
-};
+use burn_ir::{NumericOperationIr, OperationIr, TensorId, TensorIr};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::evidence;
 use super::marker::{Flow, Marker};
 use super::recording::{is_marker, number};
-use super::tape::{Edge, Paths};
+use crate::compat::edges::{could_send, covered_inputs, sends_only_zeros, shows_detach};
+use crate::compat::tape::{Edge, Paths};
 
 /// How many operations below a cut are searched for a difference between its sides. A nonlinear one
 /// ends the search by itself, and a longer linear chain is refused, so the stack stays small.
@@ -206,7 +204,7 @@ impl<'a> Search<'a> {
             let sent = &self.backward[edges[e].operations.clone()];
             placing[e] = left.find(|&i| {
                 let (position, input) = inputs[i];
-                evidence::could_send(operation, position, sent, self.numbers)
+                could_send(operation, position, sent, self.numbers)
                     && self.could_be(edges[e].parent, input, depth)
             })?;
         }
@@ -245,8 +243,7 @@ impl<'a> Search<'a> {
 
     /// The inputs that would have an edge if nothing were cut.
     fn tracked_inputs(&self, operation: &'a OperationIr) -> Inputs<'a> {
-        use FloatOperationIr::{Ceil, Floor, Round, Trunc};
-        if matches!(operation, OperationIr::Float(_, Ceil(_) | Floor(_) | Round(_) | Trunc(_))) {
+        if sends_only_zeros(operation) {
             return Inputs::new();
         }
         let is_tracked = |(position, input): &(usize, &TensorIr)| {
@@ -256,24 +253,8 @@ impl<'a> Search<'a> {
     }
 }
 
-/// The inputs that the edge of the first stands for. A training batch norm is one node, whose own
-/// backward pass covers the mean and the variance.
-fn covered_inputs(operation: &OperationIr) -> &'static [usize] {
-    match operation {
-        OperationIr::Module(ModuleOperationIr::BatchNorm(_)) => &[3, 4],
-        _ => &[],
-    }
-}
-
 /// Whether it is x + x or x · x, where it doesn't matter which side is cut.
 fn is_symmetric(operation: &OperationIr) -> bool {
     use NumericOperationIr::{Add, Mul};
     matches!(operation, OperationIr::NumericFloat(_, Add(op) | Mul(op)) if op.lhs.id == op.rhs.id)
-}
-
-/// burn asks for an extreme's position whenever its input is tracked. So without the position, the
-/// input was detached, as it is in softmax.
-fn shows_detach(operation: &OperationIr) -> bool {
-    use NumericOperationIr::{MaxDim, MinDim};
-    matches!(operation, OperationIr::NumericFloat(_, MaxDim(_) | MinDim(_)))
 }

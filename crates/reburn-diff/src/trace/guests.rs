@@ -9,7 +9,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::{TRACE, Trace};
+use super::{install, is_active, with};
 use crate::Settings;
 
 /// A sentry cannot see that the wait is over, so it returns to rayon after a pause. The pause starts
@@ -40,10 +40,12 @@ impl Watch {
 
     /// Does nothing on another thread, or once the trace has ended.
     fn stand_in(self, pause: Duration) {
-        let is_mine = |trace: &mut Trace| trace.watch == self;
-        let Some(trace) = TRACE.with_borrow_mut(|trace| trace.take_if(is_mine)) else { return };
+        if !is_active() || with(|trace| trace.watch != self) {
+            return;
+        }
+        let trace = install(None);
         Settings::new().scope(|| while rayon::yield_now() == Some(rayon::Yield::Executed) {});
-        TRACE.set(Some(trace));
+        install(trace);
         std::thread::sleep(pause);
         self.post_sentries((2 * pause).min(PAUSES[1]));
     }

@@ -3,20 +3,15 @@
 //! Only the outermost transform opens a trace. An inner one records markers around its closure and
 //! hands back stand-ins, so a tensor that an inner closure captures is simply a free variable.
 
-pub(crate) mod capture;
 mod cuts;
-mod evidence;
 mod guests;
 pub(crate) mod marker;
 mod modes;
-mod panics;
 pub(crate) mod recording;
 pub(crate) mod region;
 pub(crate) mod stage;
 pub(crate) mod statistics;
-mod tape;
 
-use std::any::Any;
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -25,14 +20,19 @@ use burn::module::ParamId;
 use burn::prelude::*;
 use rustc_hash::FxHashSet;
 
-use self::capture::{Handle, Loan};
 use self::guests::Watch;
 use self::marker::{Flow, Kind, Marker};
-use self::modes::{Modes, Origin};
+use self::modes::{Lineage, Modes};
 use self::recording::Recording;
 use self::region::Nesting;
-use crate::raw::{self, Raw, Spec};
-use crate::tree::flat::{Flat, Methods, Target};
+pub(crate) use self::stage::{STAGE, TEMPLATE};
+use crate::compat::capture::{self, Handle, Loan};
+use crate::compat::module::AnyModule;
+use crate::compat::panics;
+use crate::compat::raw::{self, Raw, Spec};
+use crate::compat::tape::{Pass, Witness};
+use crate::error::CATCHER;
+use crate::tree::flat::{Flat, Methods};
 use crate::{Error, Settings, Statistics, Tape};
 
 /// The function behind a `callback`, on real tensors.
@@ -51,7 +51,7 @@ struct Trace {
     /// Becomes `Off` when `Auto` meets a derivative with respect to a module.
     tape_mode: Tape,
     any_tracked: bool,
-    tape: Option<tape::Tape>,
+    witness: Option<Witness>,
     nesting: Nesting,
     bodies: usize,
     markers: Vec<Marker>,
@@ -62,11 +62,17 @@ struct Trace {
     masked: FxHashSet<ParamId>,
     modes: Modes,
     /// Real modules with bare tensor fields, by their parameters' ids.
-    origins: Vec<(Vec<ParamId>, Box<dyn Any>)>,
+    origins: Vec<(Vec<ParamId>, AnyModule)>,
 }
 
 thread_local! {
     static TRACE: RefCell<Option<Trace>> = const { RefCell::new(None) };
+}
+
+/// Makes this the thread's trace, and returns the one before.
+fn install(trace: Option<Trace>) -> Option<Trace> {
+    CATCHER.set(trace.as_ref().map(|trace| trace.name));
+    TRACE.replace(trace)
 }
 
 /// Whether a closure is being traced on this thread.
@@ -93,8 +99,8 @@ impl Trace {
         self.tape_mode != Tape::Off && might_track
     }
 
-    fn tape(&mut self) -> &mut tape::Tape {
-        self.tape.get_or_insert_with(|| tape::Tape::new(&self.anchor))
+    fn witness(&mut self) -> &mut Witness {
+        self.witness.get_or_insert_with(|| Witness::new(&self.anchor))
     }
 
     /// Records a marker. A `Tracked` input is taken as burn's tape really has it.
@@ -106,7 +112,7 @@ impl Trace {
     ) -> Result<Vec<Handle>, Error> {
         let handles = inputs.iter().map(|(input, _)| capture::handle(input).cloned());
         let handles: Vec<_> =
-            handles.collect::<Option<_>>().ok_or_else(|| panics::outside_tensor(self.name))?;
+            handles.collect::<Option<_>>().ok_or_else(|| Error::outside_tensor(self.name))?;
         if handles
             .iter()
             .any(|handle| handle.id() < self.anchor.id() || handle.device() != self.anchor.device())
@@ -116,7 +122,7 @@ impl Trace {
         let flow = |(input, flow): &(Raw, Flow)| match (flow, capture::taped(input)) {
             (Flow::Tracked, _) if !self.differentiating() => Flow::Ignored,
             (Flow::Tracked, Some(taped)) if taped.is_tracked() => {
-                self.tape().sink(taped);
+                self.witness().sink(taped);
                 Flow::Tracked
             }
             (Flow::Tracked, _) => Flow::Stopped,
@@ -133,9 +139,9 @@ impl Trace {
             return capture::plain(handle);
         }
         // Even untracked operations on the autodiff device need a backward pass to free them.
-        let tape = self.tape();
+        let witness = self.witness();
         if tracked && handle.dtype().is_float() {
-            capture::from_taped(tape.source(handle))
+            capture::from_taped(witness.source(handle))
         } else {
             capture::lifted(handle)
         }
@@ -149,7 +155,7 @@ impl Trace {
                 self.real
             )));
         }
-        if crate::convert::dtype(real.dtype()).is_none() {
+        if crate::compat::convert::dtype(real.dtype()).is_none() {
             return Err(Error::Unsupported(format!(
                 "{name}: quantised tensors cannot be traced; call `dequantize` first"
             )));
@@ -165,7 +171,7 @@ impl Trace {
         self.context = self.context.merge(real.autodiff);
         let handle = self.mark(Kind::Input, &[], &[Spec::of(&real)])?.remove(0);
         let traced = self.mint(handle, tracked, raw::is_autodiff(&real));
-        let origin = if raw::is_autodiff(&real) { Origin::AUTODIFF } else { Origin::PLAIN };
+        let origin = if raw::is_autodiff(&real) { Lineage::AUTODIFF } else { Lineage::PLAIN };
         self.modes.inputs.push(origin);
         self.inputs.push(real);
         Ok(traced)
@@ -173,7 +179,7 @@ impl Trace {
 }
 
 /// The stand-in for a real tensor, which becomes an input of the program. A traced one is its own.
-pub(crate) fn input(tensor: Raw) -> Raw {
+fn input(tensor: Raw) -> Raw {
     if capture::is_traced(&tensor) {
         return tensor;
     }
@@ -187,11 +193,6 @@ pub(crate) fn differentiates_module() {
             trace.tape_mode = Tape::Off;
         }
     });
-}
-
-/// Refuses a real tensor where the closure needs a traced one.
-pub(crate) fn refuse_outside_tensor() -> ! {
-    panics::outside_tensor(with(|trace| trace.name)).raise()
 }
 
 /// The autodiff context of the real inputs so far.
@@ -249,9 +250,9 @@ pub(crate) fn record<Y>(
         let result = body.take().expect("a closure is traced once")();
         statistics::read();
         // A real tensor in the result passes through the program like any other.
-        let result = methods.build(&result, methods.flatten(&result), Target::Stage);
+        let result = methods.build(&result, methods.flatten(&result), STAGE);
         let flat = methods.flatten(&result);
-        template = Some(methods.build(&result, flat.clone(), Target::Template));
+        template = Some(methods.build(&result, flat.clone(), TEMPLATE));
         flat
     })?;
     Ok((traced, template.expect("a trace that succeeds has a result")))
@@ -279,7 +280,7 @@ fn record_erased(
     let loan = Loan::like(&real);
     let mut closed = None;
     let captured = loan.device.capture_scope(|scope| {
-        TRACE.set(Some(Trace {
+        install(Some(Trace {
             watch: Watch::start(),
             name,
             real,
@@ -288,7 +289,7 @@ fn record_erased(
             context,
             tape_mode: settings.tape,
             any_tracked: false,
-            tape: None,
+            witness: None,
             nesting: Nesting::default(),
             bodies: 0,
             markers: Vec::new(),
@@ -300,10 +301,9 @@ fn record_erased(
             origins: Vec::new(),
         }));
         let outcome = catch_unwind(AssertUnwindSafe(|| mark_outputs(body(), settings.statistics)));
-        let mut trace = TRACE.take().expect("a trace is open");
+        let mut trace = install(None).expect("a trace is open");
         trace.cells = statistics::Cells::default();
-        let pass =
-            trace.tape.take().map_or_else(|| Some(tape::Pass::default()), tape::Tape::finish);
+        let pass = trace.witness.take().map_or_else(|| Some(Pass::default()), Witness::finish);
         closed = Some((trace, outcome, pass));
         scope.complete([], [])
     });

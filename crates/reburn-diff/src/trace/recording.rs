@@ -5,12 +5,12 @@ use burn::tensor::TensorData;
 use burn_ir::{CustomOpIr, IrVisitorMut, OperationIr, TensorId, TensorIr, TensorStatus};
 use rustc_hash::FxHashMap;
 
-use super::capture::MARKER;
 use super::cuts::{Cut, Search, Unplaced};
 use super::marker::{Flow, Kind, Marker};
 use super::modes::Modes;
-use super::tape::Pass;
 use crate::Error;
+use crate::compat::capture::MARKER;
+use crate::compat::tape::Pass;
 
 /// burn's operations and our markers, with tensors numbered from zero.
 #[derive(Debug, PartialEq, Hash)]

@@ -1,9 +1,9 @@
 //! Recording a closure as a body, and applying a transform to bodies.
 
-use super::capture::{self, Handle};
 use super::marker::{BodyId, Flow, Kind};
 use super::{Context, statistics, with};
-use crate::raw::{Raw, Spec};
+use crate::compat::capture::{self, Handle};
+use crate::compat::raw::{Raw, Spec};
 
 /// How deep the trace is, and in what.
 #[derive(Clone, Copy, Default)]
@@ -56,7 +56,7 @@ pub(crate) fn statistics(tensors: Vec<Raw>) -> impl Iterator<Item = (Raw, Flow)>
 }
 
 /// Outputs of these shapes, all handed over in one way.
-pub(crate) fn slots(
+pub(crate) fn handed(
     specs: impl IntoIterator<Item = Spec>,
     hand: Hand,
 ) -> impl Iterator<Item = (Spec, Hand)> {
@@ -125,7 +125,7 @@ pub(super) fn unwind_to(outer: Nesting) {
 }
 
 /// A recorded closure that returned a `Y`.
-pub(crate) struct Body<Y> {
+pub(crate) struct Recorded<Y> {
     pub id: BodyId,
     /// Its tensors belong to the body, so it serves only as the pattern of a result.
     pub result: Y,
@@ -134,7 +134,7 @@ pub(crate) struct Body<Y> {
     pub changes: statistics::Changes,
 }
 
-impl<Y> Body<Y> {
+impl<Y> Recorded<Y> {
     /// Records `run`, which returns a value and those of its tensors that are the body's results.
     /// The running statistics that it changed follow them, and are left as they were.
     pub fn record(
@@ -144,7 +144,7 @@ impl<Y> Body<Y> {
     ) -> Self {
         let hand = if purpose == Purpose::Opaque { Hand::Inert } else { Hand::Live };
         let (before, mut recorded) = (statistics::read(), None);
-        let id = body(purpose, &slots(parameters, hand).collect::<Vec<_>>(), |parameters| {
+        let id = body(purpose, &handed(parameters, hand).collect::<Vec<_>>(), |parameters| {
             let (result, mut results) = run(parameters);
             let specs = results.iter().map(|(tensor, _)| Spec::of(tensor)).collect();
             let (changes, values) = statistics::Changes::take(&before);
@@ -166,8 +166,8 @@ impl<Y> Body<Y> {
         after: Vec<(Spec, Hand)>,
     ) -> std::vec::IntoIter<Raw> {
         let first = before.len();
-        let changed = slots(self.changes.specs.clone(), Hand::Statistic);
-        let outputs: Vec<_> = slots(before, Hand::Live).chain(changed).chain(after).collect();
+        let changed = handed(self.changes.specs.clone(), Hand::Statistic);
+        let outputs: Vec<_> = handed(before, Hand::Live).chain(changed).chain(after).collect();
         let mut outputs = mark(kind, &tracked(inputs).collect::<Vec<_>>(), &outputs);
         self.changes.store(outputs.drain(first..first + self.changes.specs.len()).collect());
         outputs.into_iter()

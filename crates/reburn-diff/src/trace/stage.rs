@@ -2,35 +2,37 @@
 
 use burn::backend::TensorMetadata;
 use burn::module::ParamId;
-use rustc_hash::FxHashSet;
 
-use super::modes::Origin;
-use super::{Context, Trace, capture, statistics, with};
+use super::modes::Lineage;
+use super::{Context, statistics, with};
 use crate::Error;
-use crate::raw::{self, Raw};
-use crate::tree::Model;
-use crate::tree::flat::{Leaf, Role};
-use crate::tree::model::{self, Field, Outline, fill, map};
+use crate::compat::module::AnyModule;
+use crate::compat::raw::{self, Raw};
+use crate::compat::walk::{Flags, Outline};
+use crate::compat::{capture, hook, layers};
+use crate::tree::flat::{Converter, Leaf, Rebuild, Role, Share};
+use crate::tree::model::filling;
 
-type Flags = [(ParamId, bool)];
+/// Makes the stand-in of a real tree, whose tensors become inputs of the program.
+pub(crate) const STAGE: Rebuild = Rebuild::Converted(Converter { tensor: super::input, module });
 
-/// The stand-in for a real module, whose tensors become inputs of the program.
-/// `share` gives the leaf at a position the stand-in of an earlier one that is the same tensor.
-pub(crate) fn module<M: Model>(
-    real: &M,
-    mut leaves: Vec<Leaf>,
-    flags: &Flags,
-    share: &mut dyn FnMut(usize, &mut Leaf),
-) -> M {
+/// Makes a traced tree into one with blanks for tensors. That outlives the trace, and the real
+/// result is built from it.
+pub(crate) const TEMPLATE: Rebuild = Rebuild::Converted(Converter {
+    tensor: |traced| capture::blank(traced.dtype()),
+    module: template,
+});
+
+fn module(real: AnyModule, mut leaves: Vec<Leaf>, flags: &Flags, share: Share<'_>) -> AnyModule {
     let device = with(|trace| trace.capture.clone());
     let is_traced = match leaves.iter().filter(|leaf| capture::is_traced(&leaf.tensor)).count() {
         _ if leaves.is_empty() => real.devices().contains(&device),
         0 => false,
         all if all == leaves.len() => true,
-        _ => super::refuse_outside_tensor(),
+        _ => Error::outside_tensor(with(|trace| trace.name)).raise(),
     };
     if is_traced {
-        return real.clone();
+        return real;
     }
 
     let first_input = with(|trace| trace.inputs.len());
@@ -41,11 +43,11 @@ pub(crate) fn module<M: Model>(
     }
     // `valid` gives running statistics cells of their own, which `copy` and `staged` then share.
     let copy = real.valid();
-    let mut staged = map(copy.clone(), &mut |i, _| on_plain_device(&leaves[i].tensor), &[]);
+    let mut staged = copy.clone().map(&mut |i, _| on_plain_device(&leaves[i].tensor), &[]);
     if staged.devices().iter().any(|other| *other != device) {
         // Only `to_device` reaches a bare tensor field. It becomes a literal, and cannot come back.
         staged = staged.to_device(&device);
-        let origin = (ids(&leaves), Box::new(blanked(real.valid())) as _);
+        let origin = (ids(&leaves), blanked(real.valid()));
         with(|trace| trace.origins.push(origin));
     }
 
@@ -56,82 +58,66 @@ pub(crate) fn module<M: Model>(
         trains
     });
     if flags.iter().any(|&(_, on)| on) {
-        note_modes(real, trains, first_input);
+        let switched_on = trains.then(|| layers::switched_on(&real));
+        with(|trace| match switched_on {
+            Some(layers) => trace.modes.layers.extend(layers),
+            None => trace.modes.inputs[first_input..].fill(Lineage::MASKED),
+        });
     }
     let flags: Vec<_> = flags.iter().map(|&(id, on)| (id, on && trains)).collect();
-    let staged = fill(staged, &leaves, |_| true, &flags);
+    let staged = staged.map(&mut filling(&leaves, |_| true), &flags);
     if leaves.iter().all(|leaf| leaf.role != Role::Statistic) {
         return staged;
     }
     statistics::register(real, copy, &leaves, first_input);
-    statistics::with_refresh(staged)
+    hook::attach(staged, statistics::before_batch_norm)
 }
 
-/// Tells the trace of a module's layers that are switched on. Its inputs start at `first_input`.
-fn note_modes<M: Model>(real: &M, trains: bool, first_input: usize) {
-    if !trains {
-        return with(|trace| trace.modes.inputs[first_input..].fill(Origin::MASKED));
-    }
-    let (mut layers, mut layer) = (FxHashSet::default(), String::new());
-    model::visit(real, &mut |field| match field {
-        Field::Enter { container, .. } => container.clone_into(&mut layer),
-        Field::Flag(_, true) => layers.extend([layer.trim_start_matches("Struct:").to_owned()]),
-        _ => {}
-    });
-    let text = if layers.remove("Dropout") { format!("{real:?}") } else { String::new() };
-    let rate = |rest: &str| rest.split_once(',')?.0.parse::<f64>().ok();
-    with(|Trace { modes, .. }| {
-        modes.kept.extend(text.split("Dropout { prob: ").skip(1).filter_map(rate).map(|p| 1.0 - p));
-        modes.normalises |= layers.remove("BatchNorm");
-        modes.other = modes.other.take().or(layers.into_iter().min());
-    });
-}
-
-/// A traced module with blanks for tensors, from which the real result is built.
-pub(crate) fn template<M: Model>(traced: &M, leaves: &[Leaf], flags: &Flags) -> M {
-    let hollow = blanked(own_cells(traced, leaves));
+fn template(traced: AnyModule, leaves: Vec<Leaf>, flags: &Flags, _: Share<'_>) -> AnyModule {
+    let hollow = blanked(own_cells(traced, &leaves));
     let nowhere = raw::device(&capture::blank(burn::tensor::DType::F32));
     let hollow = if hollow.devices().iter().all(|device| *device == nowhere) {
-        statistics::without_refresh(hollow)
+        hook::remove(hollow)
     } else {
-        let ids = ids(leaves);
+        let ids = ids(&leaves);
         let origin = with(|trace| {
-            let mut origins = trace.origins.iter().filter(|(own, _)| *own == ids);
-            origins.find_map(|(_, origin)| origin.downcast_ref::<M>()).cloned().ok_or(trace.name)
+            let is_it =
+                |(own, origin): &&(_, AnyModule)| *own == ids && origin.has_type_of(&hollow);
+            trace.origins.iter().find(is_it).map(|(_, origin)| origin.clone()).ok_or(trace.name)
         });
         origin.unwrap_or_else(|name| {
             Error::Unsupported(format!(
                 "{name}: the closure returns a `{}` with a bare tensor field, which burn gives no \
                  way to fill; return the whole module that was passed in, make the field a `Param`, \
                  or derive `Tree` instead of `Module`",
-                std::any::type_name::<M>()
+                hollow.type_name()
             ))
             .raise()
         })
     };
     let unmasked =
         |&(id, on): &(ParamId, bool)| (id, on || with(|trace| trace.masked.contains(&id)));
-    map(hollow, &mut |_, blank| blank, &flags.iter().map(unmasked).collect::<Vec<_>>())
+    hollow.map(&mut |_, blank| blank, &flags.iter().map(unmasked).collect::<Vec<_>>())
 }
 
 /// A traced module in inference mode, with cells of its own that nothing follows.
-pub(crate) fn for_inference<M: Model>(traced: &M, leaves: &[Leaf]) -> M {
-    let flags = Outline::of(traced).flags;
+pub(crate) fn for_inference(traced: AnyModule, leaves: &[Leaf]) -> AnyModule {
+    let flags = Outline::of(|on_field| traced.visit(on_field)).flags;
     with(|trace| trace.masked.retain(|masked| flags.iter().all(|(id, _)| id != masked)));
-    fill(own_cells(traced, leaves), leaves, |_| true, &[])
+    own_cells(traced, leaves).map(&mut filling(leaves, |_| true), &[])
 }
 
 /// `valid` works on a traced module only once its parameters have left the autodiff device.
-fn own_cells<M: Model>(traced: &M, leaves: &[Leaf]) -> M {
+fn own_cells(traced: AnyModule, leaves: &[Leaf]) -> AnyModule {
     let mut blank = |i: usize, old: Raw| match leaves[i].role {
         Role::Statistic => old,
         _ => capture::blank(old.dtype()),
     };
-    map(traced.clone(), &mut blank, &[]).valid()
+    traced.map(&mut blank, &[]).valid()
 }
 
-fn blanked<M: Model>(module: M) -> M {
-    map(module, &mut |_, old| capture::blank(old.dtype()), &[])
+fn blanked(module: AnyModule) -> AnyModule {
+    module.map(&mut |_, old| capture::blank(old.dtype()), &[])
 }
 
 fn on_plain_device(traced: &Raw) -> Raw {

@@ -6,23 +6,22 @@
 
 use std::rc::Rc;
 
-use burn::module::{Module, Param, ParamId, Reparameterization, Reparameterizer};
-use burn::prelude::*;
 use burn_ir::TensorId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::marker::{Flow, Kind};
 use super::region::{self, Hand};
-use super::{Trace, capture, is_active, with};
-use crate::raw::{Raw, Spec};
-use crate::tree::Model;
+use super::{Trace, is_active, with};
+use crate::compat::capture;
+use crate::compat::cells::Shadow;
+use crate::compat::module::AnyModule;
+use crate::compat::raw::{Raw, Spec};
 use crate::tree::flat::{Leaf, Role};
-use crate::tree::model::{self, Field};
 
 /// The cells of every staged module.
 #[derive(Default)]
 pub(super) struct Cells {
-    modules: Vec<Rc<dyn Access>>,
+    modules: Vec<Rc<Shadow>>,
     /// For each cell, in order: what it held at first, and where its last value goes.
     origins: Vec<(Raw, Update)>,
     /// The cells that are one cell in the real modules, by what they held at first.
@@ -45,9 +44,12 @@ pub(crate) struct Update {
     pub input: usize,
     /// Its position in its module.
     position: usize,
-    /// Writes values, given by their positions, to the real module.
-    write: Rc<dyn Fn(&mut FxHashMap<usize, Raw>)>,
+    /// Writes values to the real module.
+    write: Rc<dyn Fn(&mut Values)>,
 }
+
+/// New statistics, by their positions in their module.
+type Values = FxHashMap<usize, Raw>;
 
 /// Writes the new statistics to the real modules, with one walk through each.
 pub(crate) fn write_back(updates: &[Update], mut values: impl Iterator<Item = Raw>) {
@@ -55,55 +57,6 @@ pub(crate) fn write_back(updates: &[Update], mut values: impl Iterator<Item = Ra
         (module[0].write)(
             &mut module.iter().map(|update| update.position).zip(&mut values).collect(),
         );
-    }
-}
-
-trait Access {
-    fn count(&self) -> usize;
-    fn read(&self) -> Vec<Raw>;
-    fn write(&self, values: &[Raw]);
-}
-
-/// A module that shares its cells with a staged one, and is good for nothing else.
-struct Shadow<M> {
-    module: M,
-    is_cell: Vec<bool>,
-}
-
-impl<M: Model> Shadow<M> {
-    fn held(&self) -> Vec<Raw> {
-        let (mut values, mut is_cell) = (Vec::new(), self.is_cell.iter());
-        model::visit(&self.module, &mut |field| {
-            if let Field::Tensor(param) = field {
-                values.extend(is_cell.next().is_some_and(|&is| is).then(|| param.tensor()));
-            }
-        });
-        values
-    }
-}
-
-impl<M: Model> Access for Shadow<M> {
-    fn count(&self) -> usize {
-        self.is_cell.iter().filter(|&&is| is).count()
-    }
-
-    /// burn holds an update back until `valid` or `train` asks for it. Only `train` can on traced
-    /// tensors, and only if every cell is on the autodiff device.
-    fn read(&self) -> Vec<Raw> {
-        let old = self.held();
-        self.write(&vec![capture::tape_leaf(); old.len()]);
-        self.module.clone().train();
-        let latest = |(new, old): (Raw, Raw)| if capture::is_blank(&new) { old } else { new };
-        let values: Vec<_> = self.held().into_iter().zip(old).map(latest).map(to_plain).collect();
-        self.write(&values);
-        values
-    }
-
-    fn write(&self, values: &[Raw]) {
-        let mut values = values.iter().cloned();
-        let mut replace =
-            |i: usize, old| if self.is_cell[i] { values.next().unwrap_or(old) } else { old };
-        model::map(self.module.clone(), &mut replace, &[]);
     }
 }
 
@@ -122,16 +75,10 @@ fn to_plain(value: Raw) -> Raw {
 
 /// Follows the cells that `copy` shares with the stand-in of `real`. `leaves` are the stand-in's,
 /// and the program's inputs from `first_input` on.
-pub(super) fn register<M: Model>(real: &M, copy: M, leaves: &[Leaf], first_input: usize) {
+pub(super) fn register(real: AnyModule, copy: AnyModule, leaves: &[Leaf], first_input: usize) {
     let is_cell: Vec<_> = leaves.iter().map(|leaf| leaf.role == Role::Statistic).collect();
-    let mut hollow = |i: usize, old: Raw| {
-        use burn::backend::TensorMetadata;
-        if !is_cell[i] && old.dtype().is_float() { capture::tape_leaf() } else { old }
-    };
-    let module = model::map(copy, &mut hollow, &[]);
-    let real = real.clone();
-    let write = Rc::new(move |values: &mut FxHashMap<usize, Raw>| {
-        model::map(real.clone(), &mut |i, old| values.remove(&i).unwrap_or(old), &[]);
+    let write = Rc::new(move |values: &mut Values| {
+        real.clone().map(&mut |i, old| values.remove(&i).unwrap_or(old), &[]);
     });
     with(|Trace { cells, .. }| {
         for (position, leaf) in leaves.iter().enumerate().filter(|(i, _)| is_cell[*i]) {
@@ -141,7 +88,7 @@ pub(super) fn register<M: Model>(real: &M, copy: M, leaves: &[Leaf], first_input
             let update = Update { input: first_input + position, position, write: write.clone() };
             cells.origins.push((leaf.tensor.clone(), update));
         }
-        cells.modules.push(Rc::new(Shadow { module, is_cell }));
+        cells.modules.push(Rc::new(Shadow::new(copy, is_cell)));
     });
 }
 
@@ -151,7 +98,12 @@ pub(crate) fn read() -> Vec<Raw> {
         trace.cells.used.clear();
         trace.cells.modules.clone()
     });
-    let mut values: Vec<_> = modules.iter().flat_map(|module| module.read()).collect();
+    let mut values = Vec::new();
+    for module in modules {
+        let first = values.len();
+        values.extend(module.take().into_iter().map(to_plain));
+        module.write(&values[first..]);
+    }
     if with(|trace| trace.cells.spread(&mut values)) {
         write(&values);
     }
@@ -236,8 +188,8 @@ impl Carried {
         Self { changed: vec![false; before.len()], before }
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = (Spec, Hand)> + use<> {
-        region::slots(Spec::all(&self.before), Hand::Statistic)
+    pub fn handed(&self) -> impl Iterator<Item = (Spec, Hand)> + use<> {
+        region::handed(Spec::all(&self.before), Hand::Statistic)
     }
 
     /// Runs part of a body with `start` in the cells, and returns what they hold after it.
@@ -281,60 +233,11 @@ pub(super) fn updates() -> Vec<(Update, Raw)> {
     })
 }
 
-/// Lets a batch norm run twice in one closure.
-///
-/// Its second run would find the first one's update on the autodiff capture device, and panic in
-/// `to_device`. The only code of ours that it can be made to call beforehand is a
-/// reparameterisation of its scale, so this one moves the update to the plain device.
-#[derive(Module, Debug)]
-pub(crate) struct Refresh {
-    layer: u64,
-}
-
-impl Reparameterization for Refresh {
-    const NAME: &'static str = "reburn_refresh";
-
-    fn apply<const D: usize>(&self, scale: Tensor<D>) -> Tensor<D> {
-        if is_active() && !with(|trace| trace.cells.used.insert(self.layer)) {
-            read();
-            with(|trace| trace.cells.used.insert(self.layer));
-        }
-        scale
+/// Lets a batch norm run twice in one closure. Its second run would find the first one's update on
+/// the autodiff capture device, and panic in `to_device`, so that moves to the plain device first.
+pub(super) fn before_batch_norm(layer: u64) {
+    if is_active() && !with(|trace| trace.cells.used.insert(layer)) {
+        read();
+        with(|trace| trace.cells.used.insert(layer));
     }
-}
-
-/// Gives each batch norm of a staged module a [`Refresh`].
-pub(super) fn with_refresh<M: Model>(module: M) -> M {
-    struct Scales(FxHashSet<ParamId>);
-    impl Reparameterizer for Scales {
-        type Reparam = Refresh;
-
-        fn reparameterize<const D: usize>(
-            &mut self,
-            _: &str,
-            param: Param<Tensor<D>>,
-        ) -> (Param<Tensor<D>>, Option<Refresh>) {
-            let refresh = self.0.contains(&param.id).then(|| Refresh { layer: param.id.val() });
-            (param, refresh)
-        }
-    }
-    let (mut scales, mut is_scale) = (FxHashSet::default(), false);
-    model::visit(&module, &mut |field| match field {
-        Field::Enter { name, container } => {
-            is_scale = (container, name) == ("Struct:BatchNorm", "gamma")
-        }
-        Field::Tensor(param) if is_scale => scales.extend([param.id()]),
-        _ => {}
-    });
-    module.apply_reparameterization(Scales(scales))
-}
-
-/// Takes every [`Refresh`] off again. burn can only take all reparameterisations off, so a module
-/// with others keeps ours, which does nothing outside a trace.
-pub(super) fn without_refresh<M: Model>(module: M) -> M {
-    let mut has_others = false;
-    model::visit(&module, &mut |field| {
-        has_others |= matches!(field, Field::Enter { name, container: "Reparameterization" } if name != Refresh::NAME);
-    });
-    if has_others { module } else { module.materialize() }
 }

@@ -4,11 +4,12 @@ use burn::prelude::*;
 use burn::tensor::IndexingUpdateOp;
 
 use super::{operands, refill, specs};
+use crate::compat::raw;
+use crate::trace;
 use crate::trace::marker::Kind;
 use crate::trace::region::{self, Hand};
 use crate::tree::Tree;
-use crate::tree::flat::{Flat, Methods, Target};
-use crate::{raw, trace};
+use crate::tree::flat::{Flat, Methods, Rebuild};
 
 /// Brings a tensor or module from outside into a closure that is being traced.
 ///
@@ -26,8 +27,8 @@ use crate::{raw, trace};
 /// assert_eq!(gradient.into_data(), weights.into_data());
 /// ```
 pub fn constant<X: Tree<K>, K>(x: &X) -> X {
-    let target = if trace::is_active() { Target::Stage } else { Target::Traced };
-    Methods::new().build(x, Flat::of(x), target)
+    let rebuild = if trace::is_active() { trace::STAGE } else { Rebuild::Traced };
+    Methods::new().build(x, Flat::of(x), rebuild)
 }
 
 /// `x`, with every derivative through it zero.
@@ -51,7 +52,7 @@ pub fn stop_gradient<X: Tree<K>, K>(x: X) -> X {
     }
     let x = constant(&x);
     let inputs: Vec<_> = region::ignored(operands(&x)).collect();
-    let outputs: Vec<_> = region::slots(specs(&x), Hand::Inert).collect();
+    let outputs: Vec<_> = region::handed(specs(&x), Hand::Inert).collect();
     refill(&x, &mut region::mark(Kind::StopGradient, &inputs, &outputs).into_iter())
 }
 

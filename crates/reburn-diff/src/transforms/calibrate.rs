@@ -1,9 +1,10 @@
 //! Batch statistics as running statistics.
 
+use super::call::transform;
 use super::tensors;
-use crate::call::transform;
+use crate::compat::module::AnyModule;
+use crate::compat::raw::{self, Spec};
 use crate::error::or_panic;
-use crate::raw::{self, Spec};
 use crate::trace::marker::{Flow, Kind};
 use crate::trace::region::{self, Hand, Purpose};
 use crate::trace::{stage, statistics};
@@ -37,8 +38,8 @@ pub fn calibrate<M: Model>(model: &M, forward: impl FnOnce(&M)) -> M {
         || tensors(model),
         || {
             let (model, before) = (constant(model), statistics::read());
-            let slots: Vec<_> = region::slots(Spec::all(&before), Hand::Statistic).collect();
-            let body = region::body(Purpose::Calibration, &slots, |start| {
+            let handed: Vec<_> = region::handed(Spec::all(&before), Hand::Statistic).collect();
+            let body = region::body(Purpose::Calibration, &handed, |start| {
                 statistics::write(&start);
                 forward(&model);
                 region::statistics(statistics::read()).take(start.len()).collect()
@@ -55,7 +56,7 @@ pub fn calibrate<M: Model>(model: &M, forward: impl FnOnce(&M)) -> M {
             let outputs = region::mark(
                 kind,
                 &filled(0.0).chain(filled(1.0)).collect::<Vec<_>>(),
-                &[&slots[..], &slots].concat(),
+                &[&handed[..], &handed].concat(),
             );
             let fitted = before.iter().enumerate().map(|(i, old)| {
                 let (at_zero, kept) =
@@ -66,9 +67,9 @@ pub fn calibrate<M: Model>(model: &M, forward: impl FnOnce(&M)) -> M {
                 (at_zero / weight + zero.mask_where(untouched, raw::float(old))).into_dispatch()
             });
             statistics::write(&fitted.collect::<Vec<_>>());
-            let copy = stage::for_inference(&model, &Flat::of(&model).0);
+            let copy = stage::for_inference(AnyModule::new(model.clone()), &Flat::of(&model).0);
             statistics::write(&before);
-            copy
+            copy.into_typed().expect("a module keeps its type")
         },
     ))
 }

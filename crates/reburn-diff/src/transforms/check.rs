@@ -3,9 +3,9 @@
 use burn::prelude::*;
 use burn::tensor::DType;
 
+use super::call::transform;
 use super::linear::Linearized;
 use super::tensors;
-use crate::call::transform;
 use crate::tree::arithmetic::no_variables;
 use crate::{Error, Settings, Statistics, Tape, Tree, constant, trace, tree};
 

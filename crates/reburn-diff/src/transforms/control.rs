@@ -2,16 +2,16 @@
 
 use burn::prelude::*;
 
+use super::call::transform;
 use super::vmap::stacks;
 use super::{
     operands, record, refill, refill_apart, require_interchangeable, require_scalar, returned,
     specs, tensors,
 };
-use crate::call::transform;
+use crate::compat::raw::{Raw, Spec};
 use crate::error::or_panic;
-use crate::raw::{Raw, Spec};
 use crate::trace::marker::Kind;
-use crate::trace::region::{self, Hand, Purpose, slots, tracked};
+use crate::trace::region::{self, Hand, Purpose, handed, tracked};
 use crate::trace::statistics::Carried;
 use crate::tree::rows::Tensors;
 use crate::{Error, Rows, Stack, Tree, constant};
@@ -77,7 +77,7 @@ pub fn try_cond<X: Tree<KX>, Y: Tree<KY>, KX, KY>(
             );
 
             let inputs: Vec<_> = tracked([operands(&predicate), operands(&x)].concat()).collect();
-            let outputs: Vec<_> = live(&results[0]).into_iter().chain(cells.slots()).collect();
+            let outputs: Vec<_> = live(&results[0]).into_iter().chain(cells.handed()).collect();
             let mut outputs = region::mark(Kind::Cond(bodies), &inputs, &outputs).into_iter();
             let result = refill_apart(&results[0], &mut outputs);
             cells.finish(outputs);
@@ -127,8 +127,8 @@ pub fn try_scan<C: Tree<K>, XS: Rows, Y: Stack, K>(
         || {
             let (init, xs) = (constant(init), constant(xs));
             let ((stacks, len), mut cells, mut output) = (stacks(NAME, &xs), Carried::new(), None);
-            let carried: Vec<_> = live(&init).into_iter().chain(cells.slots()).collect();
-            let rows = slots(stacks.iter().map(|stack| Spec::of(stack).row()), Hand::Live);
+            let carried: Vec<_> = live(&init).into_iter().chain(cells.handed()).collect();
+            let rows = handed(stacks.iter().map(|stack| Spec::of(stack).row()), Hand::Live);
             let parameters: Vec<_> = carried.iter().cloned().chain(rows).collect();
             let body = region::body(Purpose::Loop, &parameters, |mut parameters| {
                 let row =
@@ -145,7 +145,7 @@ pub fn try_scan<C: Tree<K>, XS: Rows, Y: Stack, K>(
             let inputs = tracked(operands(&init))
                 .chain(region::statistics(cells.before.clone()))
                 .chain(tracked(stacks));
-            let stacked = slots(specs(&y).into_iter().map(|spec| spec.stacked(len)), Hand::Live);
+            let stacked = handed(specs(&y).into_iter().map(|spec| spec.stacked(len)), Hand::Live);
             let outputs: Vec<_> = carried.iter().cloned().chain(stacked).collect();
             let mut outputs = region::mark(kind, &inputs.collect::<Vec<_>>(), &outputs);
             let ys = y.stacked(&mut Tensors(&mut outputs.split_off(carried.len()).into_iter()));
@@ -192,7 +192,7 @@ pub fn try_while_loop<C: Tree<K>, K>(
         || tensors(init),
         || {
             let (init, mut cells) = (constant(init), Carried::new());
-            let carried: Vec<_> = live(&init).into_iter().chain(cells.slots()).collect();
+            let carried: Vec<_> = live(&init).into_iter().chain(cells.handed()).collect();
             let condition = region::body(Purpose::Loop, &carried, |parameters| {
                 let (carry, start) = split_carry(&init, parameters);
                 let (predicate, _) = cells.through(NAME, &start, || constant(&condition(carry)));
@@ -263,7 +263,7 @@ pub fn try_checkpoint<X: Tree<KX>, Y: Tree<KY>, KX, KY>(
 }
 
 fn live<X: Tree<K>, K>(x: &X) -> Vec<(Spec, Hand)> {
-    slots(specs(x), Hand::Live).collect()
+    handed(specs(x), Hand::Live).collect()
 }
 
 /// A carry like `init`, and the running statistics that follow it.

@@ -3,11 +3,11 @@
 use burn::prelude::*;
 use burn::tensor::Distribution;
 
+use super::call::transform;
 use super::derivative::gradient;
 use super::linear::{Linearized, variables};
 use super::tensors;
 use super::vmap::map_rows;
-use crate::call::transform;
 use crate::error::or_panic;
 use crate::{Error, Tree, tree};
 

@@ -2,14 +2,15 @@
 
 use burn::backend::TensorMetadata;
 
+use super::call::transform;
 use super::linear::Linearized;
 use super::{operands, record, refill, refill_apart, require_alike, returned, specs, tensors};
-use crate::call::transform;
+use crate::compat::capture;
+use crate::compat::raw::{self, Raw, Spec};
 use crate::error::or_panic;
-use crate::raw::{self, Raw, Spec};
 use crate::trace::marker::Kind;
-use crate::trace::region::{self, Body, Hand, Purpose};
-use crate::tree::flat::{Flat, Methods, Target, check_alike};
+use crate::trace::region::{self, Hand, Purpose, Recorded};
+use crate::tree::flat::{Flat, Methods, Rebuild, check_alike};
 use crate::{Error, Tree, constant, trace};
 
 /// `f(x)`, differentiated by `rule` instead of through `f`.
@@ -55,7 +56,7 @@ pub fn try_custom_jvp<X: Tree<KX>, Y: Tree<KY>, KX, KY>(
         || {
             let x = constant(x);
             let body = record(Purpose::Opaque, &x, f);
-            let rule = Body::record(
+            let rule = Recorded::record(
                 Purpose::Call,
                 [specs(&x), body.specs.clone(), specs(&x)].concat(),
                 |parameters| {
@@ -123,7 +124,7 @@ pub fn try_linear_solve<B: Tree<K>, K>(
             let systems: [System<'_, B>; 2] =
                 [(&|x| map.call(&x), |flat| flat), (&|x| map.vjp(&x).1, Flat::with_zeros_for_tied)];
             let [solver, transposed] = systems.map(|(map, finish)| {
-                let solver = Body::record(Purpose::Opaque, specs(&b), |parameters| {
+                let solver = Recorded::record(Purpose::Opaque, specs(&b), |parameters| {
                     let x = constant(&solve(map, refill(&b, &mut parameters.into_iter())));
                     ((), region::tracked(finish(Flat::of(&x)).operands()).collect())
                 });
@@ -238,13 +239,10 @@ pub fn try_callback_checked<
             let (mut pattern, wanted) = (Flat::of(&x), specs(&like));
             let inputs: Vec<_> = region::tracked(pattern.tensors()).collect();
             let (template, context) =
-                (argument.build(&x, pattern.clone(), Target::Template), trace::context());
-            pattern
-                .0
-                .iter_mut()
-                .for_each(|leaf| leaf.tensor = trace::capture::blank(leaf.tensor.dtype()));
+                (argument.build(&x, pattern.clone(), trace::TEMPLATE), trace::context());
+            pattern.0.iter_mut().for_each(|leaf| leaf.tensor = capture::blank(leaf.tensor.dtype()));
 
-            let outputs: Vec<_> = region::slots(wanted.clone(), Hand::Live).collect();
+            let outputs: Vec<_> = region::handed(wanted.clone(), Hand::Live).collect();
             let slot = trace::bind(Box::new(move |tensors: Vec<Raw>| {
                 let mut flat = pattern.clone();
                 for (leaf, tensor) in flat.0.iter_mut().zip(tensors) {
@@ -253,7 +251,7 @@ pub fn try_callback_checked<
                     leaf.tensor =
                         if leaf.id.is_some() { raw::in_context(tensor, context) } else { tensor };
                 }
-                let y = f(argument.build(&template, flat, Target::Real))
+                let y = f(argument.build(&template, flat, Rebuild::Real))
                     .map_err(|error| Error::Callback(error.into()))?;
                 let y = result.flatten(&y).operands();
                 check_alike(NAME, ["the function's result", "`like`"], &Spec::all(&y), &wanted)?;
@@ -269,6 +267,6 @@ pub fn try_callback_checked<
 
 fn apply<X: Tree<KX>, Y: Tree<KY>, KX, KY>(kind: Kind, x: &X, like: &Y) -> Y {
     let inputs: Vec<_> = region::tracked(operands(x)).collect();
-    let outputs: Vec<_> = region::slots(specs(like), Hand::Live).collect();
+    let outputs: Vec<_> = region::handed(specs(like), Hand::Live).collect();
     refill(like, &mut region::mark(kind, &inputs, &outputs).into_iter())
 }

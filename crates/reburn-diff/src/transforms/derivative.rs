@@ -2,9 +2,9 @@
 
 use burn::prelude::*;
 
+use super::call::transform;
 use super::linear::{Linearized, variables};
 use super::{operands, scalar, tensors};
-use crate::call::transform;
 use crate::error::or_panic;
 use crate::trace::region;
 use crate::{Error, Tree, constant};

@@ -2,12 +2,12 @@
 
 use burn::prelude::*;
 
+use super::call::transform;
 use super::derivative::gradient;
 use super::linear::variables;
 use super::{operands, record, tensors};
-use crate::call::transform;
+use crate::compat::raw::Spec;
 use crate::error::or_panic;
-use crate::raw::Spec;
 use crate::trace::marker::Kind;
 use crate::trace::region::Purpose;
 use crate::{Error, Tree, constant, tree};

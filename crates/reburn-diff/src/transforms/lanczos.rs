@@ -2,10 +2,10 @@
 
 use burn::prelude::*;
 
+use super::call::transform;
 use super::check::{direction, quietly};
 use super::curvature::hessian_times;
 use super::tensors;
-use crate::call::transform;
 use crate::error::or_panic;
 use crate::tree::arithmetic::no_variables;
 use crate::{Error, Tree, constant, stop_gradient, trace, tree};
@@ -111,7 +111,8 @@ pub fn try_hessian_eigenvalues<X: Tree<K>, K>(
         );
         product.map(Tensor::without_autodiff)
     };
-    let plain = super::refill(x, &mut super::operands(x).into_iter().map(crate::raw::plain));
+    let plain =
+        super::refill(x, &mut super::operands(x).into_iter().map(crate::compat::raw::plain));
     let pairs = quietly(|| lanczos(&product, &tree::flatten(&plain), config))?;
     let shaped = |Eigenpair { value, vector, residual }| Eigenpair {
         value,

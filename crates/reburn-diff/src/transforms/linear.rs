@@ -1,11 +1,11 @@
 //! A function recorded once, to which either derivative can be applied any number of times.
 
 use super::{operands, refill, require_alike, specs};
-use crate::raw::{Raw, Spec};
+use crate::compat::raw::{Raw, Spec};
 use crate::trace::marker::{Flow, Kind};
-use crate::trace::region::{self, Body, Hand, Purpose};
+use crate::trace::region::{self, Hand, Purpose, Recorded};
 use crate::tree::Tree;
-use crate::tree::flat::{Flat, Methods, Target};
+use crate::tree::flat::{Flat, Methods};
 use crate::{constant, trace};
 
 /// Stages the argument that a derivative is taken with respect to.
@@ -14,14 +14,14 @@ pub(super) fn variables<X: Tree<K>, K>(name: &str, x: &X) -> X {
     if flat.has_module() {
         trace::differentiates_module();
     }
-    Methods::new().build(x, flat, Target::Stage)
+    Methods::new().build(x, flat, trace::STAGE)
 }
 
 /// A recorded function from `X` to `Y`, and the point where it is differentiated.
 pub(super) struct Linearized<'a, X, Y> {
     name: &'a str,
     point: X,
-    pub body: Body<Y>,
+    pub body: Recorded<Y>,
 }
 
 impl<'a, X, Y> Linearized<'a, X, Y> {
@@ -43,7 +43,7 @@ impl<'a, X, Y> Linearized<'a, X, Y> {
         X: Tree<K>,
     {
         let run = |parameters: Vec<Raw>| f(refill(&point, &mut parameters.into_iter()));
-        let body = Body::record(Purpose::Derivative, specs(&point), run);
+        let body = Recorded::record(Purpose::Derivative, specs(&point), run);
         Self { name, point, body }
     }
 
@@ -78,7 +78,7 @@ impl<'a, X, Y> Linearized<'a, X, Y> {
         let (point, v, body) = (Flat::of(&self.point), constant(v), &self.body);
         require_alike(self.name, ["the tangent", "the argument"], &specs(&v), &specs(&self.point));
         let kind = Kind::Jvp { body: body.id, variables: point.variable_of_operands() };
-        let tangents = region::slots(body.specs.clone(), Hand::Live).collect();
+        let tangents = region::handed(body.specs.clone(), Hand::Live).collect();
         let mut outputs = body.apply(
             kind,
             [point.operands(), operands(&v)].concat(),
@@ -119,7 +119,7 @@ impl<'a, X, Y> Linearized<'a, X, Y> {
         let (point, body) = (Flat::of(&self.point), &self.body);
         let (seeded, seeds): (Vec<_>, Vec<_>) = seeds.into_iter().unzip();
         let kind = Kind::Vjp { body: body.id, variables: point.variable_of_operands(), seeded };
-        let cotangents = region::slots(specs(&self.point), Hand::Live).collect();
+        let cotangents = region::handed(specs(&self.point), Hand::Live).collect();
         let mut outputs =
             body.apply(kind, [point.operands(), seeds].concat(), body.specs.clone(), cotangents);
         let value = refill(&body.result, &mut outputs);

@@ -1,9 +1,11 @@
-//! The public transforms. Each is a body for [`transform`](crate::call::transform), which stages
+//! The public transforms. Each is a body for [`transform`](call::transform), which stages
 //! its arguments and records markers around its closures.
 
 pub(crate) mod basic;
 mod calibrate;
+mod call;
 pub(crate) mod check;
+pub(crate) mod compile;
 pub(crate) mod control;
 pub(crate) mod curvature;
 pub(crate) mod custom;
@@ -11,13 +13,14 @@ pub(crate) mod derivative;
 pub(crate) mod jacobian;
 pub(crate) mod lanczos;
 mod linear;
+pub(crate) mod optim;
 pub(crate) mod vmap;
 
 pub use calibrate::calibrate;
 
-use crate::raw::{Raw, Spec};
+use crate::compat::raw::{Raw, Spec};
 use crate::trace::marker::Flow;
-use crate::trace::region::{self, Body, Purpose};
+use crate::trace::region::{self, Purpose, Recorded};
 use crate::tree::Tree;
 use crate::tree::flat::{Flat, Methods, check_alike};
 use crate::{Error, constant};
@@ -56,8 +59,8 @@ fn record<X: Tree<KX>, Y: Tree<KY>, KX, KY>(
     purpose: Purpose,
     x: &X,
     f: impl FnOnce(X) -> Y,
-) -> Body<Y> {
-    Body::record(purpose, specs(x), |parameters| {
+) -> Recorded<Y> {
+    Recorded::record(purpose, specs(x), |parameters| {
         returned(f(refill(x, &mut parameters.into_iter())))
     })
 }

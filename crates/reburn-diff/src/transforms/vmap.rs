@@ -3,13 +3,13 @@
 use burn::backend::TensorMetadata;
 use burn::prelude::*;
 
+use super::call::transform;
 use super::derivative::gradient;
 use super::{returned, tensors};
-use crate::call::transform;
+use crate::compat::raw::{Raw, Spec};
 use crate::error::or_panic;
-use crate::raw::{Raw, Spec};
 use crate::trace::marker::Kind;
-use crate::trace::region::{Body, Purpose};
+use crate::trace::region::{Purpose, Recorded};
 use crate::tree::rows::{Stacks, Tensors};
 use crate::{Error, Rows, Stack, Stacked, Tree, constant, row};
 
@@ -128,7 +128,7 @@ pub(super) fn map_rows<XS: Rows, Y: Stack>(
     let xs = constant(xs);
     let (stacks, len) = stacks(name, &xs);
     let rows = stacks.iter().map(|stack| Spec::of(stack).row()).collect();
-    let body = Body::record(Purpose::Call, rows, |rows| {
+    let body = Recorded::record(Purpose::Call, rows, |rows| {
         returned(f(xs.row(&mut Tensors(&mut rows.into_iter()))))
     });
     let kind = Kind::Vmap { body: body.id, stacked: body.specs.len(), chunk };

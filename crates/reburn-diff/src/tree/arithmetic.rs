@@ -7,8 +7,8 @@ use burn::prelude::*;
 use super::Tree;
 use super::flat::{Flat, Role, check_alike};
 use crate::Error;
+use crate::compat::raw::{self, Raw, Spec};
 use crate::error::or_panic;
-use crate::raw::{self, Raw, Spec};
 
 /// Where a variable stands in its tree.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,16 +3,18 @@
 use std::any::Any;
 use std::fmt::{Arguments, Debug, Display};
 
-use burn::backend::TensorMetadata;
 use burn::module::ParamId;
 use rustc_hash::FxHashMap;
 
 use super::Tree;
-use super::model::AnyParam;
 use super::structure::Structure;
 use super::ties::{Form, Tie, Ties};
-use crate::raw::{self, Raw, Spec};
-use crate::{Error, trace};
+use crate::Error;
+use crate::compat::capture;
+use crate::compat::module::AnyModule;
+use crate::compat::raw::{self, Raw, Spec};
+use crate::compat::walk::{AnyParam, Flags};
+use crate::error::CATCHER;
 
 /// What a leaf is to a derivative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -101,34 +103,43 @@ impl Visitor {
 }
 
 /// What a rebuilt tree is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Target {
+#[derive(Clone, Copy)]
+pub(crate) enum Rebuild {
     /// Real tensors. A module gets running statistics of its own.
     Real,
     /// Traced tensors, for a traced tree. A module keeps sharing its running statistics.
     Traced,
-    /// The traced stand-in of a real tree. The leaves are the real ones.
-    Stage,
-    /// A traced tree without its tensors, which outlives the trace to be rebuilt as `Real`.
-    Template,
+    /// Whatever this makes of each tensor and each module.
+    Converted(Converter),
     /// The leaves' running statistics are written into the real tree itself.
     WriteStatistics,
 }
+
+/// Turns the parts of a tree into others of their types.
+#[derive(Clone, Copy)]
+pub(crate) struct Converter {
+    pub tensor: fn(Raw) -> Raw,
+    /// It is given the module's leaves and flags too.
+    pub module: fn(AnyModule, Vec<Leaf>, &Flags, Share<'_>) -> AnyModule,
+}
+
+/// Gives the leaf at a position what was made of an earlier one that is the same tensor.
+pub(crate) type Share<'a> = &'a mut dyn FnMut(usize, &mut Leaf);
 
 /// Hands out the leaves of a tree that is being rebuilt.
 pub struct Builder {
     leaves: std::vec::IntoIter<Leaf>,
     len: usize,
-    pub(super) target: Target,
+    pub(super) rebuild: Rebuild,
     /// What has been made of each leaf that a later one is the same tensor as, by its position.
     leaders: FxHashMap<usize, Option<Box<dyn Any>>>,
 }
 
 impl Builder {
-    fn new(Flat(leaves): Flat, target: Target) -> Self {
+    fn new(Flat(leaves): Flat, rebuild: Rebuild) -> Self {
         let leader = |(i, leaf): (usize, &Leaf)| Some((i - same_as(leaf)?, None));
         let leaders = leaves.iter().enumerate().filter_map(leader).collect();
-        Self { len: leaves.len(), leaves: leaves.into_iter(), target, leaders }
+        Self { len: leaves.len(), leaves: leaves.into_iter(), rebuild, leaders }
     }
 
     /// The next leaves, and the position of the first.
@@ -172,10 +183,9 @@ impl Builder {
     pub(super) fn tensor(&mut self) -> Raw {
         let tensor =
             self.leaves.next().expect("a tree is rebuilt from as many leaves as it has").tensor;
-        match self.target {
-            Target::Real | Target::Traced | Target::WriteStatistics => tensor,
-            Target::Stage => trace::input(tensor),
-            Target::Template => trace::capture::blank(tensor.dtype()),
+        match self.rebuild {
+            Rebuild::Real | Rebuild::Traced | Rebuild::WriteStatistics => tensor,
+            Rebuild::Converted(converter) => (converter.tensor)(tensor),
         }
     }
 }
@@ -213,22 +223,24 @@ impl<T> Methods<T> {
         Flat(visitor.leaves)
     }
 
-    pub fn build(self, like: &T, flat: Flat, target: Target) -> T {
-        (self.rebuild)(like, &mut Builder::new(flat, target))
+    pub fn build(self, like: &T, flat: Flat, rebuild: Rebuild) -> T {
+        (self.rebuild)(like, &mut Builder::new(flat, rebuild))
     }
 
     /// `like` with other leaves, all real or all traced.
     pub fn rebuild(self, like: &T, flat: Flat) -> T {
         if !flat.is_traced() {
-            return self.build(like, flat, Target::Real);
+            return self.build(like, flat, Rebuild::Real);
         }
         // A forward pass would write traced tensors into a real module's statistics.
         let is_real_cell =
-            |leaf: &Leaf| leaf.role == Role::Statistic && !trace::capture::is_traced(&leaf.tensor);
-        if trace::is_active() && flat.0.iter().any(is_real_cell) {
-            trace::refuse_outside_tensor();
+            |leaf: &Leaf| leaf.role == Role::Statistic && !capture::is_traced(&leaf.tensor);
+        if let Some(name) = CATCHER.get()
+            && flat.0.iter().any(is_real_cell)
+        {
+            Error::outside_tensor(name).raise();
         }
-        self.build(like, flat, Target::Traced)
+        self.build(like, flat, Rebuild::Traced)
     }
 }
 
@@ -279,7 +291,7 @@ impl Flat {
     }
 
     pub fn is_traced(&self) -> bool {
-        self.0.iter().any(|leaf| trace::capture::is_traced(&leaf.tensor))
+        self.0.iter().any(|leaf| capture::is_traced(&leaf.tensor))
     }
 
     pub fn has_module(&self) -> bool {

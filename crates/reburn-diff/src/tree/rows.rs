@@ -10,7 +10,7 @@ use super::containers::for_each_tuple;
 use super::flat::{Builder, Flat, Methods, Visitor};
 use super::model::Whole;
 use super::{Model, Tree};
-use crate::raw::{self, Raw, Spec};
+use crate::compat::raw::{self, Raw, Spec};
 
 /// Tensors on their way into or out of a closure.
 pub struct Tensors<'a>(pub(crate) &'a mut dyn Iterator<Item = Raw>);

@@ -15,9 +15,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::flat::{Leaf, Role};
-use crate::adapter;
-use crate::raw::{self, Raw, Spec};
-use crate::trace::capture;
+use crate::compat::backends;
+use crate::compat::capture;
+use crate::compat::raw::{self, Raw, Spec};
 
 /// The bits in which the id of a transposed parameter differs from its leader's. Ids are random, so
 /// any pattern but zero serves.
@@ -174,7 +174,7 @@ impl Pair<'_> {
                 .then_some(Form::Transposed);
         }
         // A symmetric matrix is both. Then only the tape or the layout shows that it was transposed.
-        let is_dense = |tensor: &Raw| adapter::borrow(&raw::plain(tensor.clone())).is_some();
+        let is_dense = |tensor: &Raw| backends::borrow(&raw::plain(tensor.clone())).is_some();
         let looks_transposed = self.is_derived() || is_dense(leader) != is_dense(own);
         let equal = || are_equal(leader, own).then_some(Form::Equal);
         let transposed = || is_transposed().then_some(Form::Transposed);

@@ -6,6 +6,7 @@ mod control;
 mod curvature;
 mod custom;
 mod detach;
+mod layers;
 mod modes;
 mod modules;
 mod refusals;

@@ -1,0 +1,216 @@
+//! Turns a recording into a graph: burn's operations are imported, and each marker's transform is
+//! applied to the bodies before it.
+
+mod apply;
+
+use burn_ir::{OperationIr, TensorIr};
+use reburn_graph::{Binary, DType, Graph, NotDifferentiable, Type, Value, tidy};
+use rustc_hash::FxHashMap;
+
+use crate::Error;
+use crate::build::import;
+use crate::build::import::Refusal;
+use crate::compat::convert;
+use crate::trace::marker::{BodyId, Flow, Kind, Marker};
+use crate::trace::recording::{Recording, number, with_markers};
+
+/// The random input: four integers of 16 bits, which every device can draw.
+pub(crate) const SEED_WORDS: usize = 4;
+
+/// A program as a graph.
+pub(crate) struct Built {
+    /// Its inputs are the markers', the literals, and the seed if it draws.
+    pub graph: Graph,
+    pub draws: bool,
+}
+
+pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Built, Error> {
+    let mut linker = Linker {
+        name,
+        scopes: vec![Scope::default()],
+        bodies: Vec::new(),
+        next: recording.tensors,
+    };
+    let operations = || with_markers(&recording.operations, &recording.markers);
+    let is_input =
+        |marker: Option<&Marker>| marker.is_some_and(|marker| marker.kind == Kind::Input);
+    let inputs =
+        operations().filter(|(_, marker)| is_input(*marker)).flat_map(|(op, _)| op.outputs());
+    for input in inputs.chain(&recording.literals) {
+        let value = linker.scopes[0].graph.input(linker_type(name, input)?);
+        linker.define(input, value);
+    }
+
+    for (operation, marker) in operations().filter(|(_, marker)| !is_input(*marker)) {
+        let mut args = operation
+            .inputs()
+            .map(|input| linker.read(number(input)))
+            .collect::<Result<Vec<_>, _>>()?;
+        let results = match marker {
+            None => linker.import(operation, &args)?,
+            Some(Marker { kind, flows }) => {
+                for (arg, _) in
+                    args.iter_mut().zip(flows).filter(|(_, flow)| **flow == Flow::Stopped)
+                {
+                    *arg = linker.graph().stop_gradient(*arg);
+                }
+                if *kind == Kind::Output {
+                    let Scope { graph, key, .. } = linker.scopes.swap_remove(0);
+                    return Ok(Built { graph: graph.finish(args), draws: key.is_some() });
+                }
+                linker.refuse_widened(operation, &args)?;
+                let types = operation.outputs().map(|output| linker_type(name, output));
+                linker.marker(kind, args, types.collect::<Result<_, _>>()?)?
+            }
+        };
+        operation.outputs().zip(results).for_each(|(output, value)| linker.define(output, value));
+    }
+    unreachable!("a recording ends with its outputs")
+}
+
+/// A recorded tensor by its number, or a random key by a number past theirs.
+type Symbol = usize;
+
+fn linker_type(name: &str, tensor: &TensorIr) -> Result<Type, Error> {
+    let dtype = convert::dtype(tensor.dtype).ok_or_else(|| unsupported(name, "quantisation"))?;
+    Ok(Type::new(dtype, &tensor.shape[..]))
+}
+
+fn unsupported(name: &str, operation: &str) -> Error {
+    Error::Unsupported(format!(
+        "{name}: `{operation}` cannot be traced; compute it outside the transform, or run it in a \
+         `callback` and give that a derivative with `custom_jvp`"
+    ))
+}
+
+/// The graph of the program, or of a body that is still open.
+#[derive(Default)]
+struct Scope {
+    graph: Graph,
+    values: FxHashMap<Symbol, Value>,
+    /// What it reads from outside: the inputs after its parameters.
+    captures: Vec<Symbol>,
+    /// The key that its random operations derive theirs from, and how many have.
+    key: Option<Symbol>,
+    draws: i64,
+}
+
+/// A closed body. Its inputs are its parameters, then what it captured.
+struct Body {
+    graph: Graph,
+    captures: Vec<Symbol>,
+    /// The capture that is its random key.
+    key: Option<Symbol>,
+}
+
+struct Linker {
+    name: &'static str,
+    scopes: Vec<Scope>,
+    bodies: Vec<Body>,
+    next: Symbol,
+}
+
+impl Linker {
+    fn scope(&mut self) -> &mut Scope {
+        self.scopes.last_mut().expect("the program's own scope stays open")
+    }
+
+    fn graph(&mut self) -> &mut Graph {
+        &mut self.scope().graph
+    }
+
+    fn define(&mut self, tensor: &TensorIr, value: Value) {
+        self.scope().values.insert(number(tensor), value);
+    }
+
+    /// A value of the innermost scope, captured if it belongs to an outer one.
+    fn read(&mut self, slot: Symbol) -> Result<Value, Error> {
+        if let Some(&value) = self.scope().values.get(&slot) {
+            return Ok(value);
+        }
+        let owner =
+            self.scopes.iter().find_map(|scope| Some(scope.graph.ty(*scope.values.get(&slot)?)));
+        let ty = owner.ok_or_else(|| Error::escaped(self.name))?.clone();
+        Ok(self.scope().capture(slot, ty))
+    }
+
+    fn import(&mut self, operation: &OperationIr, args: &[Value]) -> Result<Vec<Value>, Error> {
+        let key = import::is_random(operation).then(|| self.fresh_key());
+        let operands: FxHashMap<_, _> =
+            operation.inputs().map(number).zip(args.iter().copied()).collect();
+        import::operation(self.graph(), operation, &|tensor| operands[&number(tensor)], key)
+            .map_err(|refusal| match refusal {
+                Refusal::Unsupported(operation) => unsupported(self.name, &operation),
+                Refusal::Mismatch(reason) => Error::Mismatch(format!("{}: {reason}", self.name)),
+            })
+    }
+
+    /// The ends of a body have the recorded types, which would wrap such positions.
+    fn refuse_widened(&mut self, marker: &OperationIr, args: &[Value]) -> Result<(), Error> {
+        let g = self.graph();
+        let widened = marker.inputs().zip(args).find(|(x, arg)| import::is_widened(g, **arg, x));
+        let Some((tensor, _)) = widened else { return Ok(()) };
+        Err(Error::Mismatch(format!(
+            "{}: positions from `argmax` or a sort enter or leave an inner transform as {:?}, which \
+             cannot count their axis; `cast` them to I32 first",
+            self.name, tensor.dtype
+        )))
+    }
+
+    /// A key that no other operation or body of the innermost scope has.
+    fn fresh_key(&mut self) -> Value {
+        let (is_program, next) = (self.scopes.len() == 1, self.next);
+        self.next += 1;
+        let scope = self.scope();
+        if scope.key.replace(scope.key.unwrap_or(next)).is_none() {
+            if is_program {
+                let key = key_from_seed(&mut scope.graph);
+                scope.values.insert(next, key);
+            } else {
+                scope.capture(next, Type::new(DType::U32, [2]));
+            }
+        }
+        scope.draws += 1;
+        let key = scope.values[&scope.key.unwrap_or(next)];
+        scope.graph.binary_scalar(Binary::Mix, key, scope.draws)
+    }
+
+    fn begin(&mut self, types: &[Type]) -> Vec<Value> {
+        self.scopes.push(Scope::default());
+        self.graph().inputs_of(types)
+    }
+
+    fn end(&mut self, results: Vec<Value>) {
+        let Scope { graph, captures, key, .. } = self.scopes.pop().expect("a body is open");
+        if let Some(slot) = key {
+            let value = self.fresh_key();
+            self.scope().values.insert(slot, value);
+        }
+        self.bodies.push(Body { graph: tidy(&graph.finish(results)), captures, key });
+    }
+
+    fn body(&self, id: BodyId) -> &Body {
+        &self.bodies[id.0]
+    }
+
+    fn refuse(&self, reason: NotDifferentiable) -> Error {
+        Error::NotDifferentiable(format!("{}: {reason}", self.name))
+    }
+}
+
+impl Scope {
+    fn capture(&mut self, slot: Symbol, ty: Type) -> Value {
+        let value = self.graph.input(ty);
+        self.values.insert(slot, value);
+        self.captures.push(slot);
+        value
+    }
+}
+
+fn key_from_seed(g: &mut Graph) -> Value {
+    let seed = g.input(Type::new(DType::I32, [SEED_WORDS]));
+    let seed = g.cast(seed, DType::U32);
+    let (low, high) = (g.narrow(seed, 0, 0..2), g.narrow(seed, 0, 2..4));
+    let high = g.binary_scalar(Binary::Shl, high, 16_i64);
+    g.binary(Binary::Or, low, high)
+}

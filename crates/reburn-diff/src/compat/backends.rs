@@ -1,0 +1,64 @@
+//! The one file that names backends. With a backend's feature, the compiled engine reads that
+//! backend's buffers in place. Without it they are copied, and all still works.
+
+use burn::backend::DeviceOps;
+use burn::tensor::Device;
+use reburn_cpu::Input;
+use reburn_graph::{Array, Data};
+
+use crate::compat::raw::Raw;
+
+/// Whether the device's tensors live in this process's memory.
+pub(crate) fn is_host(device: &Device) -> bool {
+    const FLEX: u16 = 4;
+    const NDARRAY: u16 = 6;
+    matches!(backend(device), FLEX | NDARRAY)
+}
+
+/// Whether the device runs CubeCL's kernels, as wgpu and CUDA do.
+pub(crate) fn is_cubecl(device: &Device) -> bool {
+    backend(device) == 0
+}
+
+/// burn's id for a backend, which it names only when the backend's feature is on.
+fn backend(device: &Device) -> u16 {
+    device.as_dispatch().id().type_id >> 8
+}
+
+/// The elements of a plain tensor, if they already lie densely in row-major order.
+pub(crate) fn borrow(raw: &Raw) -> Option<Input<'_>> {
+    #[cfg(any(feature = "flex", feature = "ndarray"))]
+    use burn::backend::{BackendTensor, DispatchTensorKind};
+    match &raw.kind {
+        #[cfg(feature = "flex")]
+        DispatchTensorKind::Flex(BackendTensor::Float(tensor)) => {
+            let (start, end) = tensor.layout().contiguous_offsets()?;
+            match tensor.dtype() {
+                burn::tensor::DType::F32 => tensor.storage().get(start..end).map(Input::F32),
+                burn::tensor::DType::F64 => tensor.storage().get(start..end).map(Input::F64),
+                _ => None,
+            }
+        }
+        #[cfg(feature = "ndarray")]
+        #[allow(deprecated)]
+        DispatchTensorKind::NdArray(BackendTensor::Float(tensor)) => {
+            use burn::backend::ndarray::NdArrayTensor;
+            match tensor {
+                NdArrayTensor::F32(storage) => storage.view().to_slice().map(Input::F32),
+                NdArrayTensor::F64(storage) => storage.view().to_slice().map(Input::F64),
+                _ => None,
+            }
+        }
+        _ => None,
+    }
+}
+
+/// The elements of a copy.
+pub(crate) fn view(array: &Array) -> Input<'_> {
+    match &array.data {
+        Data::F32(data) => Input::F32(data),
+        Data::F64(data) => Input::F64(data),
+        Data::Int(data) => Input::Int(data),
+        Data::Bool(data) => Input::Bool(data),
+    }
+}
