@@ -11,7 +11,7 @@ const FAMILIES: [&str; 8] =
 fn the_documented_table_is_current() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let source =
-        std::fs::read_to_string(root.join("crates/reburn-diff/src/import/table.rs")).unwrap();
+        std::fs::read_to_string(root.join("crates/reburn-diff/src/build/import/table.rs")).unwrap();
     let path = root.join("docs/operations.md");
     let page = std::fs::read_to_string(&path).unwrap();
     let (start, end) =

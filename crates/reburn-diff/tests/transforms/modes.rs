@@ -9,12 +9,11 @@ fn devices() -> [Device; 2] {
     [flex(), flex().autodiff()]
 }
 
+/// Applies a layer inside some transforms.
+type Way<'a> = &'a dyn Fn(&dyn Fn(Tensor<2>) -> Tensor<2>) -> Tensor<2>;
+
 /// Each way in which `x` can reach a layer, with another tensor brought in before it or after it.
-fn each_way(
-    x: &Tensor<2>,
-    other: &Tensor<2>,
-    check: &dyn Fn(&dyn Fn(&dyn Fn(Tensor<2>) -> Tensor<2>) -> Tensor<2>),
-) {
+fn each_way(x: &Tensor<2>, other: &Tensor<2>, check: &dyn Fn(Way<'_>)) {
     check(&|layer| jvp(|x| constant(other) * layer(x), x, x).0);
     check(&|layer| jvp(|x| layer(x) * constant(other), x, x).0);
     check(&|layer| jvp(|other| other * checkpoint(layer, x), other, other).0);

@@ -18,10 +18,10 @@ use crate::{Vector, vector};
 /// Calls `f` compiled on each argument twice, compares it with plain burn, and returns how often it
 /// was recorded.
 #[track_caller]
-fn recordings<M: Tree<K> + Clone, K>(f: fn(M, Tensor<3>) -> Tensor<3>, arguments: &[M]) -> usize
-where
-    M: 'static,
-{
+fn recordings<M: Tree<K> + Clone + 'static, K>(
+    f: fn(M, Tensor<3>) -> Tensor<3>,
+    arguments: &[M],
+) -> usize {
     let count = Arc::new(AtomicUsize::new(0));
     let counter = count.clone();
     let compiled = compile(move |(m, x): (M, Tensor<3>)| {
