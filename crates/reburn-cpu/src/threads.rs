@@ -1,6 +1,8 @@
 //! Work shared between the caller and rayon's pool.
 
+use std::any::Any;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -15,6 +17,8 @@ const SHIFT: Duration = Duration::from_millis(5);
 /// The helpers that were asked for and have not started. A busy pool is asked for no more.
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 
+type Payload = Box<dyn Any + Send>;
+
 type Job<'a> = dyn Fn(usize) + Sync + 'a;
 
 /// Runs `job` once for each number below `jobs`, on up to `threads` threads, the caller's included.
@@ -22,6 +26,9 @@ type Job<'a> = dyn Fn(usize) + Sync + 'a;
 /// Whichever thread is free takes the next job, so a result must depend on the number alone. Unlike
 /// a rayon scope, this never waits for a helper that took no job, so a busy machine costs no more
 /// than the help.
+///
+/// A panic in a job goes on in the caller, once the jobs under way have ended. rayon never sees it:
+/// its handler might abort, or swallow it and leave the caller with unwritten results.
 pub fn share(threads: usize, jobs: usize, job: &Job) {
     let wanted = threads.min(jobs).saturating_sub(1);
     let room =
@@ -37,8 +44,9 @@ pub fn share(threads: usize, jobs: usize, job: &Job) {
         next: AtomicUsize::new(0),
         ended: AtomicUsize::new(0),
         all_ended: (Mutex::new(()), Condvar::new()),
+        panic: Mutex::new(None),
     });
-    let _wait = Wait(&crew);
+    let wait = Wait(&crew);
     let sleepers = helpers - STANDBY.offer(&crew, helpers);
     WAITING.fetch_add(sleepers, Ordering::Relaxed);
     for _ in 0..sleepers {
@@ -54,6 +62,9 @@ pub fn share(threads: usize, jobs: usize, job: &Job) {
         });
     }
     crew.work();
+    drop(wait);
+    let panic = crew.panic().take();
+    panic.into_iter().for_each(|payload| resume_unwind(payload));
 }
 
 /// Polls until `done`, or for [`PATIENCE`]. Any other thread that needs the core gets it meanwhile.
@@ -116,6 +127,8 @@ struct Crew {
     next: AtomicUsize,
     ended: AtomicUsize,
     all_ended: (Mutex<()>, Condvar),
+    /// What the first job to panic did so with.
+    panic: Mutex<Option<Payload>>,
 }
 
 // SAFETY: the pointer is to a `Sync` closure, and the other fields are `Send` and `Sync`.
@@ -132,8 +145,22 @@ impl Crew {
     fn work(&self) {
         while let Some(claim) = self.claim() {
             // SAFETY: the caller of `share` can't return while this claim is open.
-            unsafe { (*self.job)(claim.1) }
+            let job = AssertUnwindSafe(|| unsafe { (*self.job)(claim.1) });
+            if let Err(payload) = catch_unwind(job) {
+                // The claim is still open, so the caller will find this.
+                self.panic().get_or_insert(payload);
+                self.give_up();
+            }
         }
+    }
+
+    /// Ends the jobs that have not begun.
+    fn give_up(&self) {
+        while self.claim().is_some() {}
+    }
+
+    fn panic(&self) -> MutexGuard<'_, Option<Payload>> {
+        self.panic.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn is_busy(&self) -> bool {
@@ -160,7 +187,7 @@ struct Wait<'a>(&'a Crew);
 impl Drop for Wait<'_> {
     fn drop(&mut self) {
         let (crew, (lock, signal)) = (self.0, &self.0.all_ended);
-        while crew.claim().is_some() {}
+        crew.give_up();
         poll(|| !crew.is_busy());
         let guard = lock.lock().unwrap_or_else(PoisonError::into_inner);
         drop(signal.wait_while(guard, |()| crew.is_busy()));
@@ -185,4 +212,32 @@ pub fn share_ranges(threads: usize, count: usize, job: &(dyn Fn(Range<usize>) + 
 pub fn part(count: usize, parts: usize, index: usize) -> Range<usize> {
     let start = |index: usize| index * (count / parts) + index.min(count % parts);
     start(index)..start(index + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What the caller of two jobs catches, when the one that a helper takes panics.
+    fn caught() -> Option<&'static str> {
+        let (caller, helped) = (std::thread::current().id(), AtomicBool::new(false));
+        let job = |_| {
+            if std::thread::current().id() != caller {
+                helped.store(true, Ordering::Relaxed);
+                resume_unwind(Box::new("from the helper"));
+            }
+            while !helped.load(Ordering::Relaxed) {
+                std::thread::yield_now();
+            }
+        };
+        catch_unwind(|| share(2, 2, &job)).err()?.downcast_ref().copied()
+    }
+
+    #[test]
+    fn a_panic_in_a_helper_reaches_the_caller() {
+        let swallows = rayon::ThreadPoolBuilder::new().num_threads(2).panic_handler(drop);
+        assert_eq!(swallows.build().unwrap().install(caught), Some("from the helper"));
+        // The global pool has no handler, and would abort.
+        assert_eq!(caught(), Some("from the helper"));
+    }
 }
