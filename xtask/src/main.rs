@@ -6,6 +6,7 @@ mod launch;
 mod package;
 mod readme;
 mod shell;
+mod valgrind;
 
 use std::process::{ExitCode, ExitStatus};
 
@@ -20,6 +21,7 @@ Tasks:
   leakcheck [ARGS]  Prove that memory stays flat (--help lists its flags)
   bench [ARGS]      Time the benchmark workloads (--help lists its flags)
   package           Package the library crates, and use them from fresh projects
+  valgrind          Run the compiled engine's small tests under valgrind
 
 leakcheck and bench are built with optimisation. With --dev they reuse the tests' build instead.";
 
@@ -36,7 +38,11 @@ fn main() -> Result<ExitCode> {
         ["ci"] => ci::run()?,
         ["compat"] => compat::run()?,
         ["package"] => package::run()?,
-        [] | ["help"] | ["-h" | "--help"] | ["ci" | "compat" | "package", "-h" | "--help"] => {
+        ["valgrind"] => valgrind::run()?,
+        []
+        | ["help"]
+        | ["-h" | "--help"]
+        | ["ci" | "compat" | "package" | "valgrind", "-h" | "--help"] => {
             println!("{USAGE}");
         }
         _ => bail!("there is no task `{}`\n\n{USAGE}", args.join(" ")),

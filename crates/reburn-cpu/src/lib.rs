@@ -48,6 +48,7 @@ mod step;
 #[allow(unsafe_code)]
 mod threads;
 mod tile;
+mod verify;
 mod view;
 
 pub use options::{Level, Options};

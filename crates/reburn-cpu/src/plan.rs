@@ -81,7 +81,14 @@ impl Plan {
         count_reads(&block, &buffers, &mut reads);
         let mut block = fuse(block, &buffers, &reads);
         let (places, arena_bytes) = place(&mut block, &buffers, &reads);
-        Ok(Self { block, buffers, reads, places, arena_bytes, inputs, outputs, options: *options })
+        let plan =
+            Self { block, buffers, reads, places, arena_bytes, inputs, outputs, options: *options };
+        if cfg!(debug_assertions)
+            && let Err(fault) = plan.verify()
+        {
+            panic!("the plan is unsound: {fault}");
+        }
+        Ok(plan)
     }
 
     /// The arena and the results.

@@ -90,7 +90,15 @@ impl Program {
 
     /// Picks the kernels for a plan. Their tables grow with the arrays, so look at
     /// [`Plan::footprint`] first.
+    ///
+    /// # Panics
+    ///
+    /// If the arena is too large for an `isize` to count its bytes.
     pub fn new(plan: Plan) -> Self {
+        assert!(
+            isize::try_from(plan.arena_bytes).is_ok(),
+            "no address space has room for the arena"
+        );
         let (code, Plan { inputs, outputs, arena_bytes, .. }) = (emit(&plan), plan);
         Self { code, inputs, outputs, arena_bytes }
     }

@@ -55,7 +55,8 @@ fn primitive_holds(op: &Op, args: &[&Type], out: &Type) -> bool {
         (Op::Pad(spans), [x]) => like(x) && spans_fit(spans, x, out),
         (Op::Concat { axis }, parts) => {
             parts.iter().all(|x| x.with_len(*axis, out.shape[*axis]) == *out)
-                && parts.iter().map(|x| x.shape[*axis]).sum::<usize>() == out.shape[*axis]
+                && parts.iter().map(|x| x.shape[*axis]).try_fold(0, usize::checked_add)
+                    == Some(out.shape[*axis])
         }
         (Op::Unfold(windows), [x]) => windows_fit(windows, x, out),
         (Op::Fold(windows), [x]) => windows_fit(windows, out, x),
@@ -90,7 +91,8 @@ fn spreads(small: &Type, large: &Type, except: Option<usize>) -> bool {
 
 fn spans_fit(spans: &[Span], part: &Type, whole: &Type) -> bool {
     let fits = |(span, (&len, &limit)): (&Span, (&usize, &usize))| {
-        span.step > 0 && (len == 0 || span.start + (len - 1) * span.step < limit)
+        let last = || (len - 1).checked_mul(span.step)?.checked_add(span.start);
+        span.step > 0 && (len == 0 || last().is_some_and(|last| last < limit))
     };
     spans.len() == whole.rank() && spans.iter().zip(part.shape.iter().zip(&whole.shape)).all(fits)
 }

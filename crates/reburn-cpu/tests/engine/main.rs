@@ -5,7 +5,7 @@ mod generator;
 mod random;
 mod running;
 
-use reburn_cpu::{Input, Options, Program};
+use reburn_cpu::{Input, Options, Plan, Program};
 use reburn_graph::{Array, Graph, Host, RunError};
 
 /// Compiles a graph and runs it once.
@@ -15,7 +15,10 @@ fn run(
     options: &Options,
     host: &mut dyn Host,
 ) -> Result<Vec<Array>, RunError> {
-    Program::compile_with(graph, options).unwrap().run(&inputs(args), host)
+    let plan = Plan::new(graph, options).unwrap();
+    // Optimised builds don't check this by themselves.
+    assert_eq!(plan.verify(), Ok(()));
+    Program::new(plan).run(&inputs(args), host)
 }
 
 fn inputs(args: &[Array]) -> Vec<Input<'_>> {

@@ -161,6 +161,17 @@ fn an_input_of_the_wrong_size_is_refused() {
 }
 
 #[test]
+#[should_panic(expected = "more elements than can be counted")]
+fn sizes_that_would_overflow_are_refused() {
+    let mut graph = Graph::new();
+    let x = graph.input(Type::new(DType::F32, [1, 1]));
+    // Each array can be counted, but not the terms of their product.
+    let x = graph.broadcast(x, &[1 << 22, 1 << 22]);
+    let square = graph.contract(x, x, Contraction::new(&[0, 1], &[1, 2], &[0, 2]));
+    let _ = Program::compile(&graph.finish([square]));
+}
+
+#[test]
 fn half_floats_and_u64_are_declined() {
     for dtype in [DType::F16, DType::BF16, DType::U64] {
         let mut graph = Graph::new();

@@ -78,8 +78,10 @@ impl Guard<'_> {
                 )));
             }
         }
-        match call.or(machine.map(|bytes| bytes.max(limit))) {
-            Some(limit) if footprint.total as u64 > limit => Err(Error::TooLarge(format!(
+        let limit = call.or(machine.map(|bytes| bytes.max(limit)));
+        // No allocation can be larger than an `isize` counts, whatever the settings say.
+        match limit.unwrap_or(u64::MAX).min(isize::MAX as u64) {
+            limit if footprint.total as u64 > limit => Err(Error::TooLarge(format!(
                 "{name}: a call would take at least {}, with {} results of {} in all, and {} is \
                  {}; {REMEDY}, or raise the limit with `Settings::with_memory_limit`",
                 amount(footprint.total as u64),
