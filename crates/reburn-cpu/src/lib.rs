@@ -1,16 +1,8 @@
 //! The compiled CPU engine behind [reburn](https://docs.rs/reburn).
 //!
-//! [`Program::compile`] takes a [`Graph`](reburn_graph::Graph) through six stages, each linear in
-//! its size:
-//!
-//! 1. `banded` does the work on a Jacobian's seed along its diagonals, while they are few.
-//! 2. `tile` finds axes whose rows are independent, such as the tasks of a `vmap`, so that one
-//!    tile of them can go through a whole region while it is in cache, one tile for each thread.
-//! 3. `lower` turns reshapes, transposes, slices, broadcasts and sliding windows into strides, and
-//!    chooses an axis order for each value that is computed.
-//! 4. `fuse` gathers elementwise operations and reductions into loops.
-//! 5. `place` lays the values out in one arena, which each call borrows from the [`pool`].
-//! 6. `emit` picks `kernels` for this processor.
+//! [`Program::compile`] has [`reburn_plan`] plan a [`Graph`](reburn_graph::Graph) for this
+//! processor. Then `emit` picks `kernels` for each instruction, and makes a `step` of it. A call
+//! borrows an arena from the [`pool`], and runs the steps, with `threads` for the large ones.
 //!
 //! This crate is an implementation detail of `reburn-diff`, which pins its exact version.
 //!
@@ -29,16 +21,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod banded;
 mod emit;
-mod fuse;
-mod ir;
 #[allow(unsafe_code)]
 mod kernels;
-mod lower;
 mod options;
-mod place;
-mod plan;
 #[allow(unsafe_code)]
 pub mod pool;
 #[allow(unsafe_code)]
@@ -47,10 +33,6 @@ mod program;
 mod step;
 #[allow(unsafe_code)]
 mod threads;
-mod tile;
-mod verify;
-mod view;
 
 pub use options::{Level, Options};
-pub use plan::{Footprint, Plan, Unsupported, uncountable};
 pub use program::{Input, Program};

@@ -1,5 +1,9 @@
 //! What a program is compiled for.
 
+use reburn_plan::{Hardware, Threads};
+
+use crate::kernels::fused::MAX_MAPS;
+
 /// An instruction set that the kernels are built for. All share one source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -56,14 +60,14 @@ impl Level {
 pub struct Options {
     /// Always one that the processor has: the kernels rely on that.
     level: Level,
-    threads: Option<usize>,
-    pub(crate) grain: usize,
+    threads: Threads,
+    grain: usize,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let level = Level::available().pop().unwrap_or(Level::Portable);
-        Self { level, threads: None, grain: 150_000 }
+        Self { level, threads: Threads::Ask(rayon::current_num_threads), grain: 150_000 }
     }
 }
 
@@ -80,7 +84,7 @@ impl Options {
 
     /// Splits work this many ways at most. The default is the size of rayon's current pool.
     pub fn with_threads(self, threads: usize) -> Self {
-        Self { threads: Some(threads.max(1)), ..self }
+        Self { threads: Threads::Exactly(threads.max(1)), ..self }
     }
 
     /// Sets the least work, in estimated cycles, that is worth a thread. Tiles scale with it.
@@ -93,11 +97,9 @@ impl Options {
         self.level
     }
 
-    /// How many threads this much work deserves. Small programs never start the pool.
-    pub(crate) fn threads_for(&self, cycles: usize) -> usize {
-        match cycles / self.grain {
-            0 | 1 => 1,
-            most => most.min(self.threads.unwrap_or_else(rayon::current_num_threads)),
-        }
+    /// This engine, as the planner needs to know it.
+    pub fn hardware(&self) -> Hardware {
+        let Self { level, threads, grain } = *self;
+        Hardware { vector_bytes: level.bytes(), loop_len: MAX_MAPS, grain, threads }
     }
 }

@@ -3,13 +3,14 @@
 use std::mem::MaybeUninit;
 
 use reburn_graph::{Array, Data, Graph, Host, RunError, Type};
+use reburn_plan::ir::Elem;
+use reburn_plan::{Plan, Unsupported};
 use smallvec::SmallVec;
 
+use crate::Options;
 use crate::emit::{Code, emit};
-use crate::ir::Elem;
 use crate::pool::Loan;
 use crate::step::{self, Line, Slots, Unfilled};
-use crate::{Options, Plan, Unsupported};
 
 /// The elements of an argument, dense and in row-major order.
 #[derive(Clone, Copy, Debug)]
@@ -85,22 +86,23 @@ impl Program {
     ///
     /// As for [`Program::compile`].
     pub fn compile_with(graph: &Graph, options: &Options) -> Result<Self, Unsupported> {
-        Plan::new(graph, options).map(Self::new)
+        Ok(Self::new(&Plan::new(graph, &options.hardware())?, options))
     }
 
-    /// Picks the kernels for a plan. Their tables grow with the arrays, so look at
-    /// [`Plan::footprint`] first.
+    /// Picks the kernels for a plan that was made for [`Options::hardware`]. Their tables grow
+    /// with the arrays, so look at [`Plan::footprint`] first.
     ///
     /// # Panics
     ///
-    /// If the arena is too large for an `isize` to count its bytes.
-    pub fn new(plan: Plan) -> Self {
+    /// If the arena is too large for an `isize` to count its bytes, or a loop is longer than
+    /// this engine's.
+    pub fn new(plan: &Plan, options: &Options) -> Self {
         assert!(
-            isize::try_from(plan.arena_bytes).is_ok(),
+            isize::try_from(plan.arena_bytes()).is_ok(),
             "no address space has room for the arena"
         );
-        let (code, Plan { inputs, outputs, arena_bytes, .. }) = (emit(&plan), plan);
-        Self { code, inputs, outputs, arena_bytes }
+        let (inputs, outputs) = (plan.inputs().to_vec(), plan.outputs().to_vec());
+        Self { code: emit(plan, options), inputs, outputs, arena_bytes: plan.arena_bytes() }
     }
 
     /// Runs the program. It borrows its arena from the [`pool`](crate::pool), and allocates little

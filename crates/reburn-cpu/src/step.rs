@@ -5,21 +5,22 @@
 use std::sync::{Mutex, PoisonError};
 
 use reburn_graph::{Array, Data, Host, NoHost, RunError, Type};
+use reburn_plan::ir::Elem;
+use reburn_plan::part;
 use smallvec::SmallVec;
 
-use crate::ir::Elem;
 use crate::kernels::fused::Fused;
 use crate::kernels::index::Index;
 use crate::kernels::lines::Lines;
 use crate::kernels::matrix::Product;
 use crate::kernels::transpose::Transpose;
 use crate::pool;
-use crate::threads::{part, share};
+use crate::threads::share;
 
 /// A cache line: the unit of every arena.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-pub struct Line(pub [u8; 64]);
+pub struct Line(pub [u8; reburn_plan::LINE]);
 
 /// A place in memory, as a number of bytes from wherever a slot points.
 #[derive(Clone, Copy, Debug)]

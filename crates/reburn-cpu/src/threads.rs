@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use reburn_plan::part;
+
 /// How long a thread polls before it sleeps: waking takes tens of microseconds, and in a virtual
 /// machine often more. It bridges the gaps between steps, and between the calls of a loop.
 const PATIENCE: Duration = Duration::from_micros(200);
@@ -63,8 +65,8 @@ pub fn share(threads: usize, jobs: usize, job: &Job) {
     }
     crew.work();
     drop(wait);
-    let panic = crew.panic().take();
-    panic.into_iter().for_each(|payload| resume_unwind(payload));
+    let Some(payload) = crew.panic().take() else { return };
+    resume_unwind(payload)
 }
 
 /// Polls until `done`, or for [`PATIENCE`]. Any other thread that needs the core gets it meanwhile.
@@ -206,12 +208,6 @@ pub fn share_ranges(threads: usize, count: usize, job: &(dyn Fn(Range<usize>) + 
             job(part(count, jobs, place));
         }
     });
-}
-
-/// Part `index` of `0..count` cut evenly into `parts`, of which the first are the longer.
-pub fn part(count: usize, parts: usize, index: usize) -> Range<usize> {
-    let start = |index: usize| index * (count / parts) + index.min(count % parts);
-    start(index)..start(index + 1)
 }
 
 #[cfg(test)]

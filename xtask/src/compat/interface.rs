@@ -16,7 +16,7 @@ use super::{Release, cargo};
 use crate::shell::{self, Run, command, text};
 
 /// Published crates whose interfaces carry no promise.
-const DETAILS: [&str; 3] = ["reburn-cpu", "reburn-derive", "reburn-graph"];
+const DETAILS: [&str; 4] = ["reburn-cpu", "reburn-derive", "reburn-graph", "reburn-plan"];
 
 /// Set while cargo runs this program in place of rustdoc.
 pub const AS_RUSTDOC: &str = "REBURN_XTASK_AS_RUSTDOC";

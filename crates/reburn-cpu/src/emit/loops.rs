@@ -1,23 +1,22 @@
 //! Turns a group of elementwise instructions into a program over registers.
 
 use reburn_graph::Reduction;
+use reburn_plan::ir::{Elem, Func, Home, Loop, Map, Write};
+use reburn_plan::view::{Dim, Dims, View, collapse, offsets};
 use smallvec::SmallVec;
 
 use super::Emitter;
-use crate::Plan;
-use crate::fuse::is_local;
-use crate::ir::{Elem, Func, Home, Loop, Map, Write};
 use crate::kernels::elementwise;
-use crate::kernels::fused::{FIRST_REGISTER, Fused, Operation, SCRATCH_BYTES, Stream};
+use crate::kernels::fused::{FIRST_REGISTER, Fused, MAX_MAPS, Operation, SCRATCH_BYTES, Stream};
 use crate::kernels::runs::{self, Move, Runs};
 use crate::step::Line;
-use crate::view::{Dim, Dims, View, collapse, offsets};
 
 /// The size of a register, unless there are too many for that.
 const REGISTER_BYTES: usize = 2048;
 
 impl Emitter<'_> {
     pub(super) fn fused(&mut self, group: &Loop) -> Fused {
+        assert!(group.maps.len() <= MAX_MAPS, "the plan was made for other hardware");
         let views = group.maps.iter().flat_map(|map| map.args.iter().chain([&map.out]));
         let widest = views.map(|view| self.elem(view).size()).max().unwrap_or(1);
         let (maps, mut limit) = (self.paired(&group.maps), REGISTER_BYTES / widest);
@@ -126,8 +125,7 @@ impl<'a, 'e> Writer<'a, 'e> {
     fn compute(&mut self, index: usize, mut operands: [u16; 5]) {
         let (map, emitter) = (&self.maps[index], &*self.emitter);
         let (out, elem) = (&map.out, emitter.elem(&map.out));
-        let Plan { buffers, reads, .. } = emitter.plan;
-        let is_local = |map: &Map| is_local(map.out.buffer, self.maps, buffers, reads);
+        let is_local = |map: &Map| emitter.plan.is_local(map.out.buffer, self.maps);
         let local = is_local(map);
         let is_plain = |map: &Map| map.write == Write::Set && self.blocking.is_contiguous(&map.out);
         let target = if local {
@@ -170,7 +168,7 @@ impl<'a, 'e> Writer<'a, 'e> {
             return operand;
         }
         let (operand, reusable) = if let Home::Scalar(scalar) =
-            self.emitter.plan.buffers[view.buffer].home
+            self.emitter.plan.buffers()[view.buffer].home
         {
             let start = self.emitter.splat(view.buffer, scalar, self.blocking.block());
             self.streams.push(Stream {
@@ -245,8 +243,11 @@ impl<'a, 'e> Writer<'a, 'e> {
             .count()
             .saturating_mul(1 + self.maps.iter().map(weight).sum::<usize>())
             / 6;
-        let threads =
-            if self.maps.iter().all(apart) { self.emitter.options.threads_for(work) } else { 1 };
+        let threads = if self.maps.iter().all(apart) {
+            self.emitter.options.hardware().threads_for(work)
+        } else {
+            1
+        };
         let prologue = self.prologue.len();
         self.prologue.append(&mut self.body);
         Fused {

@@ -8,14 +8,14 @@ mod steps;
 use std::sync::Arc;
 
 use reburn_graph::{Array, Scalar};
+use reburn_plan::ir::{Block, BufferId, Elem, Home, Instr};
+use reburn_plan::view::View;
+use reburn_plan::{Place, Plan};
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Block, BufferId, Elem, Home, Instr};
+use crate::Options;
 use crate::kernels::matrix::Table;
-use crate::place::Place;
 use crate::step::{self, Address, Line, Step, Steps};
-use crate::view::View;
-use crate::{Options, Plan};
 
 /// What a program runs.
 #[derive(Default)]
@@ -30,21 +30,21 @@ pub struct Code {
 }
 
 /// The code that carries out a plan.
-pub fn emit(plan: &Plan) -> Code {
-    let (inputs, outputs) = (plan.inputs.len(), plan.outputs.len());
+pub fn emit(plan: &Plan, options: &Options) -> Code {
+    let (inputs, outputs) = (plan.inputs().len(), plan.outputs().len());
     let address = |place: &Option<Place>| match (*place)? {
         Place::Arena(start) => Some(Address { slot: step::ARENA, offset: start as isize }),
         Place::Scratch(start) => Some(Address { slot: step::LANE_ARENA, offset: start as isize }),
     };
     let mut emitter = Emitter {
         plan,
-        options: plan.options,
-        addresses: plan.places.iter().map(address).collect(),
+        options: *options,
+        addresses: plan.places().iter().map(address).collect(),
         splats: FxHashMap::default(),
         offsets: FxHashMap::default(),
         code: Code { slots: step::FIRST_FREE + inputs + outputs, ..Code::default() },
     };
-    for (address, buffer) in emitter.addresses.iter_mut().zip(plan.buffers.iter()) {
+    for (address, buffer) in emitter.addresses.iter_mut().zip(plan.buffers().iter()) {
         let code = &mut emitter.code;
         let slot = match &buffer.home {
             Home::Input(index) => step::FIRST_FREE + index,
@@ -59,7 +59,7 @@ pub fn emit(plan: &Plan) -> Code {
         };
         *address = Some(Address { slot, offset: 0 });
     }
-    let steps = emitter.block(&plan.block);
+    let steps = emitter.block(plan.block());
     let mut code = Code { steps, ..emitter.code };
     code.constants.shrink_to_fit();
     code.bytes += size_of_val(&code.constants[..]);
@@ -89,7 +89,7 @@ impl Emitter<'_> {
     }
 
     fn elem(&self, view: &View) -> Elem {
-        self.plan.buffers[view.buffer].elem
+        self.plan.buffers()[view.buffer].elem
     }
 
     fn address(&mut self, view: &View) -> Address {
@@ -102,7 +102,7 @@ impl Emitter<'_> {
         if let Some(address) = self.addresses[buffer.index()] {
             return address;
         }
-        let address = match self.plan.buffers[buffer].home {
+        let address = match self.plan.buffers()[buffer].home {
             Home::Scalar(scalar) => self.splat(buffer, scalar, 1),
             Home::Cursor => {
                 self.code.slots += 1;
@@ -115,7 +115,7 @@ impl Emitter<'_> {
 
     /// A run of `len` or more copies of a buffer's scalar.
     fn splat(&mut self, buffer: BufferId, scalar: Scalar, len: usize) -> Address {
-        let elem = self.plan.buffers[buffer].elem;
+        let elem = self.plan.buffers()[buffer].elem;
         let lines = (len * elem.size()).div_ceil(size_of::<Line>()).next_power_of_two();
         *self.splats.entry((buffer, lines)).or_insert_with(|| {
             let line = Line(match elem {

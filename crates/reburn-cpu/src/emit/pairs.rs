@@ -1,9 +1,9 @@
 //! Joins arithmetic whose result has one reader to that reader, which saves a store and a load.
 
 use reburn_graph::Binary;
+use reburn_plan::ir::{Func, Map, Pair};
 
 use super::Emitter;
-use crate::ir::{Func, Home, Map, Pair};
 
 fn arithmetic(map: &Map) -> Option<Binary> {
     match map.func {
@@ -21,8 +21,7 @@ impl Emitter<'_> {
             if let Some(outer) = arithmetic(&map).filter(|_| self.elem(&map.out).is_float()) {
                 let inner = |side: usize| {
                     let buffer = map.args[side].buffer;
-                    let private = self.plan.reads[buffer.index()] == 1
-                        && matches!(self.plan.buffers[buffer].home, Home::Arena);
+                    let private = self.plan.is_private(buffer);
                     let index =
                         maps.iter().position(|other| private && other.out.buffer == buffer)?;
                     Some((index, arithmetic(&maps[index])?))

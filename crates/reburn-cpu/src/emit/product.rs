@@ -1,13 +1,14 @@
 //! Cuts a matrix product into pieces that suit the registers and the caches.
 
+use reburn_plan::ir::Write;
+use reburn_plan::part;
+use reburn_plan::view::{Dims, Nest, View, offsets};
+
 use super::Emitter;
 use super::steps::nest_bytes;
 use crate::Level;
-use crate::ir::Write;
 use crate::kernels::matrix::{self, PANEL_BYTES, Piece, Product, Table};
 use crate::step::Step;
-use crate::threads::part;
-use crate::view::{Dims, Nest, View, offsets};
 
 /// The part of `a` that a band of pieces shares, which should stay in the second-level cache.
 const BAND_BYTES: usize = 256 << 10;
@@ -45,7 +46,7 @@ impl Emitter<'_> {
         let depth = terms.count().div_ceil(terms.count().div_ceil(room / (widest * level.bytes())));
         let band_rows = (BAND_BYTES / (depth * elem.size())).clamp(48, 960);
         let overlaps = write == Write::Overlap;
-        let threads = self.options.threads_for(c.count() / (2 * lanes));
+        let threads = self.options.hardware().threads_for(c.count() / (2 * lanes));
         let threads = if overlaps { threads.min(panels) } else { threads };
         let for_threads =
             (2 * threads - 1).div_ceil(batch.count() * panels).min(height.div_ceil(12));
@@ -76,7 +77,10 @@ impl Emitter<'_> {
             let panel = [(terms.count().div_ceil(depth), 0), (depth, (widest * lanes) as isize)];
             self.table([
                 terms.dims(0),
-                panel.into_iter().map(|(len, stride)| crate::view::Dim::new(len, stride)).collect(),
+                panel
+                    .into_iter()
+                    .map(|(len, stride)| reburn_plan::view::Dim::new(len, stride))
+                    .collect(),
             ])
         });
         let product = Product {

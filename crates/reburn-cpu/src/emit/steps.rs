@@ -1,14 +1,14 @@
 //! The steps of the instructions that are not fused.
 
 use reburn_graph::Type;
+use reburn_plan::ir::{self, Block, Other, Scratch};
+use reburn_plan::view::{Nest, View};
 
 use super::Emitter;
-use crate::ir::{self, Block, Other, Scratch};
 use crate::kernels::index::Index;
 use crate::kernels::lines::Lines;
 use crate::kernels::transpose::{self, Transpose};
 use crate::step::{self, Address, Callback, Carry, Cursor, Repeat, Step, Tiles};
-use crate::view::{Nest, View};
 
 /// An upper bound of the heap that a nest of this view's axes holds.
 pub fn nest_bytes(view: &View) -> usize {
@@ -30,7 +30,7 @@ impl Emitter<'_> {
                     from_stride: from.dims[rank - 2].stride,
                     to_stride: to.dims[rank - 1].stride,
                     kernel: transpose::kernel(self.options.level(), self.elem(to)),
-                    threads: self.options.threads_for(to.count()),
+                    threads: self.options.hardware().threads_for(to.count()),
                 };
                 Step::Transpose(self.boxed(copy, nest_bytes(to)))
             }
@@ -130,7 +130,7 @@ impl Emitter<'_> {
     }
 
     fn carry(&mut self, carry: &ir::Carry) -> Carry {
-        let home = &self.plan.buffers[carry.homes[0]];
+        let home = &self.plan.buffers()[carry.homes[0]];
         Carry {
             bytes: home.count * home.elem.size(),
             homes: carry.homes.map(|buffer| self.start(buffer)),

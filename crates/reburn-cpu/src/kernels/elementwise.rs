@@ -1,12 +1,12 @@
 //! Functions of contiguous floats, in vectors.
 
 use reburn_graph::{Binary, Compare, Unary};
+use reburn_plan::ir::{Elem, Func, Pair};
 
 use super::fused::{Kernel, Operands, Operation};
 use super::simd::{Isa, Number, Vector, with_vector};
 use super::{math, scalar};
 use crate::Level;
-use crate::ir::{Elem, Func, Pair};
 
 /// The kernel of a function whose last argument has elements `from`, and whose result has `to`.
 pub fn kernel(level: Level, func: Func, from: Elem, to: Elem) -> Kernel {

@@ -5,18 +5,21 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use reburn_plan::ir::Func;
 use smallvec::SmallVec;
 
 use super::runs::Runs;
-use crate::ir::Func;
 use crate::step::{Address, Line, Slots};
 use crate::threads::share_ranges;
 
 /// The room for a loop's registers, which is on the stack.
 pub const SCRATCH_BYTES: usize = 24 << 10;
 
+/// The most instructions in one loop, which bounds its registers.
+pub const MAX_MAPS: usize = 40;
+
 /// Operands below this number are streams, and the others are registers.
-pub const FIRST_REGISTER: u16 = 5 * crate::fuse::MAX_MAPS as u16;
+pub const FIRST_REGISTER: u16 = 5 * MAX_MAPS as u16;
 
 /// Where each operand is for the current block.
 pub type Operands = *const *mut u8;

@@ -1,12 +1,12 @@
 //! Gathers and scatters. These alone follow addresses that come from data, and they check each.
 
 use reburn_graph::{Reduction, RunError};
+use reburn_plan::ir::Elem;
+use reburn_plan::view::{Dim, Nest};
 
 use super::runs::{Max, Min, Reducer, Sum};
 use super::simd::Number;
-use crate::ir::Elem;
 use crate::step::{Address, Slots};
-use crate::view::{Dim, Nest};
 
 pub struct Index {
     pub scatter: Option<Reduction>,

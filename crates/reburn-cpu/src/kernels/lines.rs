@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 
 use reburn_graph::Extreme;
+use reburn_plan::ir::{Elem, LineOp};
+use reburn_plan::view::{Dim, Nest};
 
 use super::simd::Number;
-use crate::ir::{Elem, LineOp};
 use crate::step::{Address, Slots};
-use crate::view::{Dim, Nest};
 
 pub struct Lines {
     pub op: LineOp,

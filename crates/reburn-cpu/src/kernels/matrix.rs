@@ -7,12 +7,13 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
+use reburn_plan::ir::Elem;
+use reburn_plan::view::Nest;
+
 use super::simd::{Isa, Vector, with_vector};
 use crate::Level;
-use crate::ir::Elem;
 use crate::step::{Address, Line, Slots};
 use crate::threads::{share, share_ranges};
-use crate::view::Nest;
 
 /// The room for a packed panel of `b`, which is on the stack.
 pub const PANEL_BYTES: usize = 32 << 10;
@@ -84,7 +85,7 @@ impl Product {
             part(0..pieces);
         } else if self.overlaps {
             share(self.threads, self.threads, &|thread| {
-                let own = crate::threads::part(self.pieces_per_band, self.threads, thread);
+                let own = reburn_plan::part(self.pieces_per_band, self.threads, thread);
                 (0..pieces)
                     .step_by(self.pieces_per_band)
                     .for_each(|band| part(band + own.start..band + own.end));

@@ -4,9 +4,8 @@
 //!
 //! Every `unsafe fn` here has one contract. Each address that its description reaches from the
 //! pointers given lies in a live buffer of the right element type; what it reads is initialised;
-//! and nothing else touches what it writes meanwhile. `lower` derives each view from a type-checked
-//! graph and `place` keeps live buffers apart, which together uphold it, as
-//! [`Plan::verify`](crate::Plan::verify) checks. A kernel is only ever picked for the
+//! and nothing else touches what it writes meanwhile. The planner upholds it, as
+//! [`Plan::verify`](reburn_plan::Plan::verify) checks. A kernel is only ever picked for the
 //! [`Level`](crate::Level) in an [`Options`](crate::Options), which the processor has.
 
 pub mod elementwise;

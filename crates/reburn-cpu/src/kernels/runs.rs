@@ -1,13 +1,13 @@
 //! Moves between a contiguous block and strided memory, reductions among them.
 
 use reburn_graph::Reduction;
+use reburn_plan::ir::Elem;
+use reburn_plan::view::Dim;
 
 use super::fused::{Kernel, Operands, Operation};
 use super::math;
 use super::simd::{Isa, Number, Vector, with_vector};
 use crate::Level;
-use crate::ir::Elem;
-use crate::view::Dim;
 
 /// Where a block's elements are: a run from each start in turn, until the block ends.
 pub struct Runs {

@@ -2,11 +2,11 @@
 //! compiler vectorises, and the rarer ones of floats.
 
 use reburn_graph::{Binary, Compare, DType, Scalar, scalar};
+use reburn_plan::ir::{Elem, Func};
 
 use super::fused::{Kernel, Operands, Operation};
 use super::simd::{Isa, Number};
 use crate::Level;
-use crate::ir::{Elem, Func};
 
 /// A kernel from a closure of typed elements, which may look at the operation's function.
 macro_rules! each {

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
+use reburn_plan::ir::Elem;
+use reburn_plan::view::Nest;
+
 use super::simd::{Isa, Vector, with_vector};
 use crate::Level;
-use crate::ir::Elem;
 use crate::step::{Address, Slots};
 use crate::threads::share_ranges;
-use crate::view::Nest;
 
 /// The side of a square. Both axes are at least this long.
 pub const SIDE: usize = 8;

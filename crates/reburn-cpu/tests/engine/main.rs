@@ -5,8 +5,9 @@ mod generator;
 mod random;
 mod running;
 
-use reburn_cpu::{Input, Options, Plan, Program};
+use reburn_cpu::{Input, Options, Program};
 use reburn_graph::{Array, Graph, Host, RunError};
+use reburn_plan::Plan;
 
 /// Compiles a graph and runs it once.
 fn run(
@@ -15,10 +16,10 @@ fn run(
     options: &Options,
     host: &mut dyn Host,
 ) -> Result<Vec<Array>, RunError> {
-    let plan = Plan::new(graph, options).unwrap();
+    let plan = Plan::new(graph, &options.hardware()).unwrap();
     // Optimised builds don't check this by themselves.
     assert_eq!(plan.verify(), Ok(()));
-    Program::new(plan).run(&inputs(args), host)
+    Program::new(&plan, options).run(&inputs(args), host)
 }
 
 fn inputs(args: &[Array]) -> Vec<Input<'_>> {

@@ -3,8 +3,9 @@
 use burn::backend::TensorMetadata;
 use burn::prelude::*;
 use burn::tensor::{DType, Distribution};
-use reburn_cpu::{Footprint, Options};
+use reburn_cpu::Options;
 use reburn_graph::{Array, Graph, Host, RunError, Type};
+use reburn_plan::{Footprint, Plan};
 
 use crate::build::{Built, SEED_WORDS};
 use crate::compat::raw::{self, Raw};
@@ -120,11 +121,15 @@ fn runner(name: &str, graph: &Graph, placement: &Placement) -> Result<(Runner, F
         if !backends::is_host(device) {
             return refuse(format!("runs on flex and ndarray, not on {device:?}"));
         }
-        match tracked.is_none().then(|| reburn_cpu::Plan::new(graph, &Options::default())) {
+        let options = Options::default();
+        match tracked.is_none().then(|| Plan::new(graph, &options.hardware())) {
             Some(Ok(plan)) => {
                 let footprint = plan.footprint();
                 guard.check(footprint)?;
-                return Ok((Runner::Compiled(reburn_cpu::Program::new(plan)), footprint));
+                return Ok((
+                    Runner::Compiled(reburn_cpu::Program::new(&plan, &options)),
+                    footprint,
+                ));
             }
             Some(Err(reason)) if *engine == Engine::Compiled => {
                 return refuse(format!("declines: {reason}"));

@@ -3,8 +3,9 @@
 use std::hint::black_box;
 
 use burn::tensor::Device;
-use reburn_cpu::{Footprint, pool, uncountable};
+use reburn_cpu::pool;
 use reburn_graph::{Graph, Op, RunError, Type};
+use reburn_plan::{Footprint, uncountable};
 
 use crate::compat::backends;
 use crate::run::machine;

@@ -4,8 +4,8 @@
 //! its source's buffer, but a reshape of scattered elements copies them. The scratch of burn's own
 //! kernels is not seen, so the estimate errs low, and refuses nothing that would have run.
 
-use reburn_cpu::Footprint;
 use reburn_graph::{Graph, Node, Op, Window};
+use reburn_plan::Footprint;
 use rustc_hash::FxHashSet;
 
 use super::Replay;

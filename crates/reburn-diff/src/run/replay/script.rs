@@ -1,8 +1,8 @@
 //! A flat list of burn calls, and the loop that runs it.
 
 use burn::backend::DispatchTensor;
-use reburn_cpu::Footprint;
 use reburn_graph::RunError;
+use reburn_plan::Footprint;
 use smallvec::SmallVec;
 
 use super::Host;

@@ -7,9 +7,6 @@ use rustc_hash::FxHashMap;
 
 use crate::ir::{Block, Breaks, BufferId, Buffers, Home, Instr, Loop, Map, Write};
 
-/// The most instructions in one loop, which bounds its registers.
-pub const MAX_MAPS: usize = 40;
-
 /// How many instructions apart two may be and still count as neighbours.
 const NEAR: usize = 24;
 
@@ -38,7 +35,7 @@ struct FirstUse {
 }
 
 /// The block's live instructions, with the elementwise ones in loops. So are its inner blocks'.
-pub fn fuse(block: Block, buffers: &Buffers, reads: &[u32]) -> Block {
+pub fn fuse(block: Block, buffers: &Buffers, reads: &[u32], loop_len: usize) -> Block {
     // Each group, with the place in the block of its earliest instruction so far.
     let mut groups = Vec::<(Instr, usize)>::new();
     let mut first_use = FxHashMap::<BufferId, FirstUse>::default();
@@ -50,7 +47,7 @@ pub fn fuse(block: Block, buffers: &Buffers, reads: &[u32]) -> Block {
         let Instr::Map(map) = instr else {
             instr.accesses(&mut |buffer| note(&mut first_use, buffer, groups.len(), false));
             for inner in instr.blocks_mut() {
-                *inner = fuse(std::mem::take(inner), buffers, reads);
+                *inner = fuse(std::mem::take(inner), buffers, reads, loop_len);
             }
             groups.push((instr, place));
             continue;
@@ -66,7 +63,7 @@ pub fn fuse(block: Block, buffers: &Buffers, reads: &[u32]) -> Block {
         });
         let reach = if dying.count() > 1 { NEAR } else { usize::MAX };
         let joins = |group: usize, reach| match &groups[group] {
-            (Instr::Loop(own), start) if start - place <= reach && own.maps.len() < MAX_MAPS => {
+            (Instr::Loop(own), start) if start - place <= reach && own.maps.len() < loop_len => {
                 Some((group, with_breaks(&own.breaks, &map)?))
             }
             _ => None,

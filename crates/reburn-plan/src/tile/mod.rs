@@ -11,7 +11,7 @@ use reburn_graph::{Binary, Graph, Node, Op, Reduction, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::axes::{Classes, links};
-use crate::Options;
+use crate::{Hardware, cost};
 
 /// How many different axes are tried on any one node, which keeps planning linear.
 const ROUNDS: usize = 3;
@@ -42,27 +42,27 @@ pub struct Member<'g> {
 }
 
 /// The graph's operations, in an order that they can run in. `uses` counts each value's readers.
-pub fn plan<'g>(graph: &'g Graph, uses: &[u32], options: &Options) -> Vec<Stage<'g>> {
+pub fn stages<'g>(graph: &'g Graph, uses: &[u32], hardware: &Hardware) -> Vec<Stage<'g>> {
     let nodes: Vec<_> = graph.operations().collect();
-    if !is_large(graph, &nodes, options) {
+    if !is_large(graph, &nodes, hardware) {
         return vec![Stage::Whole(nodes)];
     }
-    let mut planner =
-        Planner { graph, uses, options, classes: Classes::of(graph), stages: Vec::new() };
-    planner.split(nodes, &[]);
-    planner.stages
+    let mut tiler =
+        Tiler { graph, uses, hardware, classes: Classes::of(graph), stages: Vec::new() };
+    tiler.split(nodes, &[]);
+    tiler.stages
 }
 
-fn is_large(graph: &Graph, nodes: &[&Node], options: &Options) -> bool {
+fn is_large(graph: &Graph, nodes: &[&Node], hardware: &Hardware) -> bool {
     let work =
-        nodes.iter().fold(0, |work: usize, node| work.saturating_add(size::cycles(graph, node)));
-    work / 2 >= options.grain
+        nodes.iter().fold(0, |work: usize, node| work.saturating_add(cost::cycles(graph, node)));
+    work / 2 >= hardware.grain
 }
 
-struct Planner<'g, 'a> {
+struct Tiler<'g, 'a> {
     graph: &'g Graph,
     uses: &'a [u32],
-    options: &'a Options,
+    hardware: &'a Hardware,
     classes: Classes,
     stages: Vec<Stage<'g>>,
 }
@@ -76,16 +76,16 @@ struct Phase<'g> {
 
 /// When a value is computed.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum When {
     Before(usize),
     Rows(usize),
     Share(usize),
 }
 
-impl<'g> Planner<'g, '_> {
+impl<'g> Tiler<'g, '_> {
     /// Appends stages for these nodes, tiling along any class but those `tried`.
     fn split(&mut self, nodes: Vec<&'g Node>, tried: &[usize]) {
-        let worthwhile = tried.len() < ROUNDS && is_large(self.graph, &nodes, self.options);
+        let worthwhile = tried.len() < ROUNDS && is_large(self.graph, &nodes, self.hardware);
         let Some((class, len)) = worthwhile.then(|| self.heaviest(&nodes, tried)).flatten() else {
             return self.stages.push(Stage::Whole(nodes));
         };
@@ -94,7 +94,7 @@ impl<'g> Planner<'g, '_> {
         for phase in &mut phases {
             let imports = self.boundary(&mut phase.members, class);
             tiled.push(
-                size::choose(self.graph, &phase.members, len, self.options)
+                size::choose(self.graph, &phase.members, len, self.hardware)
                     .map(|size| (size, imports)),
             );
         }
@@ -123,8 +123,8 @@ impl<'g> Planner<'g, '_> {
     /// The class that runs through the most work, and its length. Outer axes win ties.
     fn heaviest(&self, nodes: &[&Node], tried: &[usize]) -> Option<(usize, usize)> {
         let mut weights = FxHashMap::<(usize, usize), f64>::default();
-        for node in nodes.iter().filter(|node| !size::is_view(node)) {
-            let (cycles, mut seen) = (size::cycles(self.graph, node) as f64, Vec::new());
+        for node in nodes.iter().filter(|node| !cost::is_view(node)) {
+            let (cycles, mut seen) = (cost::cycles(self.graph, node) as f64, Vec::new());
             for link in links(self.graph, node).iter().filter(|link| link.label.is_some()) {
                 let key = (self.classes.get(link), self.graph.shape(link.value)[link.axis]);
                 if !seen.contains(&key) && !tried.contains(&key.0) {
@@ -141,40 +141,39 @@ impl<'g> Planner<'g, '_> {
 
     /// Puts each node in the first phase that its operands allow.
     fn phases(&self, nodes: &[&'g Node], class: usize) -> Vec<Phase<'g>> {
-        let mut places = FxHashMap::<Value, Place>::default();
+        let mut whens = FxHashMap::<Value, When>::default();
         let mut phases = Vec::<Phase>::new();
         for &node in nodes {
             let args =
-                || node.args.iter().map(|arg| places.get(arg).copied().unwrap_or(Place::Before(0)));
+                || node.args.iter().map(|arg| whens.get(arg).copied().unwrap_or(When::Before(0)));
             let ready = |by_rows: bool| {
-                let after = |place| match place {
-                    Place::Before(phase) => phase,
-                    Place::Rows(phase) => phase + usize::from(!by_rows),
-                    Place::Share(phase) => phase + 1,
+                let after = |when| match when {
+                    When::Before(phase) => phase,
+                    When::Rows(phase) => phase + usize::from(!by_rows),
+                    When::Share(phase) => phase + 1,
                 };
                 args().map(after).max().unwrap_or(0)
             };
             // A view of an outside value is free outside, and a copy if it has to be exported.
-            let free = size::is_view(node) && !matches!(node.op, Op::Unfold(_));
-            let inside = !free || args().any(|place| matches!(place, Place::Rows(_)));
-            let (place, axis) = match (self.through(node, class).filter(|_| inside), args().next())
-            {
-                (Some(Some(axis)), _) => (Place::Rows(ready(true)), Some(axis)),
-                (Some(None), _) => (Place::Share(ready(true)), None),
-                (None, Some(share @ Place::Share(_)))
-                    if args().all(|place| place == share) && self.continues_sum(node) =>
+            let free = cost::is_view(node) && !matches!(node.op, Op::Unfold(_));
+            let inside = !free || args().any(|when| matches!(when, When::Rows(_)));
+            let (when, axis) = match (self.through(node, class).filter(|_| inside), args().next()) {
+                (Some(Some(axis)), _) => (When::Rows(ready(true)), Some(axis)),
+                (Some(None), _) => (When::Share(ready(true)), None),
+                (None, Some(share @ When::Share(_)))
+                    if args().all(|when| when == share) && self.continues_sum(node) =>
                 {
                     (share, None)
                 }
-                (None, _) => (Place::Before(ready(false)), None),
+                (None, _) => (When::Before(ready(false)), None),
             };
-            let (Place::Before(phase) | Place::Rows(phase) | Place::Share(phase)) = place;
+            let (When::Before(phase) | When::Rows(phase) | When::Share(phase)) = when;
             phases.resize_with(phases.len().max(phase + 1), Phase::default);
-            match place {
-                Place::Before(_) => phases[phase].before.push(node),
+            match when {
+                When::Before(_) => phases[phase].before.push(node),
                 _ => phases[phase].members.push(Member { node, axis, exported: false }),
             }
-            places.extend(node.results().map(|value| (value, place)));
+            whens.extend(node.results().map(|value| (value, when)));
         }
         phases
     }

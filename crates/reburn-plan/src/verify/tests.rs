@@ -5,14 +5,16 @@ use std::sync::Arc;
 use reburn_graph::{Control, DType, Graph, Scan, Type, Unary, Value};
 
 use super::*;
-use crate::Options;
+use crate::{Hardware, Threads};
 
 /// The plan of a function of a matrix with so many rows.
 fn plan(rows: usize, f: impl FnOnce(&mut Graph, Value) -> Value) -> Plan {
     let mut g = Graph::new();
     let x = g.input(Type::new(DType::F32, [rows, 4]));
     let y = f(&mut g, x);
-    Plan::new(&g.finish([y]), &Options::default().with_grain(100).with_threads(2)).unwrap()
+    let hardware =
+        Hardware { vector_bytes: 32, loop_len: 40, grain: 100, threads: Threads::Exactly(2) };
+    Plan::new(&g.finish([y]), &hardware).unwrap()
 }
 
 #[track_caller]

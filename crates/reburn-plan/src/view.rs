@@ -10,20 +10,27 @@ use crate::ir::BufferId;
 /// One axis of a view. An axis of length one has stride zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Dim {
+    /// Its positions.
     pub len: usize,
+    /// The elements from one position to the next.
     pub stride: isize,
 }
 
+/// Axes, outermost first.
 pub type Dims = SmallVec<[Dim; 4]>;
 
 impl Dim {
+    /// An axis of length one.
     pub const UNIT: Self = Self { len: 1, stride: 0 };
 
+    /// An axis, with its stride dropped if it has one position.
+    #[inline]
     pub fn new(len: usize, stride: isize) -> Self {
         Self { len, stride: if len > 1 { stride } else { 0 } }
     }
 
     /// The stride of an axis that continues this one.
+    #[inline]
     pub fn span(self) -> isize {
         self.stride * self.len as isize
     }
@@ -57,14 +64,17 @@ pub fn offsets(dims: &[Dim]) -> Vec<isize> {
 /// Elements of a buffer. Offsets and strides count elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct View {
+    /// The buffer.
     pub buffer: BufferId,
+    /// Where the first element is.
     pub offset: isize,
+    /// The axes.
     pub dims: Dims,
 }
 
 impl View {
     /// A whole buffer with its axes in `order`, outermost first.
-    pub fn dense(buffer: BufferId, shape: &[usize], order: &[usize]) -> Self {
+    pub(crate) fn dense(buffer: BufferId, shape: &[usize], order: &[usize]) -> Self {
         let mut dims: Dims = shape.iter().map(|&len| Dim::new(len, 0)).collect();
         let mut stride = 1;
         for &axis in order.iter().rev() {
@@ -74,47 +84,48 @@ impl View {
         Self { buffer, offset: 0, dims }
     }
 
-    pub fn shape(&self) -> Shape {
+    pub(crate) fn shape(&self) -> Shape {
         self.dims.iter().map(|dim| dim.len).collect()
     }
 
     /// The shape without the axes that only repeat.
-    pub fn stored_shape(&self) -> Shape {
+    pub(crate) fn stored_shape(&self) -> Shape {
         self.dims.iter().map(|dim| if dim.stride == 0 { 1 } else { dim.len }).collect()
     }
 
+    /// The number of elements, those that repeat included.
     pub fn count(&self) -> usize {
         self.dims.iter().map(|dim| dim.len).product()
     }
 
     /// The number of elements without those that only repeat.
-    pub fn stored_count(&self) -> usize {
+    pub(crate) fn stored_count(&self) -> usize {
         self.dims.iter().filter(|dim| dim.stride != 0).map(|dim| dim.len).product()
     }
 
     /// The axes from the largest stride to the smallest. Those that only repeat come first.
-    pub fn order(&self) -> Axes {
+    pub(crate) fn order(&self) -> Axes {
         let mut order = row_major(self.dims.len());
         order.sort_by_key(|&axis| Reverse(self.dims[axis].stride.unsigned_abs().wrapping_sub(1)));
         order
     }
 
     /// The same elements at other axes.
-    pub fn with_dims(&self, dims: impl IntoIterator<Item = Dim>) -> Self {
+    pub(crate) fn with_dims(&self, dims: impl IntoIterator<Item = Dim>) -> Self {
         Self { buffer: self.buffer, offset: self.offset, dims: dims.into_iter().collect() }
     }
 
-    pub fn permuted(&self, axes: &[usize]) -> Self {
+    pub(crate) fn permuted(&self, axes: &[usize]) -> Self {
         self.with_dims(axes.iter().map(|&axis| self.dims[axis]))
     }
 
     /// Cuts axes short, or stretches those of stride zero.
-    pub fn resized(&self, shape: &[usize]) -> Self {
+    pub(crate) fn resized(&self, shape: &[usize]) -> Self {
         self.with_dims(self.dims.iter().zip(shape).map(|(dim, &len)| Dim::new(len, dim.stride)))
     }
 
     /// `len` positions of one axis.
-    pub fn sliced(mut self, axis: usize, start: usize, step: isize, len: usize) -> Self {
+    pub(crate) fn sliced(mut self, axis: usize, start: usize, step: isize, len: usize) -> Self {
         let stride = self.dims[axis].stride;
         self.offset += start as isize * stride;
         self.dims[axis] = Dim::new(len, stride.wrapping_mul(step));
@@ -122,7 +133,7 @@ impl View {
     }
 
     /// The walk through the axes in `order`, in the fewest axes.
-    pub fn walked(&self, order: &[usize]) -> Self {
+    pub(crate) fn walked(&self, order: &[usize]) -> Self {
         let dims = collapse(order.iter().map(|&axis| self.dims[axis]));
         Self { buffer: self.buffer, offset: self.offset, dims }
     }
@@ -140,12 +151,12 @@ impl View {
     }
 
     /// Whether row-major order visits consecutive elements.
-    pub fn is_contiguous(&self) -> bool {
+    pub(crate) fn is_contiguous(&self) -> bool {
         matches!(collapse(self.dims.iter().copied())[..], [] | [Dim { stride: 1, .. }])
     }
 }
 
-pub fn row_major(rank: usize) -> Axes {
+pub(crate) fn row_major(rank: usize) -> Axes {
     (0..rank).collect()
 }
 
@@ -169,6 +180,7 @@ impl<const N: usize> Nest<N> {
         nest
     }
 
+    /// The number of positions.
     pub fn count(&self) -> usize {
         self.0.iter().map(|axis| axis.0).product()
     }

@@ -1,17 +1,17 @@
-//! Instructions on views of buffers that have no address yet.
+//! Instructions on views of buffers.
 //!
 //! Within a block, every write to a buffer comes before every read of it.
 
 use std::sync::Arc;
 
 use reburn_graph::{Array, Binary, Compare, DType, Extreme, Reduction, Scalar, Type, Unary};
-
 use smallvec::SmallVec;
 
 use crate::view::View;
 
 /// How elements are stored. Every integer type is widened, as in [`Array`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
 pub enum Elem {
     F32,
     F64,
@@ -20,6 +20,8 @@ pub enum Elem {
 }
 
 impl Elem {
+    /// How elements of this type are stored.
+    #[inline]
     pub fn of(dtype: DType) -> Self {
         match dtype {
             DType::Bool => Self::Bool,
@@ -29,6 +31,8 @@ impl Elem {
         }
     }
 
+    /// The bytes of one element.
+    #[inline]
     pub fn size(self) -> usize {
         match self {
             Self::Bool => 1,
@@ -37,24 +41,32 @@ impl Elem {
         }
     }
 
+    /// Whether it is `F32` or `F64`.
     pub fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }
 }
 
+/// The name of a buffer of one plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BufferId(u32);
 
 impl BufferId {
+    /// Its place in a side table with an entry for each buffer.
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
 }
 
+/// A run of elements.
 #[derive(Debug)]
 pub struct Buffer {
+    /// How they are stored.
     pub elem: Elem,
+    /// How many there are, saturating.
     pub count: usize,
+    /// Where they are.
     pub home: Home,
     /// How many blocks enclose the one that owns it.
     pub depth: usize,
@@ -70,34 +82,41 @@ impl Buffer {
 /// Where a buffer's elements are.
 #[derive(Debug)]
 pub enum Home {
+    /// In working memory.
     Arena,
+    /// In this argument.
     Input(usize),
+    /// In this result.
     Output(usize),
+    /// In a constant array.
     Table(Arc<Array>),
+    /// Nowhere: it is this one element.
     Scalar(Scalar),
     /// Wherever the enclosing loop points it.
     Cursor,
 }
 
+/// The buffers of one plan.
 #[derive(Debug, Default)]
 pub struct Buffers(Vec<Buffer>);
 
 impl Buffers {
-    pub fn push(&mut self, buffer: Buffer) -> BufferId {
+    pub(crate) fn push(&mut self, buffer: Buffer) -> BufferId {
         self.0.push(buffer);
         BufferId(u32::try_from(self.0.len() - 1).expect("a program has fewer than 2³² buffers"))
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.0.len()
     }
 
+    /// Each buffer, in the order of [`BufferId::index`].
     pub fn iter(&self) -> impl Iterator<Item = &Buffer> {
         self.0.iter()
     }
 
     /// Whether row-major order visits the view's whole buffer from start to end.
-    pub fn is_whole(&self, view: &View) -> bool {
+    pub(crate) fn is_whole(&self, view: &View) -> bool {
         view.offset == 0 && view.count() == self[view.buffer].count && view.is_contiguous()
     }
 }
@@ -105,6 +124,7 @@ impl Buffers {
 impl std::ops::Index<BufferId> for Buffers {
     type Output = Buffer;
 
+    #[inline]
     fn index(&self, id: BufferId) -> &Buffer {
         &self.0[id.index()]
     }
@@ -119,15 +139,21 @@ impl std::ops::IndexMut<BufferId> for Buffers {
 /// A function of the elements at one position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Func {
+    /// The one operand.
     Copy,
+    /// A function of one operand.
     Unary(Unary),
+    /// A function of two operands.
     Binary(Binary),
+    /// A comparison of two operands.
     Compare(Compare),
+    /// `(mask, x, y)`: `x` where the mask holds, and `y` elsewhere.
     Select,
     /// `(a, b, x, y)`: `x` where `a` and `b` compare so and `y` elsewhere, with no mask in memory.
     Choose(Compare),
     /// `(a, x)`: zero where `a <= 0` and `x` elsewhere, which is ReLU and each of its derivatives.
     Gate,
+    /// Two or three operations at once. Only an engine writes this.
     Pair(Pair),
     /// To the result's kind of element.
     Cast,
@@ -149,6 +175,7 @@ pub enum Pair {
 /// What happens to the elements that an instruction's result already holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Write {
+    /// They are replaced.
     Set,
     /// The result's view repeats elements along its axes of stride zero only.
     Reduce(Reduction),
@@ -159,9 +186,13 @@ pub enum Write {
 /// An elementwise instruction. Each view is a walk of the same number of elements.
 #[derive(Clone, Debug)]
 pub struct Map {
+    /// What it computes.
     pub func: Func,
+    /// Its operands.
     pub args: Vec<View>,
+    /// Where its result goes.
     pub out: View,
+    /// What happens to what is there.
     pub write: Write,
 }
 
@@ -174,10 +205,12 @@ pub struct Loop {
     pub breaks: Breaks,
 }
 
+/// See [`Loop::breaks`].
 pub type Breaks = SmallVec<[usize; 6]>;
 
 /// An operation on each line along one axis.
 #[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
 pub enum LineOp {
     ArgExtreme(Extreme),
     ArgSort { descending: bool },
@@ -187,6 +220,7 @@ pub enum LineOp {
 /// A buffer that a loop moves through another.
 #[derive(Debug)]
 pub struct Cursor {
+    /// The buffer that stands for the current position.
     pub buffer: BufferId,
     /// Where it starts.
     pub base: View,
@@ -199,6 +233,7 @@ pub struct Cursor {
 /// Two buffers that trade places after each trip. The first has the first and the last value.
 #[derive(Debug)]
 pub struct Carry {
+    /// The two buffers.
     pub homes: [BufferId; 2],
     /// The cursors through which the body reads and writes them.
     pub cursors: [BufferId; 2],
@@ -213,40 +248,33 @@ pub struct Scratch {
     pub bytes: usize,
 }
 
+/// Instructions, in the order that they run.
 pub type Block = Vec<Instr>;
 
+/// One instruction.
 #[derive(Debug)]
 pub enum Instr {
     /// Lowering writes these, and fusion turns them all into loops.
     Map(Map),
+    /// Fused maps.
     Loop(Loop),
+    /// Anything else.
     Other(Box<Other>),
 }
 
 /// The instructions that are never fused.
 #[derive(Debug)]
+#[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Other {
     /// A copy between views whose last two axes have strides `(_, 1)` and `(1, _)`.
-    Transpose {
-        from: View,
-        to: View,
-    },
+    Transpose { from: View, to: View },
     /// `c = a · b` on views of one shape, summed where `c` has stride zero. Along the last axis
     /// `a` repeats, and `b` and `c` are contiguous.
-    Product {
-        a: View,
-        b: View,
-        c: View,
-        write: Write,
-    },
+    Product { a: View, b: View, c: View, write: Write },
     /// Counts from zero through a whole buffer.
     Iota(View),
     /// The line is the last axis. The others are shared.
-    Lines {
-        op: LineOp,
-        x: View,
-        out: View,
-    },
+    Lines { op: LineOp, x: View, out: View },
     /// Reads `table` at `indices`, or with a reduction combines `values` into it. The views have
     /// one shape, and an index moves along `axis` from the element that `table` shows.
     Index {
@@ -256,15 +284,10 @@ pub enum Other {
         values: View,
         scatter: Option<Reduction>,
     },
-    Callback {
-        slot: usize,
-        args: Vec<(View, Type)>,
-        results: Vec<(View, Type)>,
-    },
-    Cond {
-        predicate: View,
-        branches: [Block; 2],
-    },
+    /// Calls the host function in `slot`, on dense arrays of these types.
+    Callback { slot: usize, args: Vec<(View, Type)>, results: Vec<(View, Type)> },
+    /// The first branch if `predicate` holds, and otherwise the second.
+    Cond { predicate: View, branches: [Block; 2] },
     /// `trips` runs of `body`, or with a condition as many as it allows.
     Repeat {
         trips: usize,
@@ -287,7 +310,7 @@ pub enum Other {
 
 impl Instr {
     /// The buffer that the instruction exists to write, if it has no other effect.
-    pub fn result(&self) -> Option<BufferId> {
+    pub(crate) fn result(&self) -> Option<BufferId> {
         match self {
             Self::Map(map) => Some(map.out.buffer),
             Self::Loop(_) => None,
@@ -302,7 +325,7 @@ impl Instr {
     }
 
     /// Visits each other buffer that it touches, outside its blocks.
-    pub fn operands(&self, visit: &mut dyn FnMut(BufferId)) {
+    pub(crate) fn operands(&self, visit: &mut dyn FnMut(BufferId)) {
         let other = match self {
             Self::Map(map) => return map.args.iter().for_each(|arg| visit(arg.buffer)),
             Self::Loop(group) => {
@@ -332,7 +355,7 @@ impl Instr {
     }
 
     /// The blocks that it holds.
-    pub fn blocks(&self) -> Vec<&Block> {
+    pub(crate) fn blocks(&self) -> Vec<&Block> {
         let Self::Other(other) = self else { return vec![] };
         match &**other {
             Other::Cond { branches, .. } => branches.iter().collect(),
@@ -345,7 +368,7 @@ impl Instr {
     }
 
     /// The same blocks, to be rewritten.
-    pub fn blocks_mut(&mut self) -> Vec<&mut Block> {
+    pub(crate) fn blocks_mut(&mut self) -> Vec<&mut Block> {
         let Self::Other(other) = self else { return vec![] };
         match &mut **other {
             Other::Cond { branches, .. } => branches.iter_mut().collect(),
@@ -358,7 +381,7 @@ impl Instr {
     }
 
     /// Visits every buffer that it touches, in its blocks too.
-    pub fn accesses(&self, visit: &mut dyn FnMut(BufferId)) {
+    pub(crate) fn accesses(&self, visit: &mut dyn FnMut(BufferId)) {
         self.result().into_iter().for_each(&mut *visit);
         self.operands(visit);
         self.blocks().into_iter().flatten().for_each(|instr| instr.accesses(visit));

@@ -13,6 +13,7 @@ pub const LINE: usize = 64;
 /// Where a buffer starts, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
+    /// In the arena itself.
     Arena(usize),
     /// In the [`Scratch`] of whichever thread runs the tile.
     Scratch(usize),

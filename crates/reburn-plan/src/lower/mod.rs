@@ -14,15 +14,15 @@ use reburn_graph::{Axes, DType, Graph, Node, Op, Scalar, Shape, Type, Value, sca
 use rustc_hash::FxHashMap;
 
 use self::origin::Origin;
-use crate::Options;
+use crate::Hardware;
 use crate::ir::{Block, Buffer, BufferId, Buffers, Elem, Func, Home, Instr, LineOp, Other};
 use crate::tile::{self, Stage};
 use crate::view::{View, row_major};
 
 /// The instructions of a graph, and the buffers that they work on.
-pub fn lower(graph: &Graph, options: &Options) -> (Block, Buffers) {
+pub fn lower(graph: &Graph, hardware: &Hardware) -> (Block, Buffers) {
     let mut lowering = Lowering {
-        options,
+        hardware,
         buffers: Buffers::default(),
         scopes: vec![Scope::default()],
         scalars: FxHashMap::default(),
@@ -41,7 +41,7 @@ pub fn lower(graph: &Graph, options: &Options) -> (Block, Buffers) {
 }
 
 struct Lowering<'a> {
-    options: &'a Options,
+    hardware: &'a Hardware,
     buffers: Buffers,
     /// The blocks being written, outermost first.
     scopes: Vec<Scope>,
@@ -95,7 +95,7 @@ impl Lowering<'_> {
         for (&input, view) in graph.inputs().iter().zip(inputs) {
             self.define(&mut values, input, view);
         }
-        for stage in tile::plan(graph, &values.uses, self.options) {
+        for stage in tile::stages(graph, &values.uses, self.hardware) {
             match stage {
                 Stage::Whole(nodes) => {
                     nodes.into_iter().for_each(|node| self.node(&mut values, node))

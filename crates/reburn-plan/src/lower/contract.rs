@@ -5,6 +5,7 @@ use reburn_graph::{Axes, Binary, Contraction, Reduction, Scalar, Shape};
 
 use super::Lowering;
 use super::taps::{MIN_CHANNELS, Part, Taps, cut};
+use crate::cost;
 use crate::ir::{Func, Other, Write};
 use crate::view::{Dim, Nest, View, collapse, row_major};
 
@@ -16,7 +17,7 @@ pub struct Factors {
 }
 
 /// A way to run a product.
-struct Plan {
+struct Method {
     /// The factor that vectors are loaded from.
     side: usize,
     /// The axes that they run along, outermost first.
@@ -45,13 +46,13 @@ impl Factors {
         axes.iter().map(|&axis| self.views[0].dims[axis].len).product()
     }
 
-    /// The result's axis order under a plan.
-    fn order(&self, plan: &Plan) -> Axes {
-        let rows = self.views[1 - plan.side].order().into_iter().filter(|&axis| axis < self.rank);
-        let mut order: Axes = rows.filter(|&axis| self.holder(axis) != Some(plan.side)).collect();
+    /// The result's axis order under a method.
+    fn order(&self, method: &Method) -> Axes {
+        let rows = self.views[1 - method.side].order().into_iter().filter(|&axis| axis < self.rank);
+        let mut order: Axes = rows.filter(|&axis| self.holder(axis) != Some(method.side)).collect();
         order.sort_by_key(|&axis| self.holder(axis).is_some());
-        order.extend(self.free(plan.side).into_iter().filter(|axis| !plan.run.contains(axis)));
-        order.extend(plan.run.iter().copied());
+        order.extend(self.free(method.side).into_iter().filter(|axis| !method.run.contains(axis)));
+        order.extend(method.run.iter().copied());
         order
     }
 }
@@ -88,7 +89,7 @@ impl Lowering<'_> {
         let factors = Factors { views: views.map(|view| view.resized(&lens)), rank: shape.len() };
         let stored = Shape::from_slice(&lens[..shape.len()]);
 
-        let Some(plan) = self.plan(&factors, &stored) else {
+        let Some(method) = self.method(&factors, &stored) else {
             lens[shape.len()..].fill(1);
             let multiply = Func::Binary(Binary::Mul);
             let mut out =
@@ -96,7 +97,7 @@ impl Lowering<'_> {
             out.dims.truncate(shape.len());
             return out.resized(shape);
         };
-        let order = factors.order(&plan);
+        let order = factors.order(&method);
         let out = self.alloc(elem, &stored, &order);
         self.habits.insert(stored, order);
         let first = self.scopes[self.depth()].block.len();
@@ -108,9 +109,10 @@ impl Lowering<'_> {
                 Some((side, taps.moved(spread(&taps.view, own).resized(&lens), place)))
             },
         );
-        if !unpadded.is_some_and(|(side, taps)| self.convolve(&factors, &plan, &out, side, &taps)) {
-            let views = self.operands(&factors, &plan, &out);
-            self.push_product(&views, &plan, Write::Set);
+        if !unpadded.is_some_and(|(side, taps)| self.convolve(&factors, &method, &out, side, &taps))
+        {
+            let views = self.operands(&factors, &method, &out);
+            self.push_product(&views, &method, Write::Set);
         }
         self.note_writers(first, &out);
         self.note_product(factors, &out);
@@ -121,7 +123,7 @@ impl Lowering<'_> {
     fn convolve(
         &mut self,
         factors: &Factors,
-        plan: &Plan,
+        method: &Method,
         out: &View,
         side: usize,
         taps: &Taps,
@@ -129,15 +131,15 @@ impl Lowering<'_> {
         let dims = taps.view.dims.iter().enumerate();
         let others = dims.filter(|(axis, dim)| !taps.slides_along(*axis) && dim.stride.abs() == 1);
         let channels = others.map(|(_, dim)| dim.len).max().unwrap_or(0);
-        let in_place = side != plan.side || taps.view.permuted(&plan.run).is_contiguous();
-        let uncut = plan.run[1..].iter().all(|&axis| !taps.slides_along(axis));
+        let in_place = side != method.side || taps.view.permuted(&method.run).is_contiguous();
+        let uncut = method.run[1..].iter().all(|&axis| !taps.slides_along(axis));
         let Some(parts) = taps.parts().filter(|_| channels >= MIN_CHANNELS && in_place && uncut)
         else {
             return false;
         };
         let mut factors = factors.clone();
         factors.views[side] = taps.view.clone();
-        let views = self.operands(&factors, plan, out);
+        let views = self.operands(&factors, method, out);
         let written = |part: &Part| cut(&views[2], part).stored_count();
         // Parts differ in their offsets, so they write apart unless an offset is summed over.
         let offsets_kept = parts[0].iter().skip(1).step_by(2).all(|(axis, _)| *axis < factors.rank);
@@ -152,7 +154,7 @@ impl Lowering<'_> {
             } else {
                 Write::Reduce(Reduction::Sum)
             };
-            self.push_product(&views.each_ref().map(|view| cut(view, part)), plan, write);
+            self.push_product(&views.each_ref().map(|view| cut(view, part)), method, write);
         }
         true
     }
@@ -166,72 +168,67 @@ impl Lowering<'_> {
         parts: &[Part],
     ) {
         let side = factors.holder(axis).expect("the caller checked that one factor has the axis");
-        let plan = Plan { side, run: Axes::from_slice(&[axis]), cost: 0.0 };
-        let views = self.operands(factors, &plan, target);
+        let method = Method { side, run: Axes::from_slice(&[axis]), cost: 0.0 };
+        let views = self.operands(factors, &method, target);
         for part in parts {
-            self.push_product(&views.each_ref().map(|view| cut(view, part)), &plan, Write::Overlap);
+            self.push_product(
+                &views.each_ref().map(|view| cut(view, part)),
+                &method,
+                Write::Overlap,
+            );
         }
     }
 
     /// The cheapest use of the matrix kernel, unless an elementwise loop is cheaper still.
-    fn plan(&self, factors: &Factors, shape: &Shape) -> Option<Plan> {
+    fn method(&self, factors: &Factors, shape: &Shape) -> Option<Method> {
         let elem = self.elem(&factors.views[0]);
         let (total, results) = (factors.views[0].count(), shape.iter().product::<usize>());
         if !elem.is_float() || total == results {
             return None;
         }
-        let lanes = self.options.level().bytes() / elem.size();
-        let (total, results) = (total as f64, results as f64);
+        let lanes = self.hardware.vector_bytes / elem.size();
+        let (size, results) = (cost::Product { terms: total, results, lanes }, results as f64);
         let innermost = |order: &Axes| order.iter().rev().copied().find(|&axis| shape[axis] > 1);
         let wanted = match self.habits.get(shape) {
             Some(habit) => (innermost(habit), 0.3),
             None => (innermost(&row_major(shape.len())), 0.01),
         };
-        let mut plans = Vec::new();
+        let mut methods = Vec::new();
         for (side, view) in factors.views.iter().enumerate() {
             let (free, rows) = (factors.free(side), factors.count(&factors.free(1 - side)));
             let in_place = (0..free.len()).find(|&i| view.permuted(&free[i..]).is_contiguous());
             let runs =
                 [in_place.map(|i| (&free[i..], 0.0)), Some((&free[..], self.copy_cost(view)))];
             for (run, copying) in runs.into_iter().flatten().filter(|(run, _)| !run.is_empty()) {
-                let width = factors.count(run);
-                let vectors = width.div_ceil(lanes);
-                // Fewer than eight sums in flight leave the multipliers waiting.
-                let in_flight = (rows.min(6) * vectors.min(3)).min(8) as f64;
-                let per_result = if width < lanes { 6.0 } else { 1.5 };
-                let cycles = total * 4.0 / in_flight + results * per_result;
+                let cycles = size.by_kernel(rows, factors.count(run));
                 let clash = if run.last().copied() == wanted.0 { 0.0 } else { wanted.1 * results };
-                let cost = cycles * vectors as f64 / width as f64 + copying + clash;
-                plans.push(Plan { side, run: run.into(), cost });
+                let cost = cycles + copying + clash;
+                methods.push(Method { side, run: run.into(), cost });
             }
         }
         let leader = factors.views.iter().max_by_key(|view| view.stored_count())?;
-        let inner = leader.order().last().map_or(1, |&axis| leader.dims[axis].len) as f64;
-        let as_loop = total * (3.0 / lanes as f64 + 12.0 / inner);
-        plans
+        let inner = leader.order().last().map_or(1, |&axis| leader.dims[axis].len);
+        let as_loop = size.by_loop(inner);
+        methods
             .into_iter()
             .min_by(|a, b| a.cost.total_cmp(&b.cost))
-            .filter(|plan| plan.cost < as_loop)
+            .filter(|method| method.cost < as_loop)
     }
 
     /// Estimated cycles to rearrange a view.
     fn copy_cost(&self, view: &View) -> f64 {
         let windows = view.stored_count() > self.buffers[view.buffer].count;
-        let per_element = match (self.is_invariant(view), windows) {
-            (_, true) => 3.0,
-            (true, _) => 0.01,
-            _ => 0.4,
-        };
-        per_element * view.stored_count() as f64
+        cost::copy(view.stored_count(), windows, self.is_invariant(view))
     }
 
     /// The kernel's `a`, `b` and `c`, in one shape.
-    fn operands(&mut self, factors: &Factors, plan: &Plan, out: &View) -> [View; 3] {
-        let (a, mut b) = (factors.views[1 - plan.side].clone(), factors.views[plan.side].clone());
-        if !b.permuted(&plan.run).is_contiguous() {
+    fn operands(&mut self, factors: &Factors, method: &Method, out: &View) -> [View; 3] {
+        let (a, mut b) =
+            (factors.views[1 - method.side].clone(), factors.views[method.side].clone());
+        if !b.permuted(&method.run).is_contiguous() {
             let mut order = b.order();
-            order.retain(|axis| !plan.run.contains(axis));
-            order.extend(plan.run.iter().copied());
+            order.retain(|axis| !method.run.contains(axis));
+            order.extend(method.run.iter().copied());
             b = self.rearranged(&b, &order);
         }
         let summed = a.dims[factors.rank..].iter().map(|dim| Dim::new(dim.len, 0));
@@ -239,16 +236,16 @@ impl Lowering<'_> {
         [a, b, c]
     }
 
-    fn push_product(&mut self, views: &[View; 3], plan: &Plan, write: Write) {
+    fn push_product(&mut self, views: &[View; 3], method: &Method, write: Write) {
         // Rows follow the result's order, and the sum follows that of the factor read singly.
         let [a, _, c] = views;
         let mut order = c.order();
-        order.retain(|axis| c.dims[*axis].stride != 0 && !plan.run.contains(axis));
+        order.retain(|axis| c.dims[*axis].stride != 0 && !method.run.contains(axis));
         order.extend(a.order().into_iter().filter(|&axis| c.dims[axis].stride == 0));
         let nest = Nest::of(views.each_ref(), order);
         let [a, b, c] = [0, 1, 2].map(|index| {
             let outer = nest.0.iter().map(|(len, strides)| Dim::new(*len, strides[index]));
-            let run = collapse(views[index].permuted(&plan.run).dims).pop().unwrap_or(Dim::UNIT);
+            let run = collapse(views[index].permuted(&method.run).dims).pop().unwrap_or(Dim::UNIT);
             views[index].with_dims(outer.chain([run]))
         });
         self.push(Other::Product { a, b, c, write });

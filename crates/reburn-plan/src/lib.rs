@@ -1,0 +1,52 @@
+//! The planner behind [reburn](https://docs.rs/reburn)'s compiled engine.
+//!
+//! An engine describes its [`Hardware`], and [`Plan::new`] takes a [`Graph`](reburn_graph::Graph)
+//! through five stages, each linear in its size:
+//!
+//! 1. `banded` does the work on a Jacobian's seed along its diagonals, while they are few.
+//! 2. `tile` finds axes whose rows are independent, such as the tasks of a `vmap`, so that one
+//!    tile of them can go through a whole region while it is in cache, one tile for each thread.
+//! 3. `lower` turns reshapes, transposes, slices, broadcasts and sliding windows into the strides
+//!    of a [`view`], chooses an axis order for each value that is computed, and writes the [`ir`].
+//! 4. `fuse` gathers elementwise operations and reductions into loops.
+//! 5. `place` lays the values out in one arena, each from its first write to its last read.
+//!
+//! The choices rest on the estimates in `cost`, and [`Plan::verify`] checks the outcome. Nothing
+//! here touches an element or a device.
+//!
+//! This crate is an implementation detail of `reburn-diff`, which pins its exact version.
+//!
+//! ```
+//! use reburn_graph::{DType, Graph, Type};
+//! use reburn_plan::{Hardware, Plan, Threads};
+//!
+//! let mut graph = Graph::new();
+//! let x = graph.input(Type::new(DType::F32, [1000]));
+//! let square = graph.mul(x, x);
+//! let total = graph.sum(square, &[0]);
+//!
+//! let threads = Threads::Exactly(1);
+//! let hardware = Hardware { vector_bytes: 32, loop_len: 40, grain: 150_000, threads };
+//! let plan = Plan::new(&graph.finish([total]), &hardware)?;
+//! // The squares are summed as they are computed, so a call allocates only its result.
+//! assert_eq!(plan.footprint().total, 4);
+//! # Ok::<(), reburn_plan::Unsupported>(())
+//! ```
+
+mod banded;
+mod cost;
+mod fuse;
+mod hardware;
+pub mod ir;
+mod lower;
+mod place;
+mod plan;
+mod size;
+mod tile;
+mod verify;
+pub mod view;
+
+pub use hardware::{Hardware, Threads, part};
+pub use place::{LINE, Place};
+pub use plan::{Plan, Unsupported};
+pub use size::{Footprint, uncountable};
