@@ -19,8 +19,10 @@ fn over_rows(x: Matrix, take: fn(&Matrix, usize) -> Matrix) -> Tensor<1> {
 }
 
 /// Each is the sum of `exp(x)`.
-const LOSSES: [fn(Matrix) -> Tensor<1>; 5] = [
+const LOSSES: [fn(Matrix) -> Tensor<1>; 6] = [
     |x| over_rows(x, row),
+    // Each row also hands back the mask of what its clamp chose.
+    |x| over_rows(x.exp().log(), |x, i| row(x, i).clamp_min(-5.0)),
     |x| over_rows(x, |x, i| x.clone().transpose().narrow(1, i, 1)),
     |x| over_rows(x, |x, i| x.clone().select(0, Tensor::from_ints([i as i32], &x.device()))),
     |x| Tensor::cat(x.split(1, 0).into_iter().rev().map(Tensor::exp).collect(), 0).sum(),

@@ -3,7 +3,14 @@
 use crate::{Axes, Binary, Contraction, Graph, Op, Reduction, Unary, Value};
 
 /// The cotangent of `args[which]`, given the cotangent `ct` of `op(args)`, which is linear in it.
-pub(crate) fn cotangent(g: &mut Graph, op: &Op, args: &[Value], which: usize, ct: Value) -> Value {
+/// If `op` is a join, that operand begins at `start`.
+pub(crate) fn cotangent(
+    g: &mut Graph,
+    op: &Op,
+    args: &[Value],
+    (which, start): (usize, usize),
+    ct: Value,
+) -> Value {
     let ty = g.ty(args[which]).clone();
     match (op, which) {
         (Op::Binary(Binary::Add), _) | (Op::Binary(Binary::Sub), 0) => ct,
@@ -30,10 +37,7 @@ pub(crate) fn cotangent(g: &mut Graph, op: &Op, args: &[Value], which: usize, ct
         (Op::Reduce(Reduction::Sum, _), _) => g.broadcast(ct, &ty.shape),
         (Op::Slice(spans), _) => g.pad(ct, spans, &ty.shape),
         (Op::Pad(spans), _) => g.slice(ct, spans, &ty.shape),
-        (&Op::Concat { axis }, _) => {
-            let start = args[..which].iter().map(|&part| g.shape(part)[axis]).sum();
-            g.narrow(ct, axis, start..start + ty.shape[axis])
-        }
+        (&Op::Concat { axis }, _) => g.narrow(ct, axis, start..start + ty.shape[axis]),
         (Op::Unfold(windows), _) => g.push(Op::Fold(windows.clone()), &[ct], ty),
         (Op::Fold(windows), _) => g.push(Op::Unfold(windows.clone()), &[ct], ty),
         (&Op::CumSum { axis }, _) => {

@@ -86,15 +86,16 @@ impl Cotangent {
     }
 
     /// The cotangent of an operand of a linear node, given this one of its result. `distrust` is
-    /// for the node's own mask, if it is a selection.
+    /// for the node's own mask, if it is a selection. `start` is where the operand of a join begins.
     pub fn transposed(
         self,
         g: &mut Graph,
         estimates: &mut Estimates,
-        (node, which): (&Node, usize),
+        (node, which, start): (&Node, usize, usize),
         distrust: Distrust,
     ) -> Self {
-        let pull = |g: &mut Graph, x| transpose::cotangent(g, &node.op, &node.args, which, x);
+        let pull =
+            |g: &mut Graph, x| transpose::cotangent(g, &node.op, &node.args, (which, start), x);
         match (&node.op, self.chosen) {
             (Op::Select, before) => {
                 let flags = node.args[0];

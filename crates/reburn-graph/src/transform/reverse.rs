@@ -142,9 +142,13 @@ impl Step {
         linear.insert(output, self.cotangents[0]);
         for node in nodes.iter().rev() {
             let Some(ct) = linear[&node.result()] else { continue };
+            let mut start = 0;
             for (which, arg) in node.args.iter().enumerate() {
                 if let Some(sum) = linear.get_mut(arg) {
-                    ct.transposed(g, estimates, (node, which), distrust).add_to(g, sum);
+                    ct.transposed(g, estimates, (node, which, start), distrust).add_to(g, sum);
+                }
+                if let Op::Concat { axis } = node.op {
+                    start += g.shape(*arg)[axis];
                 }
             }
         }
