@@ -2,10 +2,10 @@
 
 use reburn_test_support::assert_close;
 
-use crate::program::{Program, numbers};
+use crate::program::{Example, numbers};
 
-fn sine() -> Program {
-    Program::new(env!("CARGO_BIN_EXE_sine"), "--steps 2 --tasks 2 --test-tasks 2 --test-steps 1")
+fn sine() -> Example {
+    Example::new(env!("CARGO_BIN_EXE_sine"), "--steps 2 --tasks 2 --test-tasks 2 --test-steps 1")
 }
 
 #[test]
@@ -56,14 +56,14 @@ fn sizes_that_cannot_fit_are_refused_by_their_flag() {
         (env!("CARGO_BIN_EXE_pinn"), vec!["--width", "--layers", "--points"]),
     ];
     for (executable, flags) in cases {
-        let program = Program::new(executable, "");
+        let program = Example::new(executable, "");
         for flag in flags {
             program.assert_refuses(&format!("{flag} {huge}"), flag);
             program.assert_refuses(&format!("{flag} {most}"), "more than the memory allows");
         }
         assert!(!program.path("out").exists());
     }
-    let pinn = Program::new(env!("CARGO_BIN_EXE_pinn"), "");
+    let pinn = Example::new(env!("CARGO_BIN_EXE_pinn"), "");
     pinn.assert_refuses("--width 1000000", "--width");
     pinn.assert_refuses(&format!("--memory {huge} --steps {huge}"), "--memory");
     sine().assert_refuses(&format!("--inner-steps {huge}"), "would take");
@@ -74,9 +74,9 @@ fn sizes_that_cannot_fit_are_refused_by_their_flag() {
 fn a_closed_pipe_ends_a_program_quietly() {
     let programs = [
         sine(),
-        Program::new(env!("CARGO_BIN_EXE_hessian"), "--dimensions 2 --steps 1"),
-        Program::new(env!("CARGO_BIN_EXE_hyperopt"), "--steps 0"),
-        Program::new(env!("CARGO_BIN_EXE_pinn"), "--layers 1 --width 2 --points 4 --steps 0"),
+        Example::new(env!("CARGO_BIN_EXE_hessian"), "--dimensions 2 --steps 1"),
+        Example::new(env!("CARGO_BIN_EXE_hyperopt"), "--steps 0"),
+        Example::new(env!("CARGO_BIN_EXE_pinn"), "--layers 1 --width 2 --points 4 --steps 0"),
     ];
     programs.iter().for_each(|program| program.assert_ends_quietly(""));
 }
@@ -86,7 +86,7 @@ fn an_unusable_output_folder_is_refused_before_any_work() {
     for executable in
         [env!("CARGO_BIN_EXE_sine"), env!("CARGO_BIN_EXE_hessian"), env!("CARGO_BIN_EXE_pinn")]
     {
-        let program = Program::new(executable, "");
+        let program = Example::new(executable, "");
         std::fs::write(program.path("taken"), "a file").unwrap();
         program.assert_refuses("--out taken", "cannot write to the folder taken");
     }

@@ -1,9 +1,9 @@
 use reburn_test_support::assert_close;
 
-use crate::program::{Program, number, numbers};
+use crate::program::{Example, number, numbers};
 
-fn hessian() -> Program {
-    Program::new(env!("CARGO_BIN_EXE_hessian"), "")
+fn hessian() -> Example {
+    Example::new(env!("CARGO_BIN_EXE_hessian"), "")
 }
 
 #[test]

@@ -1,8 +1,8 @@
-use crate::program::{Program, number};
+use crate::program::{Example, number};
 
 #[test]
 fn learned_weights_beat_uniform_ones() {
-    let hyperopt = Program::new(env!("CARGO_BIN_EXE_hyperopt"), "");
+    let hyperopt = Example::new(env!("CARGO_BIN_EXE_hyperopt"), "");
     let report = hyperopt.json("--steps 12");
     let figure = |name: &str| number(&report[name]);
     assert!(figure("accuracy") > figure("uniform_accuracy") + 0.1, "{report}");

@@ -6,10 +6,10 @@ use rand_pcg::Pcg64;
 use reburn::meta::Method;
 use serde_json::json;
 
-use crate::program::{Program, number};
+use crate::program::{Example, number};
 
-pub fn omniglot() -> Program {
-    Program::new(
+pub fn omniglot() -> Example {
+    Example::new(
         env!("CARGO_BIN_EXE_omniglot"),
         "--filters 3 --tasks 2 --test-tasks 4 --test-steps 1",
     )
@@ -32,14 +32,14 @@ pub fn archive(set: &str, characters: std::ops::Range<u64>) -> Vec<u8> {
 }
 
 /// The program, with nine characters in `data/set.zip`.
-fn with_data() -> Program {
+fn with_data() -> Example {
     let omniglot = omniglot();
     fs::create_dir(omniglot.path("data")).unwrap();
     fs::write(omniglot.path("data/set.zip"), archive("set", 0..9)).unwrap();
     omniglot
 }
 
-fn unpack(omniglot: &Program) {
+fn unpack(omniglot: &Example) {
     let zip = fs::File::open(omniglot.path("data/set.zip")).unwrap();
     zip::ZipArchive::new(zip).unwrap().extract(omniglot.path("data/unpacked")).unwrap();
 }

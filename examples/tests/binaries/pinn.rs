@@ -1,8 +1,8 @@
-use crate::program::{Program, number};
+use crate::program::{Example, number};
 
 #[test]
 fn training_lowers_the_loss_and_the_error() {
-    let pinn = Program::new(env!("CARGO_BIN_EXE_pinn"), "--layers 2 --width 6");
+    let pinn = Example::new(env!("CARGO_BIN_EXE_pinn"), "--layers 2 --width 6");
     let [before, after] = [0, 60].map(|steps| pinn.json(&format!("--points 100 --steps {steps}")));
     assert_eq!(after["steps"], 60);
     for figure in ["loss", "relative_l2"] {

@@ -8,13 +8,13 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// A program with some arguments, and a scratch folder that is its working and home folder.
-pub struct Program {
+pub struct Example {
     executable: &'static str,
     arguments: &'static str,
     folder: TempDir,
 }
 
-impl Program {
+impl Example {
     pub fn new(executable: &'static str, arguments: &'static str) -> Self {
         Self { executable, arguments, folder: TempDir::new().unwrap() }
     }

@@ -9,14 +9,14 @@ use reburn::diff::tree;
 use reburn::meta::Method;
 use reburn_test_support::{flex, values};
 
-use crate::program::{Program, number, numbers};
+use crate::program::{Example, number, numbers};
 
-fn sine() -> Program {
-    Program::new(env!("CARGO_BIN_EXE_sine"), "--tasks 2 --test-tasks 4")
+fn sine() -> Example {
+    Example::new(env!("CARGO_BIN_EXE_sine"), "--tasks 2 --test-tasks 4")
 }
 
 /// A checkpoint's weights, read with burn alone.
-fn weights(sine: &Program, folder: &str) -> Vec<f64> {
+fn weights(sine: &Example, folder: &str) -> Vec<f64> {
     #[derive(Module, Debug)]
     struct Network {
         first: Linear,

@@ -43,15 +43,15 @@ pub struct Estimate {
 
 /// The test-time programs.
 pub(super) struct Programs<M: Network, X: Examples, Y: Examples> {
-    score: Program<M, Stack<X, Y>, Tensor<3>>,
-    predict: Program<M, ((X, Y), X), Tensor<3>>,
-    adapt: Program<M, (X, Y), Option<M>>,
+    score: Stepwise<M, Stack<X, Y>, Tensor<3>>,
+    predict: Stepwise<M, ((X, Y), X), Tensor<3>>,
+    adapt: Stepwise<M, (X, Y), Option<M>>,
     serve: Compiled<(M, X), Tensor<2>>,
 }
 
 /// It takes `ticks(steps + 1)`, which puts the number of steps among the shapes that it is compiled
 /// for.
-type Program<M, Data, Output> = Compiled<(MetaModel<M>, Data, Tensor<1>), Output>;
+type Stepwise<M, Data, Output> = Compiled<(MetaModel<M>, Data, Tensor<1>), Output>;
 
 impl<M: Network, X: Examples, Y: Examples> Programs<M, X, Y> {
     pub fn new(algorithm: &Arc<dyn Algorithm<M, X, Y>>, objective: &Objective<M, X, Y>) -> Self {
@@ -206,7 +206,7 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         Error::Config(format!("{} adapts no model; call predict instead", self.name()))
     }
 
-    /// The meta-model and the ticks that a [`Program`] takes, for a number of tasks.
+    /// The meta-model and the ticks that a [`Stepwise`] takes, for a number of tasks.
     fn prepare(
         &self,
         meta: &MetaModel<M>,
@@ -223,7 +223,7 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         Ok((training(meta), ticks(steps + 1, &meta.devices().swap_remove(0).without_autodiff())))
     }
 
-    /// The support set as a [`Program`] takes it.
+    /// The support set as a [`Stepwise`] takes it.
     fn checked_support(&self, (inputs, targets): &(X, Y)) -> Result<(X, Y), Error> {
         let (rows, labels) = (inputs.axes()[0], targets.axes()[0]);
         crate::error::ensure!(

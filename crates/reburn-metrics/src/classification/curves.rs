@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::counts::Average;
-use super::ranking::{Ranking, Sorted, Step};
+use super::ranking::{Cutoff, Ranking, Sorted};
 use super::ratios::with_average;
 use super::task::Task;
 use crate::Result;
@@ -241,7 +241,7 @@ fn average_precision(sorted: &Sorted) -> Option<f64> {
 
 fn roc(sorted: &Sorted) -> Option<Curve> {
     let all = sorted.totals();
-    let point = |step: Step| (step.fp / all.fp, step.tp / all.tp);
+    let point = |step: Cutoff| (step.fp / all.fp, step.tp / all.tp);
     (all.tp > 0.0 && all.fp > 0.0).then(|| trace(sorted, 0.0, point))
 }
 
@@ -250,11 +250,11 @@ fn precision_recall(sorted: &Sorted) -> Option<Curve> {
     (all.tp > 0.0).then(|| trace(sorted, 1.0, |step| (step.tp / all.tp, precision(step))))
 }
 
-fn precision(step: Step) -> f64 {
+fn precision(step: Cutoff) -> f64 {
     step.tp / (step.tp + step.fp)
 }
 
-fn trace(sorted: &Sorted, first_y: f64, point: impl Fn(Step) -> (f64, f64)) -> Curve {
+fn trace(sorted: &Sorted, first_y: f64, point: impl Fn(Cutoff) -> (f64, f64)) -> Curve {
     let mut points = vec![CurvePoint { x: 0.0, y: first_y, threshold: None }];
     sorted.sweep(|_, step| {
         let (x, y) = point(step);

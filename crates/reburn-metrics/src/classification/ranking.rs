@@ -30,7 +30,7 @@ pub(super) struct Sorted {
 
 /// All at or above a threshold.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Step {
+pub(super) struct Cutoff {
     pub(super) threshold: f64,
     pub(super) tp: f64,
     pub(super) fp: f64,
@@ -187,18 +187,18 @@ impl Statistic for Ranking {
 
 impl Sorted {
     /// The totals at the lowest threshold.
-    pub(super) fn totals(&self) -> Step {
+    pub(super) fn totals(&self) -> Cutoff {
         let all = |side: &Side| side.total(side.keys.len());
-        Step { threshold: f64::NEG_INFINITY, tp: all(&self.positives), fp: all(&self.negatives) }
+        Cutoff { threshold: f64::NEG_INFINITY, tp: all(&self.positives), fp: all(&self.negatives) }
     }
 
     /// Calls `visit` with each distinct score from the highest down, and the step before it.
     #[inline]
-    pub(super) fn sweep(&self, mut visit: impl FnMut(Step, Step)) {
+    pub(super) fn sweep(&self, mut visit: impl FnMut(Cutoff, Cutoff)) {
         let Self { negatives, positives } = self;
         // No score has the last key.
         let next = |side: &Side, at: usize| side.keys.get(at).copied().unwrap_or(u64::MAX);
-        let (mut n, mut p, mut before) = (0, 0, Step::default());
+        let (mut n, mut p, mut before) = (0, 0, Cutoff::default());
         let (mut negative, mut positive) = (next(negatives, 0), next(positives, 0));
         // Which side comes next is a coin toss, so the loop advances without branching on it.
         for _ in 0..negatives.keys.len() + positives.keys.len() {
@@ -207,8 +207,11 @@ impl Sorted {
             (n, p) = (n + is_negative, p + 1 - is_negative);
             (negative, positive) = (next(negatives, n), next(positives, p));
             if negative.min(positive) != key {
-                let step =
-                    Step { threshold: score(key), tp: positives.total(p), fp: negatives.total(n) };
+                let step = Cutoff {
+                    threshold: score(key),
+                    tp: positives.total(p),
+                    fp: negatives.total(n),
+                };
                 visit(before, step);
                 before = step;
             }

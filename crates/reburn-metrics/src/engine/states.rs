@@ -11,7 +11,7 @@ use crate::{Definition, Result};
 
 /// The statistics that a definition reads. One that another covers is kept only once.
 pub struct States<I> {
-    slots: Vec<Box<dyn Slot<I>>>,
+    slots: Vec<Box<dyn AnyKept<I>>>,
     footprint: Footprint,
 }
 
@@ -73,7 +73,7 @@ impl<I: 'static> States<I> {
     }
 
     pub(crate) fn screen(&self, batches: Vec<Batch>) -> Result<Vec<Rows>> {
-        let screen = |(slot, batch): (&dyn Slot<I>, Batch)| {
+        let screen = |(slot, batch): (&dyn AnyKept<I>, Batch)| {
             let mut screen = Screen::new(batch.read()?);
             slot.screen(&mut screen)?;
             screen.finish()
@@ -119,25 +119,25 @@ struct Kept<S: Statistic> {
 }
 
 /// [`Kept`] without its type, so that the code above is compiled once for each kind of input.
-trait Slot<I>: Any + Send + Sync {
+trait AnyKept<I>: Any + Send + Sync {
     fn stage(&self, input: &I) -> Result<Batch>;
     fn screen(&self, screen: &mut Screen) -> Result<()>;
     fn fold(&mut self, rows: &Rows);
-    fn merge(&mut self, other: &dyn Slot<I>);
+    fn merge(&mut self, other: &dyn AnyKept<I>);
     fn write(&self, words: &mut Vec<u64>);
     fn read(&mut self, words: &mut Words) -> Option<()>;
     fn grows(&self) -> bool;
     fn footprint(&self) -> Footprint;
     fn reset(&mut self);
-    fn emptied(&self) -> Box<dyn Slot<I>>;
-    fn cloned(&self) -> Box<dyn Slot<I>>;
+    fn emptied(&self) -> Box<dyn AnyKept<I>>;
+    fn cloned(&self) -> Box<dyn AnyKept<I>>;
 }
 
-fn downcast<S: Statistic>(slot: &dyn Slot<S::Input>) -> Option<&Kept<S>> {
+fn downcast<S: Statistic>(slot: &dyn AnyKept<S::Input>) -> Option<&Kept<S>> {
     (slot as &dyn Any).downcast_ref()
 }
 
-impl<S: Statistic> Slot<S::Input> for Kept<S> {
+impl<S: Statistic> AnyKept<S::Input> for Kept<S> {
     fn stage(&self, input: &S::Input) -> Result<Batch> {
         self.statistic.stage(input)
     }
@@ -150,7 +150,7 @@ impl<S: Statistic> Slot<S::Input> for Kept<S> {
         self.statistic.fold(&mut self.state, rows);
     }
 
-    fn merge(&mut self, other: &dyn Slot<S::Input>) {
+    fn merge(&mut self, other: &dyn AnyKept<S::Input>) {
         let other = downcast::<S>(other).expect("metrics of one name keep the same statistics");
         self.state.merge(&other.state);
     }
@@ -177,11 +177,11 @@ impl<S: Statistic> Slot<S::Input> for Kept<S> {
         self.state = self.statistic.empty();
     }
 
-    fn emptied(&self) -> Box<dyn Slot<S::Input>> {
+    fn emptied(&self) -> Box<dyn AnyKept<S::Input>> {
         Box::new(Self { statistic: self.statistic.clone(), state: self.statistic.empty() })
     }
 
-    fn cloned(&self) -> Box<dyn Slot<S::Input>> {
+    fn cloned(&self) -> Box<dyn AnyKept<S::Input>> {
         Box::new(self.clone())
     }
 }

@@ -32,3 +32,20 @@ impl Place {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use reburn_test_support::{flex, ndarray};
+
+    use super::{Device, Place};
+
+    /// A canary: it fails when burn changes how it prints a device.
+    #[test]
+    fn devices_are_known_by_their_debug_text() {
+        assert_eq!(
+            [flex(), ndarray(), flex().autodiff()].each_ref().map(Place::of),
+            [Place::Host; 3]
+        );
+        assert_eq!(Place::of(&Device::capture()), Place::Trace);
+    }
+}

@@ -189,8 +189,8 @@ impl Linker {
     }
 
     fn split(&mut self, id: BodyId) -> (&mut Graph, &Graph) {
-        let scope = self.scopes.last_mut().expect("the program's own scope stays open");
-        (&mut scope.graph, &self.bodies[id.0].graph)
+        let level = self.levels.last_mut().expect("the program's own level stays open");
+        (&mut level.graph, &self.bodies[id.0].graph)
     }
 
     fn read_all(&mut self, slots: &[Symbol]) -> Linking {

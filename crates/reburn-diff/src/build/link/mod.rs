@@ -27,7 +27,7 @@ pub(crate) struct Built {
 pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Built, Error> {
     let mut linker = Linker {
         name,
-        scopes: vec![Scope::default()],
+        levels: vec![Level::default()],
         bodies: Vec::new(),
         next: recording.tensors,
     };
@@ -37,7 +37,7 @@ pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Built, E
     let inputs =
         operations().filter(|(_, marker)| is_input(*marker)).flat_map(|(op, _)| op.outputs());
     for input in inputs.chain(&recording.literals) {
-        let value = linker.scopes[0].graph.input(linker_type(name, input)?);
+        let value = linker.levels[0].graph.input(linker_type(name, input)?);
         linker.define(input, value);
     }
 
@@ -55,7 +55,7 @@ pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Built, E
                     *arg = linker.graph().stop_gradient(*arg);
                 }
                 if *kind == Kind::Output {
-                    let Scope { graph, key, .. } = linker.scopes.swap_remove(0);
+                    let Level { graph, key, .. } = linker.levels.swap_remove(0);
                     return Ok(Built { graph: graph.finish(args), draws: key.is_some() });
                 }
                 linker.refuse_widened(operation, &args)?;
@@ -85,7 +85,7 @@ fn unsupported(name: &str, operation: &str) -> Error {
 
 /// The graph of the program, or of a body that is still open.
 #[derive(Default)]
-struct Scope {
+struct Level {
     graph: Graph,
     values: FxHashMap<Symbol, Value>,
     /// What it reads from outside: the inputs after its parameters.
@@ -105,33 +105,33 @@ struct Body {
 
 struct Linker {
     name: &'static str,
-    scopes: Vec<Scope>,
+    levels: Vec<Level>,
     bodies: Vec<Body>,
     next: Symbol,
 }
 
 impl Linker {
-    fn scope(&mut self) -> &mut Scope {
-        self.scopes.last_mut().expect("the program's own scope stays open")
+    fn level(&mut self) -> &mut Level {
+        self.levels.last_mut().expect("the program's own level stays open")
     }
 
     fn graph(&mut self) -> &mut Graph {
-        &mut self.scope().graph
+        &mut self.level().graph
     }
 
     fn define(&mut self, tensor: &TensorIr, value: Value) {
-        self.scope().values.insert(number(tensor), value);
+        self.level().values.insert(number(tensor), value);
     }
 
-    /// A value of the innermost scope, captured if it belongs to an outer one.
+    /// A value of the innermost level, captured if it belongs to an outer one.
     fn read(&mut self, slot: Symbol) -> Result<Value, Error> {
-        if let Some(&value) = self.scope().values.get(&slot) {
+        if let Some(&value) = self.level().values.get(&slot) {
             return Ok(value);
         }
         let owner =
-            self.scopes.iter().find_map(|scope| Some(scope.graph.ty(*scope.values.get(&slot)?)));
+            self.levels.iter().find_map(|level| Some(level.graph.ty(*level.values.get(&slot)?)));
         let ty = owner.ok_or_else(|| Error::escaped(self.name))?.clone();
-        Ok(self.scope().capture(slot, ty))
+        Ok(self.level().capture(slot, ty))
     }
 
     fn import(&mut self, operation: &OperationIr, args: &[Value]) -> Result<Vec<Value>, Error> {
@@ -157,34 +157,34 @@ impl Linker {
         )))
     }
 
-    /// A key that no other operation or body of the innermost scope has.
+    /// A key that no other operation or body of the innermost level has.
     fn fresh_key(&mut self) -> Value {
-        let (is_program, next) = (self.scopes.len() == 1, self.next);
+        let (is_program, next) = (self.levels.len() == 1, self.next);
         self.next += 1;
-        let scope = self.scope();
-        if scope.key.replace(scope.key.unwrap_or(next)).is_none() {
+        let level = self.level();
+        if level.key.replace(level.key.unwrap_or(next)).is_none() {
             if is_program {
-                let key = key_from_seed(&mut scope.graph);
-                scope.values.insert(next, key);
+                let key = key_from_seed(&mut level.graph);
+                level.values.insert(next, key);
             } else {
-                scope.capture(next, Type::new(DType::U32, [2]));
+                level.capture(next, Type::new(DType::U32, [2]));
             }
         }
-        scope.draws += 1;
-        let key = scope.values[&scope.key.unwrap_or(next)];
-        scope.graph.binary_scalar(Binary::Mix, key, scope.draws)
+        level.draws += 1;
+        let key = level.values[&level.key.unwrap_or(next)];
+        level.graph.binary_scalar(Binary::Mix, key, level.draws)
     }
 
     fn begin(&mut self, types: &[Type]) -> Vec<Value> {
-        self.scopes.push(Scope::default());
+        self.levels.push(Level::default());
         self.graph().inputs_of(types)
     }
 
     fn end(&mut self, results: Vec<Value>) {
-        let Scope { graph, captures, key, .. } = self.scopes.pop().expect("a body is open");
+        let Level { graph, captures, key, .. } = self.levels.pop().expect("a body is open");
         if let Some(slot) = key {
             let value = self.fresh_key();
-            self.scope().values.insert(slot, value);
+            self.level().values.insert(slot, value);
         }
         self.bodies.push(Body { graph: tidy(&graph.finish(results)), captures, key });
     }
@@ -198,7 +198,7 @@ impl Linker {
     }
 }
 
-impl Scope {
+impl Level {
     fn capture(&mut self, slot: Symbol, ty: Type) -> Value {
         let value = self.graph.input(ty);
         self.values.insert(slot, value);
