@@ -11,6 +11,7 @@
 //! 4. `fuse` gathers elementwise operations and reductions into loops.
 //! 5. `place` lays the values out in one arena, each from its first write to its last read.
 //!
+//! The order and the lifetimes are those of [`schedule`], which the burn engine shares.
 //! The choices rest on the estimates in `cost`, and [`Plan::verify`] checks the outcome. Nothing
 //! here touches an element or a device.
 //!
@@ -41,6 +42,8 @@ pub mod ir;
 mod lower;
 mod place;
 mod plan;
+mod print;
+pub mod schedule;
 mod size;
 mod tile;
 mod verify;

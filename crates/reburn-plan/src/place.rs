@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
 use crate::fuse::is_local;
 use crate::ir::{Block, BufferId, Buffers, Home, Instr, Other, Scratch};
+use crate::schedule::Lifetimes;
 
 /// The bytes of a cache line, on which every buffer starts.
 pub const LINE: usize = 64;
@@ -42,17 +43,18 @@ impl Placer<'_> {
         at: fn(usize) -> Place,
     ) {
         let buffers = self.buffers;
-        let mut last_use = FxHashMap::default();
-        for (index, instr) in block.iter().enumerate() {
+        let uses = |instr: &Instr, visit: &mut dyn FnMut(usize)| {
             instr.accesses(&mut |buffer| {
                 if matches!(buffers[buffer].home, Home::Arena) && buffers[buffer].depth == depth {
-                    last_use.insert(buffer, index);
+                    visit(buffer.index());
                 }
             });
-        }
+        };
+        let (lifetimes, mut released) =
+            (Lifetimes::of(block, [], |_, _| true, uses), FxHashSet::default());
         for (index, instr) in block.iter_mut().enumerate() {
             let mut take = |buffer: BufferId| {
-                if last_use.contains_key(&buffer) {
+                if lifetimes.is_used(buffer.index()) {
                     let place = &mut self.places[buffer.index()];
                     place.get_or_insert_with(|| at(space.take(room(buffers, buffer))));
                 }
@@ -68,11 +70,11 @@ impl Placer<'_> {
                 self.inner_blocks(instr, depth + 1, space, at);
             }
             instr.accesses(&mut |buffer| {
-                if last_use.get(&buffer) == Some(&index)
+                if lifetimes.ends_at(buffer.index(), index)
                     && let Some(Place::Arena(start) | Place::Scratch(start)) =
                         self.places[buffer.index()]
+                    && released.insert(buffer)
                 {
-                    last_use.remove(&buffer);
                     space.release(start, room(buffers, buffer));
                 }
             });

@@ -15,6 +15,8 @@ pub(crate) mod lanczos;
 mod linear;
 pub(crate) mod optim;
 pub(crate) mod vmap;
+#[cfg(test)]
+mod walkthrough;
 
 pub use calibrate::calibrate;
 

@@ -43,7 +43,7 @@ pub struct Member<'g> {
 
 /// The graph's operations, in an order that they can run in. `uses` counts each value's readers.
 pub fn stages<'g>(graph: &'g Graph, uses: &[u32], hardware: &Hardware) -> Vec<Stage<'g>> {
-    let nodes: Vec<_> = graph.operations().collect();
+    let nodes: Vec<_> = crate::schedule::order(graph).collect();
     if !is_large(graph, &nodes, hardware) {
         return vec![Stage::Whole(nodes)];
     }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use super::Replay;
 use super::control::Nested;
 use super::plan::{Form, Lazy, Planner, View};
-use super::script::{Action, Line, Slot};
+use super::script::{Action, Slot};
 
 /// What the call that fills a slot does with memory.
 #[derive(Clone, Copy)]
@@ -69,12 +69,14 @@ impl Planner<'_> {
         }
     }
 
-    /// Walks the lines as a run would.
+    /// Walks the pruned lines as a run would.
     pub(super) fn footprint(&self, outputs: &[Slot]) -> Footprint {
         let reshapes = self.views.iter().filter(|((_, view), _)| matches!(view, View::Reshape(_)));
         let reshapes: FxHashSet<_> = reshapes.map(|(_, &slot)| slot).collect();
         let mut heap = Heap::new(self.slots.len());
-        for line in self.live_lines(outputs, &mut heap.readers) {
+        let read = self.lines.iter().flat_map(|line| &line.args).map(|(slot, _)| slot);
+        read.chain(outputs).for_each(|slot| heap.readers[slot.0] += 1);
+        for line in &self.lines {
             let args = || line.args.iter().map(|&(slot, _)| slot);
             let mut results = line.results.iter().flatten().copied();
             match (&line.action, args().next()) {
@@ -115,21 +117,6 @@ impl Planner<'_> {
             args().for_each(|arg| heap.read(arg));
         }
         heap.peak
-    }
-
-    /// The lines that a run makes. Also counts each slot's readers.
-    fn live_lines(&self, outputs: &[Slot], readers: &mut [usize]) -> Vec<&Line> {
-        outputs.iter().for_each(|slot| readers[slot.0] += 1);
-        let mut live = Vec::with_capacity(self.lines.len());
-        for line in self.lines.iter().rev() {
-            let is_read = line.results.iter().flatten().any(|slot| readers[slot.0] > 0);
-            if is_read || !matches!(line.action, Action::Call { .. }) {
-                line.args.iter().for_each(|(slot, _)| readers[slot.0] += 1);
-                live.push(line);
-            }
-        }
-        live.reverse();
-        live
     }
 
     fn bytes(&self, slot: Slot) -> usize {

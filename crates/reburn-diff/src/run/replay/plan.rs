@@ -123,6 +123,7 @@ impl<'a> Planner<'a> {
         let results = planner.inline(graph, args);
         let outputs: Vec<_> = results.iter().map(|result| planner.send(result, boundary)).collect();
         planner.note_elements(graph, None, &results);
+        Line::prune(&mut planner.lines, &outputs);
         let footprint = planner.footprint(&outputs);
         Script::new(&inputs, planner.lines, &outputs, planner.slots.len(), footprint)
     }
@@ -140,7 +141,7 @@ impl<'a> Planner<'a> {
             let planned = of.iter().map(|value| values[value.index()].clone());
             planned.map(|value| value.expect("a value is defined before it is used")).collect()
         };
-        for node in graph.operations() {
+        for node in reburn_plan::schedule::order(graph) {
             let args = read(&values, &node.args);
             let results = if let Op::Control(control) = &node.op {
                 let types: Vec<_> = node.results().map(|result| graph.ty(result).clone()).collect();

@@ -3,6 +3,8 @@
 use burn::backend::DispatchTensor;
 use reburn_graph::RunError;
 use reburn_plan::Footprint;
+use reburn_plan::schedule::Lifetimes;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::Host;
@@ -49,8 +51,32 @@ pub(super) struct Run<'a, 'host> {
     pub bounds: Bounds,
 }
 
+impl Line {
+    /// Drops the calls that nothing reads, and marks each operand's last use.
+    pub fn prune(lines: &mut Vec<Self>, outputs: &[Slot]) {
+        let is_needed = |line: &Self, later: &Lifetimes| {
+            !matches!(line.action, Action::Call { .. })
+                || line.results.iter().flatten().any(|slot| later.is_used(slot.0))
+        };
+        let reads = |line: &Self, visit: &mut dyn FnMut(usize)| {
+            line.args.iter().for_each(|(slot, _)| visit(slot.0));
+        };
+        let lifetimes = Lifetimes::of(lines, outputs.iter().map(|slot| slot.0), is_needed, reads);
+        let (mut indices, mut ended) = (0.., FxHashSet::default());
+        lines.retain_mut(|line| {
+            let Some(index) = indices.next().filter(|&index| lifetimes.is_needed(index)) else {
+                return false;
+            };
+            for (slot, last) in line.args.iter_mut().rev() {
+                *last = lifetimes.ends_at(slot.0, index) && ended.insert(*slot);
+            }
+            true
+        });
+    }
+}
+
 impl Script {
-    /// Drops the calls that nothing reads, finds each last use, and reuses slots after it.
+    /// Packs the slots of [pruned](Line::prune) lines, each of which is free after its last use.
     pub fn new(
         inputs: &[Slot],
         mut lines: Vec<Line>,
@@ -59,20 +85,18 @@ impl Script {
         footprint: Footprint,
     ) -> Self {
         let mut places = Places { places: vec![None; slots], free: Vec::new(), count: 0 };
-        let mut outputs: Vec<_> = outputs.iter().map(|&slot| (slot, false)).collect();
-        places.read(&mut outputs);
-        lines.reverse();
-        lines.retain_mut(|line| {
+        let outputs = outputs.iter().rev().map(|&slot| {
+            let last = places.places[slot.0].is_none();
+            (places.read(slot), last)
+        });
+        let mut outputs: Vec<_> = outputs.collect();
+        outputs.reverse();
+        for line in lines.iter_mut().rev() {
             line.results
                 .iter_mut()
                 .for_each(|slot| *slot = slot.and_then(|slot| places.write(slot)));
-            let dead = matches!(line.action, Action::Call { .. }) && line.results[0].is_none();
-            if !dead {
-                places.read(&mut line.args);
-            }
-            !dead
-        });
-        lines.reverse();
+            line.args.iter_mut().for_each(|(slot, _)| *slot = places.read(*slot));
+        }
         lines.shrink_to_fit();
         let inputs = inputs.iter().map(|&slot| places.write(slot)).collect();
         Self { inputs, lines, outputs, slots: places.count, footprint }
@@ -125,16 +149,13 @@ struct Places {
 }
 
 impl Places {
-    fn read(&mut self, args: &mut [(Slot, bool)]) {
-        for (slot, last) in args.iter_mut().rev() {
-            *last = self.places[slot.0].is_none();
-            *slot = *self.places[slot.0].get_or_insert_with(|| {
-                self.free.pop().unwrap_or_else(|| {
-                    self.count += 1;
-                    Slot(self.count - 1)
-                })
-            });
-        }
+    fn read(&mut self, slot: Slot) -> Slot {
+        *self.places[slot.0].get_or_insert_with(|| {
+            self.free.pop().unwrap_or_else(|| {
+                self.count += 1;
+                Slot(self.count - 1)
+            })
+        })
     }
 
     fn write(&mut self, slot: Slot) -> Option<Slot> {
