@@ -263,3 +263,41 @@ fn a_convolution_of_128_large_images_runs() {
     let _turn = take_turn();
     check_filter_gradient(128, 224, Settings::new());
 }
+
+/// The bytes that stay after a hundred calls, beyond those that stay after the first hundred.
+fn growth(mut call: impl FnMut()) -> isize {
+    let [first, second] = [0; 2].map(|_| {
+        (0..100).for_each(|_| call());
+        live_bytes().unwrap() as isize
+    });
+    second - first
+}
+
+/// Either of the leaks below would keep over 8,000 bytes. The test harness's threads take some too.
+const STILL: isize = 4000;
+
+#[test]
+fn traces_on_a_rayon_worker_that_never_waits_keep_nothing() {
+    let _turn = take_turn();
+    let (x, pool) = (ones([1]), rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap());
+    let kept = pool.install(|| growth(|| drop(grad(|x| x.square(), &x))));
+    assert!(kept < STILL, "{kept} bytes");
+}
+
+#[test]
+fn a_transposed_tie_leaves_nothing_on_the_tape() {
+    #[derive(Module, Debug)]
+    struct Tied {
+        encoder: burn::module::Param<Tensor<2>>,
+        decoder: burn::module::Param<Tensor<2>>,
+    }
+    let _turn = take_turn();
+    let encoder = burn::module::Param::from_tensor(Tensor::ones([3, 2], &flex().autodiff()));
+    let mut tied = Tied { decoder: encoder.clone().map(Tensor::transpose), encoder };
+    let step = compile(|tied: Tied| {
+        let gradient = grad(|tied| tied.encoder.val().matmul(tied.decoder.val()).sum(), &tied);
+        tree::zip(&tied, &gradient, |weight, slope| weight - slope * 0.001)
+    });
+    let kept = [growth(|| drop(step.call(&tied))), growth(|| tied = step.call(&tied))];
+    assert!(kept.iter().all(|&bytes| bytes < STILL), "{kept:?} bytes");
+}

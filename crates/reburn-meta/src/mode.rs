@@ -7,6 +7,8 @@
 use burn::module::{Flag, ModuleMapper, ModuleVisitor, Param};
 use burn::prelude::*;
 
+use reburn_diff::{Model, constant};
+
 use crate::model::{BATCH_NORM, with_clones};
 
 pub(crate) fn is_on_autodiff(module: &impl Module) -> bool {
@@ -19,11 +21,10 @@ pub(crate) fn plain<M: Module>(module: &M) -> M {
 }
 
 /// A copy that its owner can go on training, on an autodiff device or on a plain one.
-pub(crate) fn trainable<M: Module>(module: &M, autodiff: bool) -> M {
-    with_clones(
-        if autodiff { module.valid().train() } else { as_configured(module.valid()) },
-        module,
-    )
+pub(crate) fn trainable<M: Model>(module: &M, autodiff: bool) -> M {
+    let copy = if autodiff { module.valid().train() } else { as_configured(module.valid()) };
+    // On the tape only clones are tied, and `constant` makes clones of whatever is.
+    with_clones(copy, &constant(module))
 }
 
 /// A copy on an autodiff device, with the same flags. Unlike `train`, this leaves nothing on the tape.

@@ -235,6 +235,11 @@ fn printing_shows_settings_and_hides_values() {
     assert_eq!(read(&Matrix::ones([1, 1], &flex())).0, None);
     assert_eq!(read(&TensorData::from([1.0; 99])).0, None);
 
+    let [a, b] =
+        [0; 2].map(|_| Matrix::ones([1, 1], &flex().autodiff()).require_grad().into_dispatch());
+    let [a, clone, b] = [&a, &a.clone(), &b].map(printing::tape_node);
+    assert!(a == clone && a != b);
+
     let lora = LinearConfig::new(2, 2).init(&flex()).apply_lora(Lora::new(2, 3.0));
     assert_eq!(read(&lora).0, Some(2));
     assert_eq!(printing::lora_scales(&AnyModule::new(lora)), [1.5]);

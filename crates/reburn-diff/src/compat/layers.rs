@@ -20,7 +20,7 @@ pub(crate) enum Layer {
     Other(String),
 }
 
-/// The kinds of layer whose flags are on.
+/// The kinds of layer whose flags are on, and make a difference.
 pub(crate) fn switched_on(module: &AnyModule) -> Vec<Layer> {
     let (mut names, mut container_name) = (Vec::<String>::new(), String::new());
     module.visit(&mut |field| match field {
@@ -34,6 +34,7 @@ pub(crate) fn switched_on(module: &AnyModule) -> Vec<Layer> {
         "BatchNorm" => vec![Layer::BatchNorm],
         "Dropout" => printing::dropout_rates(module)
             .into_iter()
+            .filter(|&rate| rate != 0.0)
             .map(|rate| Layer::Dropout { kept: 1.0 - rate })
             .collect(),
         other => vec![Layer::Other(other.to_owned())],

@@ -42,6 +42,13 @@ fn after_braces(text: &str) -> &str {
     text.split_once(closes).map_or(text, |(_, rest)| rest)
 }
 
+/// What tells a leaf of burn's tape from any other.
+pub(crate) fn tape_node(leaf: &Raw) -> String {
+    let text = format!("{leaf:?}");
+    let id = text.split_once("id: NodeId").and_then(|(_, rest)| rest.split_once('}'));
+    id.expect("a tracked tensor prints its node").0.to_owned()
+}
+
 /// The rate of each `Dropout`.
 pub(super) fn dropout_rates(module: &AnyModule) -> Vec<f64> {
     let rate = |rest: &str| rest.split_once(',')?.0.parse().ok();

@@ -5,7 +5,7 @@
 //! no edge was cut. Where a node has fewer edges than its operation has tracked inputs, an edge is
 //! placed by elimination: by what burn's backward pass did along it, and by what lies below it.
 
-use burn_ir::{NumericOperationIr, OperationIr, TensorId, TensorIr};
+use burn_ir::{IrVisitorMut, NumericOperationIr, OperationIr, TensorId, TensorIr};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -169,7 +169,7 @@ impl<'a> Search<'a> {
                 self.place(operation, &inputs, edges, from_last, DEPTH).ok_or(Unplaced(at))
             });
             let first = first?;
-            if first != last? && !is_symmetric(operation) {
+            if first != last? && !self.is_symmetric(operation) {
                 return Ok(false);
             }
             first
@@ -231,6 +231,26 @@ impl<'a> Search<'a> {
         fits
     }
 
+    /// Whether it is a sum or product of two equal tensors, where it doesn't matter which side is cut.
+    fn is_symmetric(&self, operation: &OperationIr) -> bool {
+        use NumericOperationIr::{Add, Mul};
+        let OperationIr::NumericFloat(_, Add(op) | Mul(op)) = operation else { return false };
+        let (mut pairs, mut steps) = (vec![[&op.lhs, &op.rhs]], 0..DEPTH);
+        while let Some(pair) = pairs.pop() {
+            if pair[0].id == pair[1].id {
+                continue;
+            }
+            let makers =
+                pair.map(|tensor| Some(&self.operations[self.inner_maker(number(tensor))?]));
+            let ([Some(a), Some(b)], Some(_)) = (makers, steps.next()) else { return false };
+            if anonymous(a) != anonymous(b) {
+                return false;
+            }
+            pairs.extend(a.inputs().zip(b.inputs()).map(<[_; 2]>::from));
+        }
+        true
+    }
+
     /// The operation of burn's that made a tensor which has no node yet.
     fn inner_maker(&self, tensor: usize) -> Option<usize> {
         self.makers[tensor].filter(|&at| !self.has_node[tensor] && !is_marker(&self.operations[at]))
@@ -253,8 +273,15 @@ impl<'a> Search<'a> {
     }
 }
 
-/// Whether it is x + x or x · x, where it doesn't matter which side is cut.
-fn is_symmetric(operation: &OperationIr) -> bool {
-    use NumericOperationIr::{Add, Mul};
-    matches!(operation, OperationIr::NumericFloat(_, Add(op) | Mul(op)) if op.lhs.id == op.rhs.id)
+/// An operation without its tensors' ids.
+fn anonymous(operation: &OperationIr) -> OperationIr {
+    struct Forget;
+    impl IrVisitorMut for Forget {
+        fn visit_tensor_mut(&mut self, tensor: &mut TensorIr) {
+            tensor.id = TensorId::new(0);
+        }
+    }
+    let mut operation = operation.clone();
+    operation.visit_mut(&mut Forget);
+    operation
 }

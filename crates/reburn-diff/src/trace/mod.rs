@@ -20,7 +20,6 @@ use burn::module::ParamId;
 use burn::prelude::*;
 use rustc_hash::FxHashSet;
 
-use self::guests::Watch;
 use self::marker::{Flow, Kind, Marker};
 use self::modes::{Lineage, Modes};
 use self::recording::Recording;
@@ -33,6 +32,7 @@ use crate::compat::raw::{self, Raw, Spec};
 use crate::compat::tape::{Pass, Witness};
 use crate::error::CATCHER;
 use crate::tree::flat::{Flat, Methods};
+use crate::tree::ties;
 use crate::{Error, Settings, Statistics, Tape};
 
 /// The function behind a `callback`, on real tensors.
@@ -40,7 +40,6 @@ pub(crate) type Callback = Box<dyn Fn(Vec<Raw>) -> Result<Vec<Raw>, Error>>;
 
 /// The state of the trace whose closure this thread is running.
 struct Trace {
-    watch: Watch,
     /// The outermost transform, for messages.
     name: &'static str,
     real: Device,
@@ -61,6 +60,8 @@ struct Trace {
     /// The flags that are off only because the real module is not on an autodiff device.
     masked: FxHashSet<ParamId>,
     modes: Modes,
+    /// The staged parameters that are computed from others.
+    derived: FxHashSet<ParamId>,
     /// Real modules with bare tensor fields, by their parameters' ids.
     origins: Vec<(Vec<ParamId>, AnyModule)>,
 }
@@ -168,13 +169,26 @@ impl Trace {
             )));
         }
         self.any_tracked |= tracked;
-        self.context = self.context.merge(real.autodiff);
+        self.context = merged(name, self.context, &real)?;
         let handle = self.mark(Kind::Input, &[], &[Spec::of(&real)])?.remove(0);
         let traced = self.mint(handle, tracked, raw::is_autodiff(&real));
         let origin = if raw::is_autodiff(&real) { Lineage::AUTODIFF } else { Lineage::PLAIN };
         self.modes.inputs.push(origin);
         self.inputs.push(real);
         Ok(traced)
+    }
+}
+
+/// The context of a call that has this tensor too.
+fn merged(name: &str, context: Context, tensor: &Raw) -> Result<Context, Error> {
+    match (context, tensor.autodiff) {
+        (Context::Enabled(one), Context::Enabled(other)) if one != other => {
+            Err(Error::Device(format!(
+                "{name}: tensors have both {one:?} and {other:?} gradient checkpointing; make them all on one \
+             autodiff device"
+            )))
+        }
+        (_, own) => Ok(context.merge(own)),
     }
 }
 
@@ -274,14 +288,13 @@ fn record_erased(
             ))
         })?;
     let context =
-        arguments.iter().fold(Context::Disabled, |context, raw| context.merge(raw.autodiff));
+        arguments.iter().try_fold(Context::Disabled, |context, raw| merged(name, context, raw))?;
 
     panics::watch();
     let loan = Loan::like(&real);
     let mut closed = None;
     let captured = loan.device.capture_scope(|scope| {
         install(Some(Trace {
-            watch: Watch::start(),
             name,
             real,
             capture: loan.device.clone(),
@@ -298,10 +311,14 @@ fn record_erased(
             cells: statistics::Cells::default(),
             masked: FxHashSet::default(),
             modes: Modes::default(),
+            derived: FxHashSet::default(),
             origins: Vec::new(),
         }));
+        let watch = guests::Watch::start();
         let outcome = catch_unwind(AssertUnwindSafe(|| mark_outputs(body(), settings.statistics)));
         let mut trace = install(None).expect("a trace is open");
+        drop(watch);
+        ties::forget_since(trace.anchor.id());
         trace.cells = statistics::Cells::default();
         let pass = trace.witness.take().map_or_else(|| Some(Pass::default()), Witness::finish);
         closed = Some((trace, outcome, pass));

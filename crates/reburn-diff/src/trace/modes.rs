@@ -5,6 +5,8 @@
 //! switches the flags off, and that is all. But a trace may mix the two kinds, and then only the
 //! finished recording shows what each layer's input was really made from.
 
+use std::cell::Cell;
+
 use burn_ir::{OperationIr, TensorIr};
 
 use super::marker::{BodyId, Kind, Marker};
@@ -13,29 +15,48 @@ use crate::Error;
 use crate::compat::layers::{Layer, adds_noise, undo_batch_norm, undo_dropout};
 
 /// The kinds of real tensors that a recorded one was made from.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Lineage {
     autodiff: bool,
     plain: bool,
     /// A tensor of a module whose flags were switched off.
     masked: bool,
+    /// A tensor that the closure made, on a device that the recording doesn't show.
+    made: bool,
+    /// A plain tensor whose stand-in a transform has put on the autodiff device.
+    lifted: bool,
 }
 
 impl Lineage {
-    pub const AUTODIFF: Self = Self { autodiff: true, plain: false, masked: false };
-    pub const PLAIN: Self = Self { autodiff: false, plain: true, masked: false };
-    pub const MASKED: Self = Self { autodiff: false, plain: false, masked: true };
+    const NONE: Self =
+        Self { autodiff: false, plain: false, masked: false, made: false, lifted: false };
+    pub const AUTODIFF: Self = Self { autodiff: true, ..Self::NONE };
+    pub const PLAIN: Self = Self { plain: true, ..Self::NONE };
+    pub const MASKED: Self = Self { masked: true, ..Self::NONE };
+    const MADE: Self = Self { made: true, ..Self::NONE };
 
     fn join(self, other: Self) -> Self {
         Self {
             autodiff: self.autodiff | other.autodiff,
             plain: self.plain | other.plain,
             masked: self.masked | other.masked,
+            made: self.made | other.made,
+            lifted: self.lifted | other.lifted,
         }
     }
 
-    fn is_plain(self) -> bool {
-        !self.autodiff && self != Self::default()
+    /// As a marker hands it on.
+    fn handed(self) -> Self {
+        Self { lifted: self.plain | self.masked, ..self }
+    }
+
+    /// Whether its stand-in is on the autodiff device, though no real tensor behind it is.
+    fn pretends(self) -> bool {
+        self.lifted && !self.autodiff
+    }
+
+    fn is_masked_weight(self) -> bool {
+        self.handed() == Self::MASKED.handed()
     }
 }
 
@@ -56,6 +77,7 @@ impl Modes {
         operations: &mut [OperationIr],
         markers: &[Marker],
         tensors: usize,
+        literals: &[TensorIr],
     ) -> Result<(), Error> {
         let has = |kind| self.inputs.contains(&kind);
         if !has(Lineage::AUTODIFF)
@@ -63,10 +85,10 @@ impl Modes {
         {
             return Ok(());
         }
-        let lineages = self.lineages(operations, markers, tensors);
+        let lineages = self.lineages(operations, markers, tensors, literals);
         let lineage = |tensor: &TensorIr| lineages[number(tensor)];
         for (operation, _) in with_markers(operations, markers).filter(|(_, ours)| ours.is_none()) {
-            if operation.inputs().any(|input| lineage(input) == Lineage::MASKED)
+            if operation.inputs().any(|input| lineage(input).is_masked_weight())
                 && operation.inputs().any(|input| lineage(input).autodiff)
             {
                 return Err(Error::Device(format!(
@@ -78,19 +100,33 @@ impl Modes {
         }
 
         let other = self.layers.iter().find(|layer| matches!(layer, Layer::Other(_)));
+        let refuse = |why: String| {
+            Err(Error::Device(format!(
+                "{name}: {why}; put the plain tensor on the module's device with `autodiff()`, or call \
+                 `valid()` on the module"
+            )))
+        };
         for at in 0..operations.len() {
-            let is_plain = |tensor: &TensorIr| lineage(tensor).is_plain();
-            let rest = &mut operations[at..];
-            if !undo_batch_norm(rest, is_plain)
-                && !undo_dropout(&self.layers, rest, is_plain)
-                && let Some(Layer::Other(layer)) = other
+            let (rest, is_in_doubt) = (&mut operations[at..], Cell::new(false));
+            let is_plain = |tensor: &TensorIr| {
+                is_in_doubt.set(lineage(tensor).made);
+                lineage(tensor).pretends()
+            };
+            if undo_batch_norm(rest, is_plain) || undo_dropout(&self.layers, rest, is_plain) {
+                if is_in_doubt.get() {
+                    return refuse(
+                        "dropout or a batch norm is applied to a plain tensor and one that the closure \
+                         made, and whether burn would train it depends on the second's device"
+                            .into(),
+                    );
+                }
+            } else if let Some(Layer::Other(layer)) = other
                 && adds_noise(rest, is_plain)
             {
-                return Err(Error::Device(format!(
-                    "{name}: random numbers meet a tensor on a plain device, and if they are those \
-                     of the module's `{layer}`, burn would not draw them; put that tensor on the \
-                     module's device with `autodiff()`, or call `valid()` on the module"
-                )));
+                return refuse(format!(
+                    "random numbers meet a plain tensor, and if they are those of the module's \
+                     `{layer}`, burn would not draw them"
+                ));
             }
         }
         Ok(())
@@ -102,15 +138,17 @@ impl Modes {
         operations: &[OperationIr],
         markers: &[Marker],
         tensors: usize,
+        literals: &[TensorIr],
     ) -> Vec<Lineage> {
-        let mut lineages = vec![Lineage::default(); tensors];
+        let mut lineages = vec![Lineage::NONE; tensors];
+        literals.iter().for_each(|literal| lineages[number(literal)] = Lineage::MADE);
         loop {
             let before = lineages.clone();
             let (mut inputs, mut open, mut bodies) = (self.inputs.iter(), Vec::new(), Vec::new());
             for (operation, marker) in with_markers(operations, markers) {
                 let args: Vec<_> = operation.inputs().map(number).collect();
                 let outputs: Vec<_> = operation.outputs().map(number).collect();
-                let all = args.iter().fold(Lineage::default(), |all, &arg| all.join(lineages[arg]));
+                let all = args.iter().fold(Lineage::NONE, |all, &arg| all.join(lineages[arg]));
                 match marker.map(|marker| &marker.kind) {
                     Some(Kind::Input) => lineages[outputs[0]] = *inputs.next().unwrap_or(&all),
                     Some(Kind::Begin) => open.push(outputs),
@@ -133,7 +171,14 @@ impl Modes {
                             }
                             pass(&mut lineages, carry, &outputs);
                         }
-                        outputs.iter().skip(given).for_each(|&output| lineages[output] = all);
+                        let rest = &outputs[given.min(outputs.len())..];
+                        match kind {
+                            Kind::Vjp { .. } => pass(&mut lineages, args, rest),
+                            _ => rest.iter().for_each(|&output| lineages[output] = all.handed()),
+                        }
+                    }
+                    None if args.is_empty() => {
+                        outputs.iter().for_each(|&output| lineages[output] = Lineage::MADE)
                     }
                     None => outputs.iter().for_each(|&output| lineages[output] = all),
                 }
@@ -182,5 +227,7 @@ impl Wiring {
 }
 
 fn pass(lineages: &mut [Lineage], from: &[usize], to: &[usize]) {
-    from.iter().zip(to).for_each(|(&from, &to)| lineages[to] = lineages[to].join(lineages[from]));
+    from.iter()
+        .zip(to)
+        .for_each(|(&from, &to)| lineages[to] = lineages[to].join(lineages[from].handed()));
 }

@@ -50,12 +50,12 @@ impl Recording {
             Numbering { ids: FxHashMap::default(), values: &mut values, literals: Vec::new() };
         forward.iter_mut().for_each(|operation| operation.visit_mut(&mut numbering));
         let Numbering { ids, literals, .. } = numbering;
-        let (literals, data) = literals.into_iter().unzip();
+        let (literals, data): (Vec<_>, _) = literals.into_iter().unzip();
 
         let cuts = Search::new([forward, backward], &ids, &pass.paths(backward))
             .run(&mut markers)
             .map_err(|Unplaced(at)| unplaced(name, &forward[at]))?;
-        modes.correct(name, forward, &markers, ids.len())?;
+        modes.correct(name, forward, &markers, ids.len(), &literals)?;
         operations.truncate(end);
         let mut recording = Self { operations, markers, tensors: ids.len(), literals };
         recording.stop(&cuts);

@@ -35,6 +35,8 @@ fn module(real: AnyModule, mut leaves: Vec<Leaf>, flags: &Flags, share: Share<'_
         return real;
     }
 
+    let derived = leaves.iter().filter(|leaf| leaf.derived).filter_map(|leaf| leaf.id);
+    with(|trace| trace.derived.extend(derived));
     let first_input = with(|trace| trace.inputs.len());
     for (i, leaf) in leaves.iter_mut().enumerate() {
         let input = super::input(leaf.tensor.clone());
@@ -57,13 +59,12 @@ fn module(real: AnyModule, mut leaves: Vec<Leaf>, flags: &Flags, share: Share<'_
         trace.masked.extend(flags.iter().filter(|(_, on)| *on && !trains).map(|(id, _)| *id));
         trains
     });
-    if flags.iter().any(|&(_, on)| on) {
-        let switched_on = trains.then(|| layers::switched_on(&real));
-        with(|trace| match switched_on {
-            Some(layers) => trace.modes.layers.extend(layers),
-            None => trace.modes.inputs[first_input..].fill(Lineage::MASKED),
-        });
-    }
+    let any_is_on = flags.iter().any(|&(_, on)| on);
+    let layers = if any_is_on { layers::switched_on(&real) } else { Vec::new() };
+    with(|trace| match trains || layers.is_empty() {
+        true => trace.modes.layers.extend(layers),
+        false => trace.modes.inputs[first_input..].fill(Lineage::MASKED),
+    });
     let flags: Vec<_> = flags.iter().map(|&(id, on)| (id, on && trains)).collect();
     let staged = staged.map(&mut filling(&leaves, |_| true), &flags);
     if leaves.iter().all(|leaf| leaf.role != Role::Statistic) {
@@ -126,6 +127,11 @@ fn on_plain_device(traced: &Raw) -> Raw {
 
 fn ids(leaves: &[Leaf]) -> Vec<ParamId> {
     leaves.iter().filter_map(|leaf| leaf.id).collect()
+}
+
+/// Whether one of these is a staged parameter that is [derived](Leaf::derived).
+pub(crate) fn any_is_derived(ids: &[ParamId]) -> bool {
+    with(|trace| ids.iter().any(|id| trace.derived.contains(id)))
 }
 
 /// Whether a module with a bare tensor field has been staged.

@@ -81,6 +81,7 @@ struct LeafSignature {
     role: Role,
     id: Option<ParamId>,
     tie: Option<Tie>,
+    derived: bool,
     /// The autodiff context, and whether the tensor is tracked.
     autodiff: Option<(u8, bool)>,
 }
@@ -233,6 +234,7 @@ impl Signature {
             role: leaf.role,
             id: leaf.id,
             tie: leaf.tie,
+            derived: leaf.derived,
             autodiff: match leaf.tensor.autodiff {
                 DispatchAutodiffContext::Disabled => None,
                 DispatchAutodiffContext::Enabled(strategy) => {

@@ -5,16 +5,30 @@ use crate::compat::raw::{Raw, Spec};
 use crate::trace::marker::{Flow, Kind};
 use crate::trace::region::{self, Hand, Purpose, Recorded};
 use crate::tree::Tree;
+use crate::tree::arithmetic::no_variables;
 use crate::tree::flat::{Flat, Methods};
-use crate::{constant, trace};
+use crate::{Error, constant, trace};
 
 /// Stages the argument that a derivative is taken with respect to.
 pub(super) fn variables<X: Tree<K>, K>(name: &str, x: &X) -> X {
-    let flat = Flat::of_variables(name, x).unwrap_or_else(|error| error.raise());
+    let flat = Flat::of(x);
+    if flat.variables().next().is_none() {
+        no_variables(name).raise();
+    }
     if flat.has_module() {
         trace::differentiates_module();
     }
-    Methods::new().build(x, flat, trace::STAGE)
+    let ids: Vec<_> = flat.0.iter().filter_map(|leaf| leaf.id).collect();
+    let x = Methods::new().build(x, flat, trace::STAGE);
+    if trace::stage::any_is_derived(&ids) {
+        Error::Unsupported(format!(
+            "{name}: one of the module's parameters is computed on burn's tape from another with its \
+             id, and is neither that one nor its transpose, so its share of the derivative is \
+             unknown; compute it in `forward`, or `detach` it if it is a parameter of its own"
+        ))
+        .raise();
+    }
+    x
 }
 
 /// A recorded function from `X` to `Y`, and the point where it is differentiated.

@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 use crate::compat::raw::{self, Spec};
 use crate::compat::walk::{self, AnyParam};
 use crate::error::or_panic;
-use crate::tree::flat::{Flat, Role, check_alike};
+use crate::tree::flat::{Flat, Leaf, Role, check_alike};
 use crate::tree::ties::Form;
 use crate::{Error, Model};
 
@@ -87,10 +87,18 @@ pub fn optimizer_step<M: Model>(
     // burn's optimizers know a parameter by its id, and step the first that has it.
     let mut own_ids = vec![None; leaves.len()];
     let leader = |i: usize| &leaves[i - leaves[i].tie.map_or(0, |tie| tie.back)];
-    let gradients = if leaves.iter().chain(&slopes.0).any(|leaf| leaf.renamed || leaf.tie.is_some())
-    {
-        let rename =
-            |i: usize, param: &mut dyn AnyParam| param.set_id(leader(i).id.unwrap_or(param.id()));
+    let frozen: FxHashSet<_> =
+        leaves.iter().filter(|leaf| leaf.role == Role::Fixed).map(|leaf| leaf.id).collect();
+    let has_namesake = |leaf: &Leaf| {
+        leaf.renamed
+            || leaf.tie.is_some()
+            || (leaf.role == Role::Variable && frozen.contains(&leaf.id))
+    };
+    let gradients = if leaves.iter().chain(&slopes.0).any(has_namesake) {
+        let rename = |i: usize, param: &mut dyn AnyParam| {
+            param
+                .set_id(leader(i).id.filter(|_| leaves[i].role != Role::Fixed).unwrap_or_default());
+        };
         module = walk::edit(module, &mut |i, param| {
             own_ids[i] = Some(param.id());
             rename(i, param);

@@ -40,11 +40,13 @@ pub(crate) struct Leaf {
     pub renamed: bool,
     /// Set for a tied parameter, and for a running statistic that an earlier one shares its cell with.
     pub tie: Option<Tie>,
+    /// Whether it is computed from another parameter of its module, in a way that cannot be told.
+    pub derived: bool,
 }
 
 impl Leaf {
     pub fn new(tensor: Raw, role: Role, id: Option<ParamId>) -> Self {
-        Self { tensor, role, id, renamed: false, tie: None }
+        Self { tensor, role, id, renamed: false, tie: None, derived: false }
     }
 }
 
@@ -123,7 +125,7 @@ pub(crate) struct Converter {
     pub module: fn(AnyModule, Vec<Leaf>, &Flags, Share<'_>) -> AnyModule,
 }
 
-/// Gives the leaf at a position what was made of an earlier one that is the same tensor.
+/// Gives the leaf at a position what follows from its leader's stand-in.
 pub(crate) type Share<'a> = &'a mut dyn FnMut(usize, &mut Leaf);
 
 /// Hands out the leaves of a tree that is being rebuilt.
@@ -131,13 +133,13 @@ pub struct Builder {
     leaves: std::vec::IntoIter<Leaf>,
     len: usize,
     pub(super) rebuild: Rebuild,
-    /// What has been made of each leaf that a later one is the same tensor as, by its position.
+    /// What has been made of each leaf that a later one is made from, by its position.
     leaders: FxHashMap<usize, Option<Box<dyn Any>>>,
 }
 
 impl Builder {
     fn new(Flat(leaves): Flat, rebuild: Rebuild) -> Self {
-        let leader = |(i, leaf): (usize, &Leaf)| Some((i - same_as(leaf)?, None));
+        let leader = |(i, leaf): (usize, &Leaf)| Some((i - made_from(leaf)?.back, None));
         let leaders = leaves.iter().enumerate().filter_map(leader).collect();
         Self { len: leaves.len(), leaves: leaves.into_iter(), rebuild, leaders }
     }
@@ -147,21 +149,25 @@ impl Builder {
         (self.len - self.leaves.len(), self.leaves.by_ref().take(count).collect())
     }
 
-    /// Whether any two leaves are the same tensor.
+    /// Whether any leaf is made from another.
     pub(super) fn shares(&self) -> bool {
         !self.leaders.is_empty()
     }
 
-    /// Gives a leaf its leader's stand-in, if they are the same tensor.
+    /// Makes a follower's stand-in from its leader's.
     pub(super) fn share_stand_in(&mut self, position: usize, leaf: &mut Leaf) {
         if let Some(leader) = self.shared(position, leaf, || Box::new(leaf.tensor.clone())) {
-            leaf.tensor = leader.downcast_ref::<Raw>().unwrap_or(&leaf.tensor).clone();
+            let follower =
+                leaf.tie.zip(leader.downcast_ref()).map(|(tie, leader)| tie.follow(leader));
+            leaf.tensor = follower.expect("a follower has a tie, and its leader a stand-in");
         }
     }
 
     /// Makes a leaf's parameter a clone of its leader's, by which the two are known to be tied.
     pub(super) fn share_param(&mut self, position: usize, leaf: &Leaf, param: &mut dyn AnyParam) {
-        if let Some(leader) = self.shared(position, leaf, || param.boxed()) {
+        let leader = self.shared(position, leaf, || param.boxed());
+        if let Some(leader) = leader.filter(|_| leaf.tie.is_some_and(|tie| tie.form == Form::Same))
+        {
             param.assign(leader);
         }
     }
@@ -176,7 +182,7 @@ impl Builder {
         if let Some(kept) = self.leaders.get_mut(&position) {
             *kept = Some(made());
         }
-        self.leaders.get(&(position - same_as(leaf)?))?.as_deref()
+        self.leaders.get(&(position - made_from(leaf)?.back))?.as_deref()
     }
 
     /// The tensor that stands for the next leaf, which is not a module's.
@@ -190,9 +196,9 @@ impl Builder {
     }
 }
 
-/// How many leaves before this one the same tensor stands.
-fn same_as(leaf: &Leaf) -> Option<usize> {
-    leaf.tie.filter(|tie| tie.form == Form::Same).map(|tie| tie.back)
+/// The tie by which a leaf's tensor is made from an earlier one's.
+fn made_from(leaf: &Leaf) -> Option<Tie> {
+    leaf.tie.filter(|tie| tie.form != Form::Equal)
 }
 
 /// [`Tree`]'s methods as values, for types that cannot name the marker.
@@ -267,24 +273,6 @@ impl Flat {
         (Self(visitor.leaves), visitor.structure.unwrap_or_default())
     }
 
-    /// The leaves of a tree that is to be differentiated.
-    pub fn of_variables<T: Tree<K>, K>(name: &str, tree: &T) -> Result<Self, Error> {
-        let mut visitor = Visitor::default();
-        tree.visit_tree(&mut visitor);
-        if visitor.ties.has_derived {
-            return Err(Error::Unsupported(format!(
-                "{name}: one of the module's parameters is computed on burn's tape from another with \
-                 its id, and is neither that one nor its transpose, so its share of the derivative \
-                 is unknown; compute it in `forward`, or `detach` it if it is a parameter of its own"
-            )));
-        }
-        let flat = Self(visitor.leaves);
-        if flat.variables().next().is_none() {
-            return Err(super::arithmetic::no_variables(name));
-        }
-        Ok(flat)
-    }
-
     /// A tree like `like` that holds these leaves.
     pub fn into_tree<T: Tree<K>, K>(self, like: &T) -> T {
         Methods::new().rebuild(like, self)
@@ -312,7 +300,7 @@ impl Flat {
         let mut leaves = self.0.clone();
         for i in (0..leaves.len()).filter(|&i| self.0[i].role != Role::Statistic) {
             let own = operands.next().expect("there is a tensor for each operand");
-            let tie = leaves[i].tie.filter(|tie| tie.form != Form::Equal);
+            let tie = made_from(&leaves[i]);
             leaves[i].tensor = tie.map_or(own, |tie| tie.follow(&leaves[i - tie.back].tensor));
         }
         Self(leaves)

@@ -6,6 +6,7 @@
 use burn::backend::TensorMetadata;
 
 use super::flat::{Builder, Leaf, Rebuild, Role, Visitor};
+use super::ties::Site;
 use super::{Model, Tree};
 use crate::compat::capture;
 use crate::compat::module::AnyModule;
@@ -80,17 +81,20 @@ pub(crate) fn filling(leaves: &[Leaf], chosen: fn(&Leaf) -> bool) -> impl FnMut(
 /// Gives `visitor` the leaves of one module.
 fn collect(walk: &dyn Fn(OnField<'_>), flush: &dyn Fn(), visitor: &mut Visitor) {
     let first = visitor.leaves.len();
-    let (mut addresses, mut untrained) = (Vec::new(), Vec::new());
+    let (mut sites, mut untrained, mut trains) = (Vec::new(), Vec::new(), false);
     walk(&mut |field| match field {
         Field::Enter { name, .. } => visitor.enter(&name),
         Field::Exit => visitor.exit(),
-        Field::Flag(_, enabled) => visitor.note(format_args!("{enabled}")),
+        Field::Flag(_, enabled) => {
+            trains = enabled;
+            visitor.note(format_args!("{enabled}"));
+        }
         Field::Tensor(param) => {
             let tensor = param.tensor();
             let role = if param.is_trainable() { Role::Variable } else { Role::Fixed };
             untrained
                 .extend((role == Role::Fixed && tensor.dtype().is_float()).then(|| param.boxed()));
-            addresses.push(param.address());
+            sites.push(Site { address: param.address(), trains });
             visitor.push(Leaf::new(tensor, role, Some(param.id())));
         }
     });
@@ -101,16 +105,16 @@ fn collect(walk: &dyn Fn(OnField<'_>), flush: &dyn Fn(), visitor: &mut Visitor) 
             flush();
         }
         // A running statistic shows itself as a parameter, but as a new one on each walk.
-        let mut leaves = visitor.leaves[first..].iter_mut().zip(&addresses);
+        let mut leaves = visitor.leaves[first..].iter_mut().zip(&sites);
         walk(&mut |field| {
             if let Field::Tensor(param) = field
-                && let Some((leaf, &address)) = leaves.next()
+                && let Some((leaf, site)) = leaves.next()
                 && leaf.role == Role::Fixed
-                && address != param.address()
+                && site.address != param.address()
             {
                 (leaf.role, leaf.tensor) = (Role::Statistic, param.tensor());
             }
         });
     }
-    visitor.ties.find(&mut visitor.leaves, first, &addresses, usize::from(visitor.stacked));
+    visitor.ties.find(&mut visitor.leaves, first, &sites, usize::from(visitor.stacked));
 }

@@ -13,7 +13,7 @@ type Row = (fn(Vector) -> Vector, fn(f64) -> f64, fn(f64) -> f64);
 
 #[test]
 fn a_cut_is_honoured_in_both_modes_and_at_second_order() {
-    let rows: [Row; 12] = [
+    let rows: [Row; 13] = [
         (|x| x.clone() * x.detach(), |x| x, |_| 0.0),
         (|x| x.clone() / x.set_require_grad(false), |x| 1.0 / x, |_| 0.0),
         (|x| x.clone().detach() / x, |x| -1.0 / x, |x| 2.0 / (x * x)),
@@ -21,6 +21,8 @@ fn a_cut_is_honoured_in_both_modes_and_at_second_order() {
         (|x| (x.clone() - x.detach()).exp(), |_| 1.0, |_| 1.0),
         (|x| (x.clone() + (x.clone().round() - x).detach()).square(), |x| 2.0 * x.round(), |_| 2.0),
         (|x| x.clone() * 2.0 + (x * 3.0).detach(), |_| 2.0, |_| 0.0),
+        // MuZero's scaled gradient.
+        (|x| (x.clone() * 0.5 + x.detach() * 0.5).square(), |x| x, |_| 0.5),
         (|x| x.clone().sin().detach() + x.cos(), |x| -x.sin(), |x| -x.cos()),
         (|x| x.clone() * x.detach().require_grad(), |x| x, |_| 0.0),
         // In these, a count of the tape's cycles would come out as if nothing were cut.

@@ -55,6 +55,34 @@ fn dropout_follows_its_own_input() {
 }
 
 #[test]
+fn a_tensor_made_in_the_closure_counts_or_is_refused() {
+    let [plain, training] =
+        devices().map(|device| Tensor::<2>::from_floats([[10.0], [30.0]], &device));
+    let norm = BatchNormConfig::new(1).init(&flex());
+    let f =
+        move |(x, other): (Tensor<2>, Tensor<2>)| constant(&norm).forward(x * other.ones_like());
+    let both = (plain, training);
+    assert!(try_jvp(f.clone(), &both, &both).unwrap_err().to_string().contains("the closure made"));
+    assert_close(&values(&compile(f).call(&both)), &[-1.0, 1.0], 1e-5);
+}
+
+#[test]
+fn dropout_at_a_rate_of_zero_has_no_mode() {
+    let layers = (burn::nn::LinearConfig::new(1, 1).init(&flex()), DropoutConfig::new(0.0).init());
+    #[derive(Module, Debug)]
+    struct Net {
+        linear: burn::nn::Linear,
+        dropout: burn::nn::Dropout,
+    }
+    let (net, x) = (
+        Net { linear: layers.0, dropout: layers.1 },
+        Tensor::<2>::ones([2, 1], &flex().autodiff()),
+    );
+    let gradient = grad(|net| net.dropout.forward(net.linear.forward(constant(&x))).sum(), &net);
+    assert_eq!(values(&tree::flatten(&gradient)), [2.0, 2.0]);
+}
+
+#[test]
 fn a_mode_that_cannot_be_had_is_refused() {
     let [plain, training] = devices().map(|device| Tensor::<2>::ones([2, 1], &device));
     let norm = BatchNormConfig::new(1).init(&flex());

@@ -82,6 +82,9 @@ fn mixed_devices() {
         &["Flex", "NdArray", "to_device"],
     );
     assert_says(try_grad(|x| x * constant(&other), &x), &["to_device"]);
+    let devices = [flex().autodiff(), flex().autodiff().gradient_checkpointing()];
+    let pair = devices.map(|device| Tensor::<1>::ones([1], &device));
+    assert_says(try_grad(|[a, b]| a * b, &pair), &["Balanced", "checkpointing"]);
 }
 
 #[test]

@@ -44,6 +44,29 @@ fn a_job_that_runs_while_a_closure_waits_is_no_part_of_its_trace() {
 }
 
 #[test]
+fn a_waiting_closure_goes_on_though_the_pool_never_runs_dry() {
+    /// A job that queues itself again until it is told to stop.
+    fn busy<'a>(scope: &rayon::Scope<'a>, stop: &'a AtomicBool) {
+        if !stop.load(Ordering::SeqCst) {
+            scope.spawn(move |scope| busy(scope, stop));
+        }
+    }
+    let [pool, other] =
+        [1, 1].map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
+    let stop = AtomicBool::new(false);
+    pool.scope(|scope| {
+        busy(scope, &stop);
+        let slow = || std::thread::sleep(std::time::Duration::from_millis(5));
+        let f = |x: Vector| {
+            other.install(slow);
+            x.square()
+        };
+        assert_is(&grad(f, &vector(&[3.0])), &[6.0]);
+        stop.store(true, Ordering::SeqCst);
+    });
+}
+
+#[test]
 fn parallel_gradients_of_parallel_closures() {
     let slow = |i: u64| {
         std::thread::sleep(std::time::Duration::from_micros(100 * (i % 7)));

@@ -139,12 +139,47 @@ fn a_clone_with_other_values_is_a_variable_of_its_own() {
 }
 
 #[test]
-fn a_tie_survives_a_record_and_a_change_of_mode() {
+fn equal_values_tie_only_what_burns_tape_does_not_part() {
     let a = weight([[3.0]], &flex().autodiff());
-    let two = Two { b: a.clone(), a };
-    for two in [two.valid(), two.valid().train(), two.clone().load_record(two.into_record())] {
-        assert_is(&grad(|two: Two| (two.a.val() * two.b.val()).sum(), &two).b.val(), &[6.0]);
+    let two = Two { b: a.clone(), a: a.clone() };
+    let slopes = |two: &Two| {
+        tree::flatten(&grad(|two: Two| (two.a.val() * two.b.val() * two.b.val()).sum(), two))
+    };
+    let same_leaf = Two { a: a.clone(), b: a.clone().map(|w| w) };
+    for tied in [two.valid(), two.valid().load_record(two.clone().into_record()), same_leaf] {
+        assert_is(&slopes(&tied), &[27.0]);
     }
+    // A target network, just after it was copied from the online one.
+    for b in [a.valid(), a.valid().train(), a.clone().load_record(a.clone().into_record())] {
+        assert_is(&slopes(&Two { a: a.clone(), b }), &[9.0, 18.0]);
+    }
+}
+
+#[test]
+fn a_frozen_clone_is_not_stepped_in_place_of_its_original() {
+    on_each_device(|device| {
+        let b = weight([[3.0]], device);
+        let two = Two { a: b.clone().set_require_grad(false), b };
+        let stepped = sgd(1.0, two.clone(), &grad(|two: Two| two.b.val().sum(), &two));
+        assert_is(&Tensor::cat(vec![stepped.a.val(), stepped.b.val()], 0), &[3.0, 2.0]);
+        assert_eq!(stepped.a.id, two.a.id);
+    });
+}
+
+#[test]
+fn a_transpose_follows_its_own_leader_only() {
+    let a = weight([[1.0, 0.0], [0.0, 1.0]], &flex().autodiff());
+    let student = Two { b: a.clone().map(Tensor::transpose), a };
+    let pair = (student.a.clone(), student.b.clone());
+    assert_is(
+        &grad(|(a, b): (Weight, Weight)| (a.val() + b.val()).sum(), &pair).0.val(),
+        &[2.0; 4],
+    );
+
+    let teacher = tree::map(&stop_gradient(student.clone()), |w| w * 10.0);
+    let mixed =
+        compile(|(student, teacher): (Two, Two)| stop_gradient((student.a, teacher.b)).1.val());
+    assert_is(&mixed.call(&(student, teacher)), &[10.0, 0.0, 0.0, 10.0]);
 }
 
 #[test]
@@ -153,6 +188,7 @@ fn a_tie_that_cannot_be_followed_is_refused() {
     let doubled = Two { b: a.clone().map(|w| w * 2.0), a: a.clone() };
     let refusal = try_grad(|two: Two| two.b.val().sum(), &doubled).unwrap_err();
     assert!(refusal.to_string().contains("compute it in `forward`"), "{refusal}");
+    assert!(compile(|two| grad(|two: Two| two.b.val().sum(), &two)).try_call(&doubled).is_err());
 
     let late = |a: Weight| {
         let two = Two { b: a.clone().map(Tensor::transpose), a };
@@ -206,6 +242,13 @@ fn a_batch_norm_held_twice_is_updated_twice() {
     check(1, &|norm| drop(grad(|m: Twice| loss((m.first, m.second), constant(&x)), &twice(norm))));
     let compiled = compile(in_module);
     check(3, &|norm| drop(compiled.call(&(twice(norm), x.clone()))));
+
+    // A teacher's copy starts with the same ids and values, but has cells of its own.
+    let first = BatchNormConfig::new(1).init(&device);
+    let apart = Twice { second: first.valid().freeze(), first };
+    compiled.call(&(apart.clone(), x.clone()));
+    let means = [apart.first, apart.second].map(|norm| values(&norm.running_mean.value_sync())[0]);
+    assert_close(&means, &[2.0, 0.0], 1e-5);
 }
 
 #[test]

@@ -32,7 +32,8 @@ fn learner(method: Method) -> MetaLearner<Sum, Tensor<2>, Tensor<2>> {
 fn a_tie_survives_devices_training_and_checkpoints() {
     let (shared, learner) = (weight(1.0), learner(Method::MetaSgd));
     let tied = Sum { first: shared.clone(), second: shared };
-    for model in [tied.clone(), tied.train()] {
+    let on_tape = tied.first.clone().train();
+    for model in [tied.valid(), tied, Sum { first: on_tape.clone(), second: on_tape }] {
         let start = learner.init(model).unwrap();
         for learner in [learner.clone(), learner.clone().with_devices([ndarray()])] {
             assert_tree(&learner.gradient(&start, &toy().1).unwrap(), &[9.0, -3.0, -6.0]);
