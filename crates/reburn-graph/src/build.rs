@@ -111,6 +111,12 @@ impl Graph {
         self.select(mask, x, zero)
     }
 
+    /// `scalar` where `mask` holds and `x` elsewhere.
+    pub fn mask_fill(&mut self, x: Value, mask: Value, scalar: impl Into<Scalar>) -> Value {
+        let scalar = self.fill_like(scalar, x);
+        self.select(mask, scalar, x)
+    }
+
     /// `x` with another element type.
     pub fn cast(&mut self, x: Value, dtype: DType) -> Value {
         self.unless_same(Op::Cast, x, self.ty(x).with_dtype(dtype))
@@ -290,9 +296,10 @@ impl Graph {
         self.push(Op::ArgExtreme(extreme, axis), &[x], ty)
     }
 
-    /// The positions that sort an axis, as integers of `dtype`.
-    pub fn arg_sort(&mut self, x: Value, axis: usize, descending: bool, dtype: DType) -> Value {
-        self.push(Op::ArgSort { axis, descending }, &[x], self.ty(x).with_dtype(dtype))
+    /// An axis in order, and where each value was, as integers of `dtype`.
+    pub fn sort(&mut self, x: Value, axis: usize, descending: bool, dtype: DType) -> [Value; 2] {
+        let types = [self.ty(x).clone(), self.ty(x).with_dtype(dtype)];
+        self.push_several(Op::Sort { axis, descending }, &[x], types)
     }
 
     /// Inclusive running sums along an axis.
@@ -308,6 +315,24 @@ impl Graph {
         let shape: Option<Shape> = labels.out.iter().map(len).collect();
         let shape = shape.expect("each label of a product's result is an operand's");
         self.push(Op::Contract(labels), &[a, b], Type { dtype: self.dtype(a), shape })
+    }
+
+    /// The matrix products of the last two axes of values of one rank. An earlier axis that has
+    /// length one in one operand only is left out of it, and never repeated.
+    pub fn matmul(&mut self, a: Value, b: Value) -> Value {
+        let rank = self.ty(a).rank();
+        let (rows, columns, inner) = (rank - 2, rank - 1, rank);
+        let mut labelled = |x: Value, other: Value, matrix: [usize; 2]| {
+            let (own, other) = (self.shape(x), self.shape(other));
+            let kept = |&axis: &usize| axis >= rows || own[axis] != 1 || other[axis] == 1;
+            let axes: Axes = (0..rank).filter(kept).collect();
+            let shape: Shape = axes.iter().map(|&axis| own[axis]).collect();
+            let labels: Axes = axes.into_iter().filter(|&axis| axis < rows).chain(matrix).collect();
+            (self.reshape(x, &shape), labels)
+        };
+        let (x, lhs) = labelled(a, b, [rows, inner]);
+        let (y, rhs) = labelled(b, a, [inner, columns]);
+        self.contract(x, y, Contraction { lhs, rhs, out: (0..rank).collect() })
     }
 }
 

@@ -17,6 +17,9 @@ impl Value {
     }
 }
 
+/// One item for each result of a node.
+pub type Results<T> = SmallVec<[T; 2]>;
+
 /// One operation on earlier values.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Node {
@@ -28,15 +31,31 @@ pub struct Node {
 }
 
 impl Node {
-    /// Its result. Only [`Op::Control`] can have another number of them than one.
+    /// Its only result, for code that has seen which operation it is.
+    ///
+    /// # Panics
+    ///
+    /// If it has another number of them.
+    #[track_caller]
     pub fn result(&self) -> Value {
-        debug_assert_eq!(self.results.len(), 1);
+        assert!(self.results.len() == 1, "`{}` does not have just one result", self.op);
         Value(self.results.start)
     }
 
     /// All its results.
     pub fn results(&self) -> impl ExactSizeIterator<Item = Value> + Clone + use<> {
         self.results.clone().map(Value)
+    }
+
+    /// The values that an [`Op::Composite`] names, one for each result. Other nodes have none.
+    pub fn definitions(&self) -> &[Value] {
+        &self.args[self.operands().len()..]
+    }
+
+    /// Its operands, without its [`definitions`](Self::definitions).
+    pub fn operands(&self) -> &[Value] {
+        let defined = if matches!(self.op, Op::Composite(_)) { self.results.len() } else { 0 };
+        &self.args[..self.args.len() - defined]
     }
 }
 
@@ -105,6 +124,11 @@ impl Graph {
         values.iter().map(|&value| self.ty(value).clone()).collect()
     }
 
+    /// The types of a node's results.
+    pub fn result_types(&self, node: &Node) -> Results<&Type> {
+        node.results().map(|value| self.ty(value)).collect()
+    }
+
     /// A value's shape.
     pub fn shape(&self, value: Value) -> &[usize] {
         &self.ty(value).shape
@@ -140,6 +164,17 @@ impl Graph {
     /// Appends a node with one result. The builder methods work out the type for you.
     pub fn push(&mut self, op: Op, args: &[Value], ty: Type) -> Value {
         self.push_node(op, args, [ty]).result()
+    }
+
+    /// Appends a node with `N` results.
+    pub fn push_several<const N: usize>(
+        &mut self,
+        op: Op,
+        args: &[Value],
+        types: [Type; N],
+    ) -> [Value; N] {
+        let first = self.push_node(op, args, types).results.start;
+        std::array::from_fn(|i| Value(first + i as u32))
     }
 
     /// Appends a control operation with results of these types.
@@ -183,7 +218,8 @@ impl Graph {
         self.nodes.iter().filter(|node| !matches!(node.op, Op::Input))
     }
 
-    fn push_node(
+    /// Appends a node with a result of each type.
+    pub fn push_node(
         &mut self,
         op: Op,
         args: &[Value],

@@ -21,6 +21,7 @@
 
 mod array;
 mod build;
+mod composite;
 mod control;
 mod graph;
 mod interpret;
@@ -34,11 +35,12 @@ mod types;
 mod verify;
 
 pub use array::{Array, Data};
+pub use composite::{Attention, Composite, Convolution, Name};
 pub use control::{Control, CustomRule, LinearSolve, Scan, While};
-pub use graph::{Graph, Node, Value};
+pub use graph::{Graph, Node, Results, Value};
 pub use interpret::{Host, NoHost, RunError, evaluate, interpret, interpret_with};
 pub use op::{Binary, Compare, Contraction, Extreme, Op, Reduction, Span, Unary, Window};
-pub use passes::{lower_for_tape, optimize, prune, tidy};
+pub use passes::{Kernels, lower_for_tape, optimize, optimize_for, prune, tidy};
 pub use rules::batch::Batch;
 pub use transform::{Mode, NotDifferentiable};
 pub use types::{Axes, DType, Scalar, Shape, Type};

@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{Array, Axes, Control, Scalar};
+use crate::{Array, Axes, Composite, Control, Scalar};
 
-/// What a node computes. Sizes that an operation doesn't state are those of its output type.
+/// What a node computes. Sizes that an operation doesn't state are those of its results' types.
+///
+/// An operation has one result, unless it says otherwise.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     /// An argument of the graph.
@@ -65,8 +67,9 @@ pub enum Op {
     Reduce(Reduction, Axes),
     /// The position of the first extreme along an axis, which keeps length one. NaN is extreme.
     ArgExtreme(Extreme, usize),
-    /// The positions that sort an axis stably, with NaN as the largest value.
-    ArgSort {
+    /// `x -> (values, positions)`: an axis sorted stably, with NaN as the largest value, and where
+    /// along it each value was.
+    Sort {
         /// The axis that is sorted.
         axis: usize,
         /// Whether the largest value comes first.
@@ -95,6 +98,13 @@ pub enum Op {
         /// How updates of one element are combined.
         reduction: Reduction,
     },
+
+    /// `(operands.., defined..) -> defined..`: says that the values which a decomposition defined are
+    /// this function of the operands. Engines never meet it.
+    Composite(Arc<Composite>),
+    /// `operands.. -> results..`: a composite that an engine has chosen to compute itself. Transforms
+    /// never meet it.
+    Kernel(Arc<Composite>),
 
     /// An operation with graphs of its own, and any number of outputs.
     Control(Control),

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
-use crate::{Control, Graph, Op, Scalar, Span, Type, Value, Window};
+use crate::{Composite, Control, Graph, Name, Op, Scalar, Span, Type, Value, Window};
 
 impl Graph {
     /// One line for each node, with bodies indented. `names` label the first inputs.
@@ -142,15 +142,39 @@ impl Display for Op {
             Self::Fold(windows) => write!(f, "fold({})", list(windows)),
             Self::Reduce(reduction, axes) => write!(f, "{}({})", lower(reduction), list(axes)),
             Self::ArgExtreme(extreme, axis) => write!(f, "arg{}({axis})", lower(extreme)),
-            Self::ArgSort { axis, descending: false } => write!(f, "argsort({axis})"),
-            Self::ArgSort { axis, descending: true } => write!(f, "argsort({axis}, descending)"),
+            Self::Sort { axis, descending: false } => write!(f, "sort({axis})"),
+            Self::Sort { axis, descending: true } => write!(f, "sort({axis}, descending)"),
             Self::CumSum { axis } => write!(f, "cumsum({axis})"),
             Self::Contract(c) => {
                 write!(f, "contract({},{}->{})", letters(&c.lhs), letters(&c.rhs), letters(&c.out))
             }
             Self::Gather { axis } => write!(f, "gather({axis})"),
             Self::Scatter { axis, reduction } => write!(f, "scatter_{}({axis})", lower(reduction)),
+            Self::Composite(op) => write!(f, "composite {op}"),
+            Self::Kernel(op) => write!(f, "kernel {op}"),
             Self::Control(control) => control.fmt(f),
+        }
+    }
+}
+
+impl Display for Composite {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for rows in &self.mapped {
+            write!(f, "vmap({}) ", list((0..rows.len()).filter(|&operand| rows[operand])))?;
+        }
+        match &self.name {
+            Name::Attention(op) => {
+                let cap = op.softcap.map(|cap| format!("softcap {cap}"));
+                let flags = [(op.causal, "causal"), (op.masked, "masked"), (op.biased, "biased")];
+                let flags = flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1.to_owned());
+                let settings = [format!("scale {}", op.scale)].into_iter().chain(cap).chain(flags);
+                write!(f, "attention({})", list(settings))
+            }
+            Name::Convolution(op) => write!(
+                f,
+                "convolution(stride {:?}, padding {:?}, dilation {:?}, groups {})",
+                op.stride, op.padding, op.dilation, op.groups
+            ),
         }
     }
 }

@@ -20,10 +20,16 @@ impl Graph {
 
     pub(crate) fn verify_node(&self, node: &Node) -> Result<(), String> {
         let args: Vec<_> = node.args.iter().map(|&arg| self.ty(arg)).collect();
-        let results: Vec<_> = node.results().map(|result| self.ty(result)).collect();
-        let holds = match &node.op {
-            Op::Control(control) => control_holds(control, &args, &results),
-            op => primitive_holds(op, &args, results[0]),
+        let results = self.result_types(node);
+        let holds = match (&node.op, &results[..]) {
+            (Op::Control(control), _) => control_holds(control, &args, &results),
+            (Op::Composite(_), _) => args.len() > results.len() && args.ends_with(&results),
+            (Op::Kernel(op), _) => {
+                let body = op.decomposition(&self.types(&node.args));
+                body.outputs().iter().map(|&output| body.ty(output)).eq(results.iter().copied())
+            }
+            (op, [out]) => primitive_holds(op, &args, out),
+            (op, _) => several_hold(op, &args, &results),
         };
         let list = |types: &[&Type]| types.iter().map(|ty| format!("{ty} ")).collect::<String>();
         holds.then_some(()).ok_or_else(|| {
@@ -66,7 +72,6 @@ fn primitive_holds(op: &Op, args: &[&Type], out: &Type) -> bool {
         (Op::ArgExtreme(_, axis), [x]) => {
             out.dtype.is_int() && x.with_len(*axis, 1).shape == out.shape
         }
-        (Op::ArgSort { .. }, [x]) => out.dtype.is_int() && x.shape == out.shape,
         (Op::Contract(labels), [a, b]) => labels_fit(labels, [a, b, out]),
         (Op::Gather { axis }, [x, indices]) => {
             like(x)
@@ -79,6 +84,19 @@ fn primitive_holds(op: &Op, args: &[&Type], out: &Type) -> bool {
                 && indices.dtype.is_int()
                 && indices.shape == x.shape
                 && spreads(out, x, Some(*axis))
+        }
+        _ => false,
+    }
+}
+
+/// The primitives with several results.
+fn several_hold(op: &Op, args: &[&Type], results: &[&Type]) -> bool {
+    match (op, args, results) {
+        (Op::Sort { axis, .. }, [x], [values, positions]) => {
+            *axis < x.rank()
+                && x == values
+                && positions.dtype.is_int()
+                && x.shape == positions.shape
         }
         _ => false,
     }

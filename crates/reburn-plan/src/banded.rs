@@ -82,7 +82,10 @@ impl Rewrite<'_> {
         let old = self.old;
         let seed = is_identity(old, node);
         let first = node.args.iter().find_map(|arg| self.bands[arg.index()].clone());
-        if matches!(node.op, Op::Control(_)) || !(seed || first.is_some()) {
+        if matches!(node.op, Op::Control(_))
+            || node.results().len() > 1
+            || !(seed || first.is_some())
+        {
             return None;
         }
         let ty = old.ty(node.result());

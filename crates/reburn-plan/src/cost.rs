@@ -17,7 +17,7 @@ pub fn cycles(graph: &Graph, node: &Node) -> usize {
     if is_view(node) || matches!(node.op, Op::Control(_)) {
         return 0;
     }
-    let results = graph.ty(node.result()).count();
+    let results = node.results().map(|value| graph.ty(value).count()).max().unwrap_or(0);
     let read = node.args.first().map_or(0, |&arg| graph.ty(arg).count());
     match &node.op {
         Op::Contract(labels) => {
@@ -26,7 +26,7 @@ pub fn cycles(graph: &Graph, node: &Node) -> usize {
             summed.fold(results, |count, (_, &len)| count.saturating_mul(len)) / 14
         }
         Op::Unary(_) => results,
-        Op::Gather { .. } | Op::Scatter { .. } | Op::ArgExtreme(..) | Op::ArgSort { .. } => {
+        Op::Gather { .. } | Op::Scatter { .. } | Op::ArgExtreme(..) | Op::Sort { .. } => {
             results.max(read).saturating_mul(2)
         }
         _ => results.max(read) / 4,

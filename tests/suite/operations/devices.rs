@@ -70,7 +70,7 @@ fn the_wgpu_cases_use_every_primitive() {
         }
         // Random bits and control flow have tests of their own on every backend.
         let primitives = "fill iota constant select cast reshape permute broadcast flip slice \
-            pad concat unfold fold sum max min argmax argmin argsort cumsum contract gather \
+            pad concat unfold fold sum max min argmax argmin sort cumsum contract gather \
             scatter_sum scatter_max neg abs sign not recip sqrt exp log log1p tanh sigmoid \
             softplus erf sin cos tan sinh cosh asin acos atan asinh acosh atanh floor ceil round \
             trunc add sub mul div rem pow atan2 and or xor shl shr eq ne lt le";

@@ -116,10 +116,13 @@ fn extremes_and_signs_keep_nan() {
         }
         let positions = ty.with_dtype(DType::I64);
         cases.push((Op::ArgExtreme(Extreme::Min, 1), 1, positions.with_len(1, 1)));
-        cases.extend(
-            [false, true]
-                .map(|descending| (Op::ArgSort { axis: 1, descending }, 1, positions.clone())),
-        );
+        for descending in [false, true] {
+            let mut graph = Graph::new();
+            let inputs = graph.inputs_of(&[ty.clone(), ty.clone()]);
+            for result in graph.sort(inputs[0], 1, descending, DType::I64) {
+                assert_within(0.0, &graph.clone().finish([result]), &args, |_| false);
+            }
+        }
         for (op, arity, result) in cases {
             let mut graph = Graph::new();
             let inputs = graph.inputs_of(&[ty.clone(), ty.clone()]);

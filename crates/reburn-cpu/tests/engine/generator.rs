@@ -410,7 +410,12 @@ impl Builder {
                 let picked = self.g.select(mask, x, other);
                 self.one_of(&[found, picked])
             }
-            1 if ty.shape[axis] < 40 => self.g.arg_sort(x, axis, self.rng.random(), index),
+            1 if ty.shape[axis] < 40 => {
+                let [values, positions] = self.g.sort(x, axis, self.rng.random(), index);
+                let numbers = self.g.cast(positions, ty.dtype);
+                let both = self.g.concat(&[values, numbers], axis);
+                self.one_of(&[values, positions, both])
+            }
             2 if ty.shape[axis] < 40 => self.g.cum_sum(x, axis),
             3 if ty.shape[axis] > 0 => {
                 let widen = |&own: &usize| if own == 1 { len } else { own };

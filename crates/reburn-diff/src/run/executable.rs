@@ -4,7 +4,7 @@ use burn::backend::TensorMetadata;
 use burn::prelude::*;
 use burn::tensor::{DType, Distribution};
 use reburn_cpu::Options;
-use reburn_graph::{Array, Graph, Host, RunError, Type};
+use reburn_graph::{Array, Graph, Host, Kernels, RunError, Type};
 use reburn_plan::{Footprint, Plan};
 
 use crate::build::{Built, SEED_WORDS};
@@ -24,6 +24,18 @@ pub(crate) struct Placement {
     /// If the results go on burn's tape, which inputs are tracked.
     pub tracked: Option<Vec<bool>>,
     pub limits: Limits,
+}
+
+impl Placement {
+    /// The composites that the chosen engine takes whole. If the compiled engine then declines the
+    /// graph, burn's runs their decompositions.
+    pub fn kernels(&self) -> Kernels<'static> {
+        if self.engine.resolve(&self.device) == Engine::Burn {
+            &Replay::has_kernel
+        } else {
+            &|_, _| false
+        }
+    }
 }
 
 pub(super) enum Runner {

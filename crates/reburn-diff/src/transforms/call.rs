@@ -69,7 +69,8 @@ impl Prepared {
         let placement =
             Placement { device, engine: settings.engine, tracked, limits: settings.limits };
         let executable = cache::executable(recording, placement, |recording, placement| {
-            let built = build::graph(name, recording, placement.tracked.as_deref())?;
+            let tracked = placement.tracked.as_deref();
+            let built = build::graph(name, recording, tracked, placement.kernels())?;
             Executable::new(name, built, placement)
         })?;
         let tensor_context = if for_optimizer { Context::Disabled } else { context };

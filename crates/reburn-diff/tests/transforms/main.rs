@@ -2,6 +2,7 @@
 
 mod caching;
 mod cases;
+mod composites;
 mod control;
 mod curvature;
 mod custom;

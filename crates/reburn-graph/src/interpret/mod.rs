@@ -70,10 +70,10 @@ pub fn interpret_with(
         let args = values.all(&node.args);
         let results = if let Op::Control(control) = &node.op {
             let types: Vec<_> = node.results().map(|v| graph.ty(v).clone()).collect();
-            run_control(control, owned(args), &types, host)?
+            run_control(control, owned(args), &types, host)?.into()
         } else {
             let args: Vec<_> = args.iter().map(Rc::as_ref).collect();
-            vec![evaluate(&node.op, &args, graph.ty(node.result()))?]
+            evaluate(&node.op, &args, &graph.result_types(node))?
         };
         values.set_results(node, results.into_iter().map(Rc::new));
     }

@@ -2,23 +2,26 @@
 
 use std::cmp::Ordering;
 
+use smallvec::smallvec;
+
 use crate::{
-    Array, Binary, Compare, Contraction, Extreme, Op, Reduction, RunError, Scalar, Shape, Span,
-    Type, Window, scalar,
+    Array, Binary, Compare, Contraction, Extreme, Op, Reduction, Results, RunError, Scalar, Shape,
+    Span, Type, Window, interpret, scalar,
 };
 
-/// The result, of type `ty`, of one primitive.
+/// The results, of these types, of one primitive or composite.
 ///
 /// # Panics
 ///
 /// For an input or a control operation.
-pub fn evaluate(op: &Op, args: &[&Array], ty: &Type) -> Result<Array, RunError> {
+pub fn evaluate(op: &Op, args: &[&Array], types: &[&Type]) -> Result<Results<Array>, RunError> {
+    let ty = types[0];
     let each =
         |f: &dyn Fn(usize) -> Scalar| Array::from_scalars(ty.clone(), (0..ty.count()).map(f));
     let at =
         |f: &dyn Fn(Shape) -> Scalar| Array::from_scalars(ty.clone(), indices(&ty.shape).map(f));
     let x = || args[0];
-    Ok(match op {
+    let only = match op {
         Op::Input | Op::Control(_) => panic!("`{op}` is not a primitive"),
         Op::Fill(scalar) => each(&|_| *scalar),
         Op::Iota { axis } => at(&|index| Scalar::Int(index[*axis] as i64)),
@@ -66,10 +69,18 @@ pub fn evaluate(op: &Op, args: &[&Array], ty: &Type) -> Result<Array, RunError> 
             let order = sorted(&line, x(), *extreme == Extreme::Max);
             Scalar::Int(first.or(order.first().copied()).unwrap_or(0) as i64)
         }),
-        Op::ArgSort { axis, descending } => at(&|index| {
-            let rank = index[*axis];
-            Scalar::Int(sorted(&line(x(), index, *axis), x(), *descending)[rank] as i64)
-        }),
+        Op::Sort { axis, descending } => {
+            let sources = indices(&ty.shape).map(|index| {
+                let (rank, line) = (index[*axis], line(x(), index, *axis));
+                let source = sorted(&line, x(), *descending)[rank];
+                (line[source], Scalar::Int(source as i64))
+            });
+            let (values, positions): (Vec<_>, Vec<_>) = sources.unzip();
+            return Ok(smallvec![
+                Array::from_scalars(ty.clone(), values),
+                Array::from_scalars(types[1].clone(), positions)
+            ]);
+        }
         Op::CumSum { axis } => at(&|index| {
             let len = index[*axis] + 1;
             let terms = line(x(), index, *axis).into_iter().take(len);
@@ -86,7 +97,16 @@ pub fn evaluate(op: &Op, args: &[&Array], ty: &Type) -> Result<Array, RunError> 
         Op::Scatter { axis, reduction } => {
             combine(*reduction, x(), ty, |index| indexed(args[1], index, *axis, ty).map(Some))?
         }
-    })
+        Op::Composite(_) => {
+            return Ok(args[args.len() - types.len()..].iter().map(|&x| x.clone()).collect());
+        }
+        Op::Kernel(op) => {
+            let (types, args): (Vec<_>, Vec<_>) =
+                args.iter().map(|&x| (x.ty.clone(), x.clone())).unzip();
+            return Ok(interpret(&op.decomposition(&types), &args)?.into());
+        }
+    };
+    Ok(smallvec![only])
 }
 
 /// Every index of a shape, in row-major order.
@@ -177,7 +197,7 @@ fn wide(op: Binary, a: Scalar, b: Scalar, ty: &Type) -> Scalar {
 }
 
 fn contract(labels: &Contraction, a: &Array, b: &Array, ty: &Type) -> Array {
-    let mut lens: Shape = smallvec::smallvec![1; labels.fresh_label()];
+    let mut lens: Shape = smallvec![1; labels.fresh_label()];
     for (list, x) in [(&labels.lhs, a), (&labels.rhs, b)] {
         list.iter().zip(&x.ty.shape).for_each(|(&label, &len)| lens[label] = len);
     }

@@ -100,9 +100,13 @@ fn rewrite(graph: &Graph) -> Graph {
             values.set_results(node, results);
             continue;
         }
+        if node.results().all(|result| roles[result.index()] == Role::Outside) {
+            let args = values.all(&node.args);
+            values.set_results(node, out.copy_node(graph, node, &args).results());
+            continue;
+        }
         let result = node.result();
         let value = match (&node.op, roles[result.index()]) {
-            (_, Role::Outside) => out.copy_node(graph, node, &values.all(&node.args)).result(),
             (&Op::Binary(op), role) => {
                 let [a, b] = [node.args[0], node.args[1]]
                     .map(|arg| sums.remove(&arg).unwrap_or_else(|| Sum::of(&out, values.get(arg))));
@@ -114,7 +118,7 @@ fn rewrite(graph: &Graph) -> Graph {
                 sum.finish(&mut out)
             }
             (_, Role::Inner) => continue,
-            (join, Role::Root) => {
+            (join, _) => {
                 let (mut pending, mut parts) = (node.args.to_vec(), Vec::new());
                 while let Some(part) = pending.pop() {
                     match roles[part.index()] {

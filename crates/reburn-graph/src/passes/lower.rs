@@ -4,18 +4,28 @@ use crate::graph::Table;
 use crate::transform::active_outputs;
 use crate::{Control, CustomRule, Graph, Node, NotDifferentiable, Op, Value};
 
+/// What becomes of the names of composites.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Names {
+    Kept,
+    Dropped,
+}
+
 /// Replaces `StopGradient` by its operand, and custom rules and solves by their bodies.
-pub(super) fn lower(graph: &Graph) -> Graph {
-    rewrite(graph, &|g, node, args| match &node.op {
+pub(super) fn lower(graph: &Graph, names: Names) -> Graph {
+    let inner = |body: &Graph| lower(body, names);
+    rewrite(graph, &inner, &|g, node, args| match &node.op {
         Op::StopGradient => Some(args.to_vec()),
-        Op::Control(Control::CustomRule(op)) => Some(g.inline(&lower(&op.body), args)),
-        Op::Control(Control::LinearSolve(op)) => Some(g.inline(&lower(&op.solve), args)),
+        Op::Composite(_) if names == Names::Dropped => Some(args[node.operands().len()..].to_vec()),
+        Op::Control(Control::CustomRule(op)) => Some(g.inline(&inner(&op.body), args)),
+        Op::Control(Control::LinearSolve(op)) => Some(g.inline(&inner(&op.solve), args)),
         _ => None,
     })
 }
 
 /// The graph for an engine that runs it on burn's tape, with the marked inputs tracked.
 /// `StopGradient` stays, and custom rules become operations whose ordinary derivative is the rule's.
+/// Every composite is left to its decomposition, whose backward pass burn gets right.
 pub fn lower_for_tape(graph: &Graph, tracked: &[bool]) -> Result<Graph, NotDifferentiable> {
     let graph = super::tidy(graph);
     // Forward mode refuses what has no derivative at all.
@@ -40,9 +50,12 @@ pub fn lower_for_tape(graph: &Graph, tracked: &[bool]) -> Result<Graph, NotDiffe
 }
 
 fn with_surrogates(graph: &Graph) -> Graph {
-    rewrite(graph, &|g, node, args| match &node.op {
+    rewrite(graph, &with_surrogates, &|g, node, args| match &node.op {
+        Op::Composite(_) => Some(args[node.operands().len()..].to_vec()),
         Op::Control(Control::CustomRule(op)) => Some(surrogate(g, op, args)),
-        Op::Control(Control::LinearSolve(op)) => Some(g.inline(&lower(&op.solve), args)),
+        Op::Control(Control::LinearSolve(op)) => {
+            Some(g.inline(&lower(&op.solve, Names::Dropped), args))
+        }
         _ => None,
     })
 }
@@ -50,7 +63,7 @@ fn with_surrogates(graph: &Graph) -> Graph {
 /// y + rule(x, y, x - x), where only the first x of the difference is tracked.
 fn surrogate(g: &mut Graph, op: &CustomRule, args: &[Value]) -> Vec<Value> {
     let stopped: Vec<_> = args.iter().map(|&arg| g.stop_gradient(arg)).collect();
-    let ys = g.inline(&lower(&op.body), &stopped);
+    let ys = g.inline(&lower(&op.body, Names::Dropped), &stopped);
     let step =
         |(&x, &fixed): (&Value, &Value)| if g.dtype(x).is_float() { g.sub(x, fixed) } else { x };
     let steps: Vec<_> = args.iter().zip(&stopped).skip(op.shared).map(step).collect();
@@ -63,18 +76,23 @@ fn surrogate(g: &mut Graph, op: &CustomRule, args: &[Value]) -> Vec<Value> {
 
 type Replace<'a> = &'a dyn Fn(&mut Graph, &Node, &[Value]) -> Option<Vec<Value>>;
 
-/// Copies a graph and its bodies, except for the nodes that `replace` emits differently.
-fn rewrite(graph: &Graph, replace: Replace<'_>) -> Graph {
+/// Copies a graph, except for the nodes that `replace` emits differently. `bodies` rewrites the
+/// bodies of the others.
+pub(super) fn rewrite(
+    graph: &Graph,
+    bodies: &dyn Fn(&Graph) -> Graph,
+    replace: Replace<'_>,
+) -> Graph {
     let mut out = Graph::new();
     let mut values = Table::with_inputs(graph, out.inputs_of(&graph.types(graph.inputs())));
     for node in graph.operations() {
         let args = values.all(&node.args);
         let results = replace(&mut out, node, &args).unwrap_or_else(|| match &node.op {
             Op::Control(control) => {
-                let control = control.map_bodies(|body| rewrite(body, replace));
+                let control = control.map_bodies(bodies);
                 out.control(control, &args, node.results().map(|v| graph.ty(v).clone()).collect())
             }
-            _ => vec![out.copy_node(graph, node, &args).result()],
+            _ => out.copy_node(graph, node, &args).results().collect(),
         });
         values.set_results(node, results);
     }

@@ -2,6 +2,7 @@
 
 mod algebra;
 mod assemble;
+mod kernels;
 mod layout;
 mod lower;
 mod mosaic;
@@ -9,6 +10,7 @@ mod prune;
 mod signs;
 mod simplify;
 
+pub use kernels::Kernels;
 pub use lower::lower_for_tape;
 pub use prune::prune;
 
@@ -20,9 +22,20 @@ pub fn tidy(graph: &Graph) -> Graph {
     prune(&simplify::simplify(&prune(graph)))
 }
 
-/// The graph as engines take it: tidied, and without the nodes that only derivatives care about.
+/// The graph as an engine without kernels for composites takes it: tidied, and without the nodes
+/// that only derivatives care about.
 pub fn optimize(graph: &Graph) -> Graph {
-    for_engine(&lower::lower(graph))
+    for_engine(&lower::lower(graph, lower::Names::Dropped))
+}
+
+/// [`optimize`] for an engine that has kernels for some composites.
+pub fn optimize_for(graph: &Graph, kernels: Kernels<'_>) -> Graph {
+    if !kernels::has_any(graph, kernels) {
+        return optimize(graph);
+    }
+    // Only a tidy graph shows which work a decomposition shares.
+    let named = tidy(&lower::lower(graph, lower::Names::Kept));
+    for_engine(&kernels::choose(&named, kernels))
 }
 
 /// The last passes. No transform follows them, so they see each sum whole.

@@ -84,7 +84,8 @@ fn restrict(graph: &Graph, inputs: &[bool], outputs: &[bool]) -> Graph {
     }
     for node in graph.operations().filter(|node| node.results().any(|v| live[v.index()])) {
         let Op::Control(control) = &node.op else {
-            values.set(node.result(), out.copy_node(graph, node, &values.all(&node.args)).result());
+            let args = values.all(&node.args);
+            values.set_results(node, out.copy_node(graph, node, &args).results());
             continue;
         };
         let needs = controls.pop().expect("liveness lists each live control operation");

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::signs::free_signs;
 use crate::graph::Table;
-use crate::{Array, Binary, Graph, Op, Reduction, Scalar, Type, Value, evaluate};
+use crate::{Array, Binary, Graph, Op, Reduction, Results, Scalar, Type, Value, evaluate};
 
 /// Constants of at most this many elements are computed here instead of on every run.
 const FOLD_LIMIT: usize = 64;
@@ -24,6 +24,8 @@ pub(super) fn simplify(graph: &Graph) -> Graph {
                     out.graph.control(control.map_bodies(simplify), args, types.clone())
                 });
             values.set_results(node, results.iter().copied());
+        } else if node.results().len() > 1 || matches!(node.op, Op::Composite(_)) {
+            values.set_results(node, out.emit_several(&node.op, &args, &graph.result_types(node)));
         } else {
             let result = node.result();
             let emit = if free_signs[result.index()] {
@@ -44,6 +46,7 @@ pub(super) struct Simplifier {
     /// Where each part of a join ends, for the joins that are sliced.
     pub ends: FxHashMap<Value, Vec<usize>>,
     seen: FxHashMap<(Op, SmallVec<[Value; 3]>, Type), Value>,
+    seen_several: FxHashMap<(Op, Vec<Value>, Vec<Type>), Results<Value>>,
 }
 
 impl Simplifier {
@@ -62,6 +65,29 @@ impl Simplifier {
             self.graph.push(op.clone(), args, ty.clone())
         };
         *self.seen.entry((op, args, ty)).or_insert_with_key(push)
+    }
+
+    /// Values equal to the results of `op(args)`, which no local rewrite looks into.
+    fn emit_several(&mut self, op: &Op, args: &[Value], types: &[&Type]) -> Results<Value> {
+        if matches!(op, Op::Composite(_)) {
+            // A name would hide that its values are known, or are repetitions of a smaller product.
+            let defined = &args[args.len() - types.len()..];
+            let is_plain = |&x: &Value| {
+                matches!(self.graph.producer(x).op, Op::Fill(_) | Op::Constant(_) | Op::Broadcast)
+            };
+            if defined.iter().all(is_plain) {
+                return defined.into();
+            }
+        } else if types.iter().all(|ty| ty.count() == 0) {
+            return types.iter().map(|ty| self.fill(Scalar::Int(0), ty)).collect();
+        } else if let Some(constants) = self.fold_constants(op, args, types) {
+            return constants;
+        }
+        let key = (op.clone(), args.to_vec(), types.iter().map(|&ty| ty.clone()).collect());
+        let push = |(op, args, types): &(Op, Vec<_>, Vec<_>)| {
+            self.graph.push_node(op.clone(), args, types.iter().cloned()).results().collect()
+        };
+        self.seen_several.entry(key).or_insert_with_key(push).clone()
     }
 
     pub fn fill(&mut self, scalar: Scalar, ty: &Type) -> Value {
@@ -90,18 +116,35 @@ impl Simplifier {
             return Some(self.fill(scalar, ty));
         }
         // A broadcast costs nothing, and says more to an engine than a table does.
-        if ty.count() > FOLD_LIMIT || *op == Op::Broadcast {
+        if *op == Op::Broadcast {
+            return None;
+        }
+        self.fold_constants(op, args, &[ty]).map(|constants| constants[0])
+    }
+
+    /// The results of `op`, if they and its operands are small constants.
+    fn fold_constants(
+        &mut self,
+        op: &Op,
+        args: &[Value],
+        types: &[&Type],
+    ) -> Option<Results<Value>> {
+        if types.iter().any(|ty| ty.count() > FOLD_LIMIT) {
             return None;
         }
         let arrays: Vec<_> =
             args.iter().map(|&arg| self.small_constant(arg)).collect::<Option<_>>()?;
         // A bad index is left for the run to report.
-        let array = evaluate(op, &arrays.iter().collect::<Vec<_>>(), ty).ok()?;
-        Some(if array.scalars().all(|x| x == array.get(0)) {
-            self.fill(array.get(0), ty)
-        } else {
-            self.emit(Op::Constant(array.into()), &[], ty.clone())
-        })
+        let results = evaluate(op, &arrays.iter().collect::<Vec<_>>(), types).ok()?;
+        let constant = |(array, &ty): (Array, &&Type)| {
+            let first = array.scalars().next().unwrap_or(Scalar::Int(0));
+            if array.scalars().all(|x| x == first) {
+                self.fill(first, ty)
+            } else {
+                self.emit(Op::Constant(array.into()), &[], ty.clone())
+            }
+        };
+        Some(results.into_iter().zip(types).map(constant).collect())
     }
 
     /// The element that `op` gives everywhere, when its operands each hold one everywhere.
@@ -114,8 +157,8 @@ impl Simplifier {
                 let one = |(&arg, fill)| Array::from_scalars(Type::new(g.dtype(arg), []), [fill]);
                 let arrays: Vec<_> = args.iter().zip(fills).map(one).collect();
                 let result =
-                    evaluate(op, &arrays.iter().collect::<Vec<_>>(), &Type::new(ty.dtype, []));
-                result.ok().map(|array| array.get(0))
+                    evaluate(op, &arrays.iter().collect::<Vec<_>>(), &[&Type::new(ty.dtype, [])]);
+                result.ok().map(|arrays| arrays[0].get(0))
             }
             Op::Reshape | Op::Permute(_) | Op::Broadcast | Op::Flip(_) | Op::Slice(_) => {
                 Some(fills[0])
@@ -133,6 +176,7 @@ impl Simplifier {
     fn small_constant(&self, x: Value) -> Option<Array> {
         let (op, ty) = (&self.graph.producer(x).op, self.graph.ty(x));
         let known = matches!(op, Op::Fill(_) | Op::Iota { .. } | Op::Constant(_));
-        (known && ty.count() <= FOLD_LIMIT).then(|| evaluate(op, &[], ty).ok())?
+        (known && ty.count() <= FOLD_LIMIT)
+            .then(|| Some(evaluate(op, &[], &[ty]).ok()?.remove(0)))?
     }
 }

@@ -1,6 +1,10 @@
 //! Each primitive over many rows at once. The rows always lie along the first axis.
 
-use crate::{Axes, Graph, Op, Span, Type, Value, Window};
+use std::sync::Arc;
+
+use smallvec::smallvec;
+
+use crate::{Axes, Graph, Op, Results, Span, Type, Value, Window};
 
 /// How a value stands under `vmap`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,12 +36,19 @@ impl Batch {
     }
 }
 
-/// `len` rows of `op(args)`, each of type `ty`. At least one operand has rows.
-pub(crate) fn rows(g: &mut Graph, op: &Op, args: &[Batch], ty: &Type, len: usize) -> Value {
+/// `len` rows of `op(args)`, whose results have these types. At least one operand has rows.
+pub(crate) fn rows(
+    g: &mut Graph,
+    op: &Op,
+    args: &[Batch],
+    types: &[&Type],
+    len: usize,
+) -> Results<Value> {
     let shift = |axes: &Axes| axes.iter().map(|axis| axis + 1).collect::<Axes>();
     let whole = |spans: &[Span]| [Span::ALL].iter().chain(spans).copied().collect();
     let slide =
         |windows: &[Window]| windows.iter().map(|w| Window { axis: w.axis + 1, ..*w }).collect();
+    let stacked = types.iter().map(|ty| ty.stacked(len));
     let op = match op {
         Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Cast => op.clone(),
         Op::StopGradient | Op::Reshape | Op::Broadcast => op.clone(),
@@ -50,7 +61,7 @@ pub(crate) fn rows(g: &mut Graph, op: &Op, args: &[Batch], ty: &Type, len: usize
         Op::Fold(windows) => Op::Fold(slide(windows)),
         Op::Reduce(reduction, axes) => Op::Reduce(*reduction, shift(axes)),
         Op::ArgExtreme(extreme, axis) => Op::ArgExtreme(*extreme, axis + 1),
-        &Op::ArgSort { axis, descending } => Op::ArgSort { axis: axis + 1, descending },
+        &Op::Sort { axis, descending } => Op::Sort { axis: axis + 1, descending },
         Op::CumSum { axis } => Op::CumSum { axis: axis + 1 },
         &Op::Scatter { axis, reduction } => Op::Scatter { axis: axis + 1, reduction },
         // A shared operand of a product or a gather stays shared, and is never repeated.
@@ -62,16 +73,27 @@ pub(crate) fn rows(g: &mut Graph, op: &Op, args: &[Batch], ty: &Type, len: usize
                 }
             }
             labels.out.insert(0, label);
-            return g.contract(args[0].value(), args[1].value(), labels);
+            return smallvec![g.contract(args[0].value(), args[1].value(), labels)];
         }
         Op::Gather { axis } => {
             let (x, indices) = (args[0].rows(g, 1), args[1].rows(g, len));
-            return g.gather(x, indices, axis + 1);
+            return smallvec![g.gather(x, indices, axis + 1)];
         }
+        // The decomposition has been mapped already. The name notes how.
+        Op::Composite(op) => {
+            let (operands, defined) = args.split_at(args.len() - types.len());
+            let op = Op::Composite(Arc::new(
+                op.with_rows(operands.iter().map(|x| x.has_rows()).collect()),
+            ));
+            let mut args: Vec<_> = operands.iter().map(|x| x.value()).collect();
+            args.extend(defined.iter().map(|x| x.rows(g, len)));
+            return g.push_node(op, &args, stacked).results().collect();
+        }
+        Op::Kernel(_) => unreachable!("no transform follows an engine's choice"),
         Op::Input | Op::Fill(_) | Op::Iota { .. } | Op::Constant(_) | Op::Control(_) => {
             unreachable!("`{op}` is not a primitive with operands")
         }
     };
     let args: Vec<_> = args.iter().map(|arg| arg.rows(g, len)).collect();
-    g.push(op, &args, ty.stacked(len))
+    g.push_node(op, &args, stacked).results().collect()
 }

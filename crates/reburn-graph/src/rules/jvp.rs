@@ -2,8 +2,10 @@
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
+use smallvec::smallvec;
+
 use super::add;
-use crate::{Binary, Compare, DType, Extreme, Graph, Op, Reduction, Unary, Value};
+use crate::{Binary, Compare, DType, Extreme, Graph, Op, Reduction, Results, Unary, Value};
 
 /// Whether a float result of `op` can vary with its operands.
 pub(crate) fn is_differentiable(op: &Op) -> bool {
@@ -11,21 +13,37 @@ pub(crate) fn is_differentiable(op: &Op) -> bool {
     !matches!(op, Op::StopGradient | Op::Unary(Sign | Floor | Ceil | Round | Trunc))
 }
 
-/// The tangent of `y = op(args)`. What this emits is linear in `tangents`, and transposable.
-pub(crate) fn tangent(
+/// The tangent of each of `ys = op(args)`. What this emits is linear in `tangents`, and transposable.
+pub(crate) fn tangents(
+    g: &mut Graph,
+    op: &Op,
+    args: &[Value],
+    ys: &[Value],
+    tangents: &[Option<Value>],
+) -> Results<Option<Value>> {
+    match *op {
+        _ if tangents.iter().all(Option::is_none) => smallvec![None; ys.len()],
+        Op::Composite(_) => tangents[args.len() - ys.len()..].into(),
+        Op::Sort { axis, .. } => smallvec![tangents[0].map(|dx| g.gather(dx, ys[1], axis)), None],
+        _ => smallvec![only_tangent(g, op, args, ys[0], tangents)],
+    }
+}
+
+/// [`tangents`] for the primitives with one result.
+fn only_tangent(
     g: &mut Graph,
     op: &Op,
     args: &[Value],
     y: Value,
     tangents: &[Option<Value>],
 ) -> Option<Value> {
-    if !g.dtype(y).is_float() || !is_differentiable(op) || tangents.iter().all(Option::is_none) {
+    if !g.dtype(y).is_float() || !is_differentiable(op) {
         return None;
     }
     let ty = g.ty(y).clone();
     match op {
         Op::Input | Op::Fill(_) | Op::Iota { .. } | Op::Constant(_) | Op::StopGradient => None,
-        Op::Compare(_) | Op::ArgExtreme(..) | Op::ArgSort { .. } => None,
+        Op::Compare(_) | Op::ArgExtreme(..) => None,
         Op::Unary(op) => unary(g, *op, args[0], y, tangents[0]?),
         Op::Binary(op) => binary(g, *op, [args[0], args[1]], y, [tangents[0], tangents[1]]),
         Op::Select => Some(select(g, args[0], tangents[1], tangents[2], y)),
@@ -69,6 +87,8 @@ pub(crate) fn tangent(
             let winners = g.binary_scalar(Binary::Max, winners, 1.0);
             Some(g.div(sum, winners))
         }
+        Op::Sort { .. } | Op::Composite(_) => unreachable!("`tangents` has the rule of `{op}`"),
+        Op::Kernel(_) => unreachable!("no transform follows an engine's choice"),
         Op::Control(_) => unreachable!("each transform handles control operations itself"),
     }
 }

@@ -2,15 +2,19 @@
 
 use crate::{Axes, Binary, Contraction, Graph, Op, Reduction, Unary, Value};
 
-/// The cotangent of `args[which]`, given the cotangent `ct` of `op(args)`, which is linear in it.
-/// If `op` is a join, that operand begins at `start`.
-pub(crate) fn cotangent(
-    g: &mut Graph,
-    op: &Op,
-    args: &[Value],
-    (which, start): (usize, usize),
-    ct: Value,
-) -> Value {
+/// The way back from one result of a linear node to one of its operands.
+#[derive(Clone, Copy)]
+pub(crate) struct Route {
+    pub result: usize,
+    pub operand: usize,
+    /// If the node is a join, where that operand begins.
+    pub start: usize,
+}
+
+/// One result's term in the cotangent of an operand that `op(args)` is linear in, given that result's
+/// cotangent `ct`.
+pub(crate) fn cotangent(g: &mut Graph, op: &Op, args: &[Value], route: Route, ct: Value) -> Value {
+    let Route { result, operand: which, start } = route;
     let ty = g.ty(args[which]).clone();
     match (op, which) {
         (Op::Binary(Binary::Add), _) | (Op::Binary(Binary::Sub), 0) => ct,
@@ -49,6 +53,8 @@ pub(crate) fn cotangent(
         (Op::Contract(c), _) => g.contract(args[0], ct, Contraction::new(&c.lhs, &c.out, &c.rhs)),
         (&Op::Gather { axis }, 0) => g.scatter(Reduction::Sum, ct, args[1], axis, &ty.shape),
         (&Op::Scatter { axis, reduction: Reduction::Sum }, 0) => g.gather(ct, args[1], axis),
-        _ => unreachable!("a jvp rule applied `{op}` to a tangent, as operand {which}"),
+        _ => unreachable!(
+            "a jvp rule applied `{op}` to a tangent, as operand {which} of result {result}"
+        ),
     }
 }

@@ -23,6 +23,7 @@ pub(crate) fn active_outputs(graph: &Graph, inputs: &[bool]) -> Vec<bool> {
 pub(super) fn active_results(graph: &Graph, node: &Node, args: &[bool]) -> Vec<bool> {
     let any = args.contains(&true) && is_differentiable(&node.op);
     match &node.op {
+        Op::Composite(_) => args[node.operands().len()..].to_vec(),
         Op::Control(Control::Checkpoint(body)) if any => active_outputs(body, args),
         Op::Control(Control::Cond([yes, no])) if any => {
             let (yes, no) = (active_outputs(yes, &args[1..]), active_outputs(no, &args[1..]));

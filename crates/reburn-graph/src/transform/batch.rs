@@ -22,8 +22,8 @@ impl Graph {
                 let results = self.batch_control(body, node, control, args, len);
                 values.set_results(node, results.into_iter().map(Batch::Rows));
             } else {
-                let rows = rules::batch::rows(self, &node.op, &args, body.ty(node.result()), len);
-                values.set(node.result(), Batch::Rows(rows));
+                let rows = rules::batch::rows(self, &node.op, &args, &body.result_types(node), len);
+                values.set_results(node, rows.into_iter().map(Batch::Rows));
             }
         }
         values.all(body.outputs()).into_iter().map(|output| output.rows(self, len)).collect()

@@ -9,7 +9,7 @@
 //! appended whether or not they will be needed, and pruning drops the others.
 
 use super::tame::Estimates;
-use crate::rules::transpose;
+use crate::rules::transpose::{self, Route};
 use crate::{Axes, Binary, Graph, Node, Op, Reduction, Unary, Value};
 
 /// The cotangent of one value.
@@ -85,17 +85,17 @@ impl Cotangent {
         });
     }
 
-    /// The cotangent of an operand of a linear node, given this one of its result. `distrust` is
-    /// for the node's own mask, if it is a selection. `start` is where the operand of a join begins.
+    /// The cotangent of an operand of a linear node, given this one of a result. `distrust` is
+    /// for the node's own mask, if it is a selection.
     pub fn transposed(
         self,
         g: &mut Graph,
         estimates: &mut Estimates,
-        (node, which, start): (&Node, usize, usize),
+        (node, route): (&Node, Route),
         distrust: Distrust,
     ) -> Self {
-        let pull =
-            |g: &mut Graph, x| transpose::cotangent(g, &node.op, &node.args, (which, start), x);
+        let which = route.operand;
+        let pull = |g: &mut Graph, x| transpose::cotangent(g, &node.op, &node.args, route, x);
         match (&node.op, self.chosen) {
             (Op::Select, before) => {
                 let flags = node.args[0];

@@ -37,8 +37,9 @@ impl Graph {
         tangents: &[Option<Value>],
     ) -> Result<Duals> {
         let Op::Control(control) = &node.op else {
-            let y = self.copy_node(source, node, args).result();
-            return Ok((vec![y], vec![rules::jvp::tangent(self, &node.op, args, y, tangents)]));
+            let ys: Vec<_> = self.copy_node(source, node, args).results().collect();
+            let dys = rules::jvp::tangents(self, &node.op, args, &ys, tangents);
+            return Ok((ys, dys.into_vec()));
         };
         let mut inputs = present(tangents);
         let outputs = active_results(source, node, &inputs);

@@ -5,6 +5,7 @@ mod batch;
 mod chosen;
 mod forward;
 mod jacobian;
+mod linear;
 mod reverse;
 mod tame;
 

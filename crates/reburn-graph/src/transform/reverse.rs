@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::activity::{activity, loop_activity};
 use super::chosen::{Chosen, Cotangent, Distrust};
 use super::forward::check_captures;
 use super::tame::Estimates;
-use super::{NotDifferentiable, Result, instantiate, pick, present, spread, try_build};
+use super::{NotDifferentiable, Result, instantiate, linear, pick, present, spread, try_build};
 use crate::graph::Table;
 use crate::{Control, DType, Graph, LinearSolve, Op, Scan, Value, rules};
 
@@ -125,34 +123,9 @@ impl Step {
         let first = g.nodes().len();
         let stand_in = |(&arg, &wanted): (&Value, &bool)| wanted.then(|| g.fill_like(0.0, arg));
         let tangents: Terms = self.args.iter().zip(&self.wanted).map(stand_in).collect();
-        let Some(output) = rules::jvp::tangent(g, op, &self.args, self.results[0], &tangents)
-        else {
-            return vec![None; self.args.len()];
-        };
-
-        let mut linear: FxHashMap<_, Option<Cotangent>> =
-            tangents.iter().flatten().map(|&tangent| (tangent, None)).collect();
-        let mut nodes = Vec::new();
-        for node in &g.nodes()[first..] {
-            if node.args.iter().any(|arg| linear.contains_key(arg)) {
-                linear.insert(node.result(), None);
-                nodes.push(node.clone());
-            }
-        }
-        linear.insert(output, self.cotangents[0]);
-        for node in nodes.iter().rev() {
-            let Some(ct) = linear[&node.result()] else { continue };
-            let mut start = 0;
-            for (which, arg) in node.args.iter().enumerate() {
-                if let Some(sum) = linear.get_mut(arg) {
-                    ct.transposed(g, estimates, (node, which, start), distrust).add_to(g, sum);
-                }
-                if let Op::Concat { axis } = node.op {
-                    start += g.shape(*arg)[axis];
-                }
-            }
-        }
-        tangents.into_iter().map(|tangent| linear[&tangent?]).collect()
+        let outputs = rules::jvp::tangents(g, op, &self.args, &self.results, &tangents);
+        let seeds = outputs.into_iter().zip(&self.cotangents).filter_map(|(dy, &ct)| dy.zip(ct));
+        linear::transpose(g, estimates, first, &tangents, seeds, distrust)
     }
 
     fn control(

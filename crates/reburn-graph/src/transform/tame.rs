@@ -48,8 +48,10 @@ impl Estimates {
 
     pub fn of(&mut self, g: &Graph, value: Value) -> Estimate {
         for node in &g.nodes()[self.next_node..] {
-            let estimate = self.estimate(g, node);
-            self.table.extend(node.results().map(|_| estimate));
+            for (i, result) in node.results().enumerate() {
+                let named = node.definitions().get(i).map(|&defined| self.known(defined));
+                self.table.push(named.unwrap_or_else(|| self.estimate(g, node, result)));
+            }
         }
         self.next_node = g.nodes().len();
         self.known(value)
@@ -59,12 +61,12 @@ impl Estimates {
         value.index().checked_sub(self.first_value).map_or(Estimate::ARGUMENT, |i| self.table[i])
     }
 
-    fn estimate(&self, g: &Graph, node: &Node) -> Estimate {
+    fn estimate(&self, g: &Graph, node: &Node, result: Value) -> Estimate {
         let args = || node.args.iter().map(|&arg| self.known(arg));
         let is_tame = match node.op {
             Op::Control(_) => false,
             Op::Contract(_) => true,
-            _ if !g.dtype(node.result()).is_float() => true,
+            _ if !g.dtype(result).is_float() => true,
             _ => args().all(|arg| arg.is_tame) && self.keeps_tame(g, node),
         };
         let is_product = matches!(node.op, Op::Contract(_));

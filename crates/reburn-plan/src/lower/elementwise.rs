@@ -11,11 +11,11 @@ const LONG_SUM: usize = 1 << 15;
 
 /// Whether the operation does arithmetic, which booleans do as integers.
 pub fn needs_numbers(op: &Op) -> bool {
-    use Op::{ArgExtreme, ArgSort, Contract, CumSum, Fold, Reduce, Scatter};
+    use Op::{ArgExtreme, Contract, CumSum, Fold, Reduce, Scatter, Sort};
     match op {
         Op::Binary(op) => !matches!(op, Binary::And | Binary::Or | Binary::Xor),
         Op::Compare(_) | Fold(_) | Reduce(..) | ArgExtreme(..) | Contract(_) => true,
-        _ => matches!(op, ArgSort { .. } | CumSum { .. } | Scatter { .. }),
+        _ => matches!(op, Sort { .. } | CumSum { .. } | Scatter { .. }),
     }
 }
 

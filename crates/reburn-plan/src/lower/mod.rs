@@ -10,8 +10,9 @@ mod sums;
 mod taps;
 mod tiles;
 
-use reburn_graph::{Axes, DType, Graph, Node, Op, Scalar, Shape, Type, Value, scalar};
+use reburn_graph::{Axes, DType, Graph, Node, Op, Results, Scalar, Shape, Type, Value, scalar};
 use rustc_hash::FxHashMap;
+use smallvec::smallvec;
 
 use self::origin::Origin;
 use crate::Hardware;
@@ -80,6 +81,11 @@ impl Values<'_> {
         values.iter().map(|&value| self.get(value)).collect()
     }
 
+    /// For each result of a node, whether anything reads it.
+    fn are_read(&self, node: &Node) -> Results<bool> {
+        node.results().map(|value| self.uses[value.index()] > 0).collect()
+    }
+
     fn set(&mut self, value: Value, view: View) {
         self.views[value.index()] = Some(view);
     }
@@ -113,8 +119,9 @@ impl Lowering<'_> {
             let results = self.control(control, args, &graph.types(&node.args), &types);
             node.results().zip(results).for_each(|(value, view)| self.define(values, value, view));
         } else {
-            let view = self.primitive(&node.op, args, graph.ty(node.result()));
-            self.define(values, node.result(), view);
+            let views =
+                self.primitive(&node.op, args, &graph.result_types(node), &values.are_read(node));
+            node.results().zip(views).for_each(|(value, view)| self.define(values, value, view));
         }
     }
 
@@ -125,12 +132,21 @@ impl Lowering<'_> {
         values.set(value, view);
     }
 
-    fn primitive(&mut self, op: &Op, mut args: Vec<View>, ty: &Type) -> View {
-        let (elem, shape) = (Elem::of(ty.dtype), &ty.shape[..]);
+    /// A result that is not `read` may be any view of its type.
+    fn primitive(
+        &mut self,
+        op: &Op,
+        mut args: Vec<View>,
+        types: &[&Type],
+        read: &[bool],
+    ) -> Results<View> {
         // A scatter into nothing still has indices to refuse.
-        if ty.count() == 0 && !matches!(op, Op::Scatter { .. }) {
-            return self.splat(Scalar::Int(0), elem, shape);
+        if types.iter().all(|ty| ty.count() == 0) && !matches!(op, Op::Scatter { .. }) {
+            let empty = |ty: &&Type| self.splat(Scalar::Int(0), Elem::of(ty.dtype), &ty.shape);
+            return types.iter().map(empty).collect();
         }
+        let ty = types[0];
+        let (elem, shape) = (Elem::of(ty.dtype), &ty.shape[..]);
         let widened = elementwise::needs_numbers(op);
         if widened {
             for arg in &mut args {
@@ -140,7 +156,10 @@ impl Lowering<'_> {
             }
         }
         let result = match op {
-            Op::Input | Op::Control(_) => unreachable!("`{op}` is not a primitive"),
+            Op::Input | Op::Composite(_) | Op::Control(_) => {
+                unreachable!("`{op}` is not a primitive")
+            }
+            Op::Kernel(_) => unreachable!("the planner takes no composite, and was given `{op}`"),
             Op::Fill(scalar) => self.splat(*scalar, elem, shape),
             Op::Constant(array) => self.external(Home::Table(array.clone()), ty),
             Op::Iota { axis } => {
@@ -173,8 +192,15 @@ impl Lowering<'_> {
             Op::ArgExtreme(extreme, axis) => {
                 self.lines(LineOp::ArgExtreme(*extreme), &args[0], *axis, shape)
             }
-            Op::ArgSort { axis, descending } => {
-                self.lines(LineOp::ArgSort { descending: *descending }, &args[0], *axis, shape)
+            &Op::Sort { axis, descending } => {
+                let order = self.lines(LineOp::ArgSort { descending }, &args[0], axis, shape);
+                let values = if read[0] {
+                    self.gather(&args[0], &order, axis)
+                } else {
+                    self.splat(Scalar::Int(0), elem, shape)
+                };
+                let values = self.cast(values, elem);
+                return smallvec![values, self.convert(order, types[1].dtype)];
             }
             Op::CumSum { axis } => self.lines(LineOp::CumSum, &args[0], *axis, shape),
             Op::Contract(labels) => self.contract(labels, &args[0], &args[1], shape),
@@ -184,9 +210,9 @@ impl Lowering<'_> {
             }
         };
         if widened || matches!(op, Op::Cast | Op::Iota { .. } | Op::Unary(_)) {
-            self.convert(result, ty.dtype)
+            smallvec![self.convert(result, ty.dtype)]
         } else {
-            result
+            smallvec![result]
         }
     }
 

@@ -1,7 +1,7 @@
 //! A region as a loop over tiles. Each thread sums its own tiles in order, and the threads' sums
 //! are then added in order, so a result depends on the number of threads and on nothing else.
 
-use reburn_graph::{Reduction, Scalar, Shape, Value};
+use reburn_graph::{Reduction, Results, Scalar, Shape, Value};
 use rustc_hash::FxHashMap;
 
 use super::{Lowering, Values};
@@ -46,8 +46,9 @@ impl Lowering<'_> {
         for (&(value, _), (whole, _)) in region.imports.iter().zip(imports) {
             values.set(value, whole);
         }
-        for member in region.members.iter().filter(|member| member.exported) {
-            let value = member.node.result();
+        let exported =
+            region.members.iter().flat_map(|m| m.exported.iter().map(move |&value| (m, value)));
+        for (member, value) in exported {
             let mut whole = boundary.exports[&value].whole.clone();
             if member.axis.is_none() {
                 let shape = values.graph.ty(value).stacked(1).shape;
@@ -61,27 +62,34 @@ impl Lowering<'_> {
 
     fn tile(&mut self, values: &mut Values, region: &Region, len: usize, boundary: &mut Boundary) {
         for member in region.members.iter().filter(|_| len > 0) {
-            let (node, value) = (member.node, member.node.result());
-            let full = values.graph.ty(value);
-            let ty = member.axis.map_or_else(|| full.clone(), |axis| full.with_len(axis, len));
-            let view = self.primitive(&node.op, values.all(&node.args), &ty);
-            if member.exported {
-                let Boundary { cursors, exports } = boundary;
-                let export = exports.entry(value).or_insert_with(|| {
-                    let outside = self.depth() - 1;
-                    self.at_depth(outside, |outer| {
-                        outer.export(&view, member.axis, region, cursors)
-                    })
-                });
-                let part = export.part.resized(&ty.shape);
-                if member.axis.is_some() {
-                    self.copy_into(&part, &view);
-                } else if !self.accumulate_products(&view, &part) {
-                    let write = Write::Reduce(Reduction::Sum);
-                    self.push_map(Func::Copy, vec![view.clone()], &part, write, &part.order());
+            let node = member.node;
+            let part = |value| {
+                let full = values.graph.ty(value);
+                member.axis.map_or_else(|| full.clone(), |axis| full.with_len(axis, len))
+            };
+            let types: Results<_> = node.results().map(part).collect();
+            let types: Results<_> = types.iter().collect();
+            let views =
+                self.primitive(&node.op, values.all(&node.args), &types, &values.are_read(node));
+            for ((value, view), ty) in node.results().zip(views).zip(types) {
+                if member.exported.contains(&value) {
+                    let Boundary { cursors, exports } = boundary;
+                    let export = exports.entry(value).or_insert_with(|| {
+                        let outside = self.depth() - 1;
+                        self.at_depth(outside, |outer| {
+                            outer.export(&view, member.axis, region, cursors)
+                        })
+                    });
+                    let part = export.part.resized(&ty.shape);
+                    if member.axis.is_some() {
+                        self.copy_into(&part, &view);
+                    } else if !self.accumulate_products(&view, &part) {
+                        let write = Write::Reduce(Reduction::Sum);
+                        self.push_map(Func::Copy, vec![view.clone()], &part, write, &part.order());
+                    }
                 }
+                self.define(values, value, view);
             }
-            self.define(values, value, view);
         }
     }
 

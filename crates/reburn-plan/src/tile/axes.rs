@@ -28,13 +28,14 @@ pub fn links(graph: &Graph, node: &Node) -> SmallVec<[Link; 16]> {
     links
 }
 
-/// The label of an axis of the operand at `place`, or of the result, which comes last.
+/// The label of an axis of the operand at `place`, or of a result. Those come last.
 fn label(graph: &Graph, node: &Node, place: usize, axis: usize) -> Option<usize> {
     if node.args.is_empty() || matches!(node.op, Op::Control(_)) {
         return None;
     }
-    let (x, out) = (graph.shape(node.args[0]), graph.shape(node.result()));
-    let is_result = place == node.args.len();
+    let is_result = place >= node.args.len();
+    let result = node.results().nth(place.saturating_sub(node.args.len()))?;
+    let (x, out) = (graph.shape(node.args[0]), graph.shape(result));
     let independent = match &node.op {
         Op::Contract(labels) => return Some([&labels.lhs, &labels.rhs, &labels.out][place][axis]),
         Op::Permute(axes) if is_result => return Some(axes[axis]),
@@ -54,7 +55,7 @@ fn label(graph: &Graph, node: &Node, place: usize, axis: usize) -> Option<usize>
         Op::Reduce(reduction, axes) => *reduction == Reduction::Sum || !axes.contains(&axis),
         Op::Concat { axis: line }
         | Op::ArgExtreme(_, line)
-        | Op::ArgSort { axis: line, .. }
+        | Op::Sort { axis: line, .. }
         | Op::CumSum { axis: line } => axis != *line,
         Op::Gather { axis: line } => place != 0 || axis != *line,
         Op::Scatter { axis: line, reduction } => {

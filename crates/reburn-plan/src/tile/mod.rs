@@ -7,7 +7,7 @@
 mod axes;
 mod size;
 
-use reburn_graph::{Binary, Graph, Node, Op, Reduction, Value};
+use reburn_graph::{Binary, Graph, Node, Op, Reduction, Results, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::axes::{Classes, links};
@@ -35,10 +35,10 @@ pub struct Region<'g> {
 
 pub struct Member<'g> {
     pub node: &'g Node,
-    /// Where its result has the axis. Without one, the result is a tile's share of a sum.
+    /// Where its results have the axis. Without one, each is a tile's share of a sum.
     pub axis: Option<usize>,
-    /// Whether its result is used outside the region.
-    pub exported: bool,
+    /// The results that are used outside the region.
+    pub exported: Results<Value>,
 }
 
 /// The graph's operations, in an order that they can run in. `uses` counts each value's readers.
@@ -171,22 +171,27 @@ impl<'g> Tiler<'g, '_> {
             phases.resize_with(phases.len().max(phase + 1), Phase::default);
             match when {
                 When::Before(_) => phases[phase].before.push(node),
-                _ => phases[phase].members.push(Member { node, axis, exported: false }),
+                _ => phases[phase].members.push(Member { node, axis, exported: Results::new() }),
             }
             whens.extend(node.results().map(|value| (value, when)));
         }
         phases
     }
 
-    /// Whether the node can work on a part of the class, and if so where its result has it.
+    /// Whether the node can work on a part of the class, and if so where its results have it.
+    /// They must agree in that.
     fn through(&self, node: &Node, class: usize) -> Option<Option<usize>> {
         let mut links = links(self.graph, node);
         links.retain(|link| self.classes.get(link) == class);
         let label = links.first()?.label?;
-        let ty = self.graph.ty(node.result());
-        let axis = links.last().filter(|link| link.value == node.result()).map(|link| link.axis);
-        let sound = links.iter().all(|link| link.label == Some(label)) && ty.count() > 0;
-        (sound && (axis.is_some() || ty.dtype.is_float())).then_some(axis)
+        let axis_of = |value| links.iter().rfind(|link| link.value == value).map(|link| link.axis);
+        let axis = axis_of(node.results().next()?);
+        let fits = |value| {
+            let ty = self.graph.ty(value);
+            axis_of(value) == axis && ty.count() > 0 && (axis.is_some() || ty.dtype.is_float())
+        };
+        let sound = links.iter().all(|link| link.label == Some(label));
+        (sound && node.results().all(fits)).then_some(axis)
     }
 
     /// Whether the node is linear, and the only reader of its operands: then tiles can apply it
@@ -201,7 +206,8 @@ impl<'g> Tiler<'g, '_> {
 
     /// Marks the members that are read outside, and lists the values that come in by rows.
     fn boundary(&self, members: &mut [Member], class: usize) -> Vec<(Value, usize)> {
-        let mut readers: FxHashMap<_, u32> = members.iter().map(|m| (m.node.result(), 0)).collect();
+        let mut readers: FxHashMap<_, u32> =
+            members.iter().flat_map(|m| m.node.results()).map(|value| (value, 0)).collect();
         let (mut imports, mut seen) = (Vec::new(), FxHashSet::default());
         for Member { node, .. } in &*members {
             node.args
@@ -217,8 +223,8 @@ impl<'g> Tiler<'g, '_> {
             }
         }
         for member in members {
-            let value = member.node.result();
-            member.exported = readers[&value] < self.uses[value.index()];
+            let leaves = |value: &Value| readers[value] < self.uses[value.index()];
+            member.exported = member.node.results().filter(leaves).collect();
         }
         imports
     }

@@ -14,11 +14,18 @@ pub fn choose(
     hardware: &Hardware,
 ) -> Option<(usize, usize)> {
     let computed = || members.iter().filter(|member| !is_view(member.node));
-    let bytes = |member: &Member| graph.ty(member.node.result()).bytes() as f64;
+    let bytes = |member: &Member| {
+        member.node.results().map(|value| graph.ty(value).bytes() as f64).sum::<f64>()
+    };
     let work = computed().map(|member| cycles(graph, member.node) as f64).sum::<f64>();
     let rows: f64 = computed().filter(|member| member.axis.is_some()).map(bytes).sum();
     let sums: f64 = computed().filter(|member| member.axis.is_none()).map(bytes).sum();
-    let leaving: f64 = members.iter().filter(|m| m.exported && m.axis.is_some()).map(bytes).sum();
+    let leaving: f64 = members
+        .iter()
+        .filter(|m| m.axis.is_some())
+        .flat_map(|m| &m.exported)
+        .map(|&value| graph.ty(value).bytes() as f64)
+        .sum();
     let lanes = hardware.threads_for(work as usize).min(len);
     let grain = hardware.grain as f64;
     // Large sums are dearer to repeat for each thread than the rows are to keep, and rows that

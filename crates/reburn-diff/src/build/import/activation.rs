@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, TAU};
 
 use reburn_graph::{Binary, Compare, Graph, Reduction, Unary, Value};
 
-use super::math::{clamp, compare_scalar, mask_fill};
+use super::math::{clamp, compare_scalar};
 
 /// Zero comes first, so the slope at zero is zero.
 pub(super) fn relu(g: &mut Graph, x: Value) -> Value {
@@ -52,7 +52,7 @@ pub(super) fn log_softmax(g: &mut Graph, x: Value, axis: usize) -> Value {
 
 pub(super) fn relu_backward(g: &mut Graph, y: Value, grad: Value) -> Value {
     let off = compare_scalar(g, Compare::Le, y, 0.0);
-    mask_fill(g, grad, off, 0.0)
+    g.mask_fill(grad, off, 0.0)
 }
 
 pub(super) fn gelu_backward(g: &mut Graph, x: Value, grad: Value) -> Value {

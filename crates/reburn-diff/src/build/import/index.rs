@@ -4,7 +4,7 @@ use burn::tensor::IndexingUpdateOp as Update;
 use burn_ir::{ScatterNdOpIr, SelectAssignOpIr};
 use reburn_graph::{Binary, Compare, DType, Graph, Reduction, Shape, Type, Value};
 
-use super::math::{compare_scalar, mask_fill, within};
+use super::math::{compare_scalar, within};
 use super::{INDEX, Operands, along, with_rank};
 
 pub(super) fn select(g: &mut Graph, x: Value, indices: Value, axis: usize) -> Value {
@@ -75,13 +75,13 @@ pub(super) fn scatter_nd(g: &mut Graph, op: &ScatterNdOpIr, v: Operands) -> Valu
 
 /// The sorted values, and where they were.
 pub(super) fn sort(g: &mut Graph, x: Value, axis: usize, descending: bool) -> Vec<Value> {
-    let order = g.arg_sort(x, axis, descending, INDEX);
-    vec![g.gather(x, order, axis), order]
+    g.sort(x, axis, descending, INDEX).into()
 }
 
 /// The `k` largest values, and where they were.
 pub(super) fn top(g: &mut Graph, x: Value, axis: usize, k: usize) -> Vec<Value> {
-    let order = g.arg_sort(x, axis, true, INDEX);
+    // Gathering them gives the others no derivative to carry.
+    let [_, order] = g.sort(x, axis, true, INDEX);
     let order = g.narrow(order, axis, 0..k);
     vec![g.gather(x, order, axis), order]
 }
@@ -97,10 +97,10 @@ fn assign(g: &mut Graph, x: Value, indices: Value, values: Value, axis: usize) -
     let untouched = compare_scalar(g, Compare::Lt, last, 0.0);
     let spoilt = g.compare(Compare::Ne, last, last);
     let unusable = g.binary(Binary::Or, untouched, spoilt);
-    let source = mask_fill(g, last, unusable, 0.0);
+    let source = g.mask_fill(last, unusable, 0.0);
     let source = g.cast(source, INDEX);
     let written = g.gather(values, source, axis);
-    let written = if exact { mask_fill(g, written, spoilt, f64::NAN) } else { written };
+    let written = if exact { g.mask_fill(written, spoilt, f64::NAN) } else { written };
     g.select(untouched, x, written)
 }
 
@@ -114,7 +114,7 @@ fn multiply(g: &mut Graph, x: Value, indices: Value, values: Value, axis: usize)
         let [earlier, later] = [0..len - shift, shift..len]
             .map(|range| [indices, products].map(|x| g.narrow(x, axis, range.clone())));
         let apart = g.compare(Compare::Ne, earlier[0], later[0]);
-        let factor = mask_fill(g, earlier[1], apart, 1.0);
+        let factor = g.mask_fill(earlier[1], apart, 1.0);
         let parts = [g.narrow(products, axis, 0..shift), g.mul(later[1], factor)];
         products = g.concat(&parts, axis);
     }

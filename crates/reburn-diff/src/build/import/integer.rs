@@ -5,7 +5,7 @@
 use burn_ir::{BinaryOpIr, ScalarIr, ScalarOpIr};
 use reburn_graph::{Binary, Compare, DType, Graph, Scalar, Value};
 
-use super::math::{compare_scalar, mask_fill, matched, scalar_compare};
+use super::math::{compare_scalar, matched, scalar_compare};
 use super::{INDEX, Operands, scalar};
 
 /// `x` with another element type. Floats saturate as integers, and NaN becomes zero.
@@ -19,10 +19,10 @@ pub(super) fn convert(g: &mut Graph, x: Value, dtype: DType) -> Value {
     let high = scalar_compare(g, Compare::Le, range.end as f64, x);
     let (outside, nan) = (g.binary(Binary::Or, low, high), g.compare(Compare::Ne, x, x));
     let unusable = g.binary(Binary::Or, outside, nan);
-    let inside = mask_fill(g, x, unusable, 0.0);
+    let inside = g.mask_fill(x, unusable, 0.0);
     let whole = g.cast(inside, dtype);
-    let whole = mask_fill(g, whole, low, range.start as i64);
-    mask_fill(g, whole, high, (range.end - 1) as i64)
+    let whole = g.mask_fill(whole, low, range.start as i64);
+    g.mask_fill(whole, high, (range.end - 1) as i64)
 }
 
 /// The element of `dtype` that is nearest to a bound.

@@ -1,10 +1,9 @@
 //! Linear layers, normalisation and attention.
 
 use burn_ir::{AttentionOpIr, BatchNormOpIr, LayerNormOpIr};
-use reburn_graph::{Axes, Binary, Compare, Contraction, Graph, Reduction, Type, Unary, Value};
+use reburn_graph::{Attention, Axes, Contraction, Graph, Name, Scalar, Unary, Value};
 
-use super::math::{compare_scalar, mask_fill, matmul};
-use super::{INDEX, Operands, along, layout, line, reduce, widened};
+use super::{Operands, along, reduce, widened};
 
 pub(super) fn linear(g: &mut Graph, x: Value, weight: Value, bias: Option<Value>) -> Value {
     let [input, weights, output] = linear_labels(g.ty(x).rank());
@@ -61,56 +60,17 @@ pub(super) fn layer_norm(g: &mut Graph, op: &LayerNormOpIr, v: Operands) -> Valu
     add_bias(g, scaled, op.beta.as_ref().map(v), axis)
 }
 
-/// A query whose keys are all masked attends to nothing and gives zeros, as in burn.
 pub(super) fn attention(g: &mut Graph, op: &AttentionOpIr, v: Operands) -> Value {
-    let scores = attention_scores(g, op, v);
-    let fixed = g.stop_gradient(scores);
-    let max = g.reduce(Reduction::Max, fixed, &[3]);
-    let blind = compare_scalar(g, Compare::Eq, max, f64::NEG_INFINITY);
-    let shift = mask_fill(g, max, blind, 0.0);
-    let shifted = g.sub(scores, shift);
-    let weights = g.unary(Unary::Exp, shifted);
-    let total = g.sum(weights, &[3]);
-    let total = mask_fill(g, total, blind, 1.0);
-    let shares = g.div(weights, total);
-    let values = for_each_head(g, v(&op.value), op.query.shape[1]);
-    matmul(g, shares, values)
-}
-
-/// Keys or values for this many query heads. Neighbouring heads share one of theirs.
-fn for_each_head(g: &mut Graph, x: Value, heads: usize) -> Value {
-    let own = g.shape(x)[1];
-    if own == heads || own == 1 {
-        return x;
-    }
-    let (shape, apart) = (g.ty(x).with_len(1, heads).shape, g.insert_axis(x, 2));
-    let repeated = layout::tile(g, apart, 2, heads / own);
-    g.reshape(repeated, &shape)
-}
-
-fn attention_scores(g: &mut Graph, op: &AttentionOpIr, v: Operands) -> Value {
-    let keys = for_each_head(g, v(&op.key), op.query.shape[1]);
-    let keys = layout::swap(g, keys, 2, 3);
-    let products = matmul(g, v(&op.query), keys);
     let scale = op.options.scale.map_or((op.query.shape[3] as f64).sqrt().recip(), |x| x.elem());
-    let mut scores = g.scale(products, scale);
-    if let Some(cap) = op.options.softcap.map(|cap| cap.elem::<f64>()) {
-        let ratio = g.binary_scalar(Binary::Div, scores, cap);
-        let squashed = g.unary(Unary::Tanh, ratio);
-        scores = g.scale(squashed, cap);
-    }
-    if let Some(mask) = &op.mask {
-        scores = mask_fill(g, scores, v(mask), f64::NEG_INFINITY);
-    }
-    if op.options.is_causal {
-        // The last query is level with the last key.
-        let lens = [op.query.shape[2], op.key.shape[2]];
-        let [query, key] = [0, 1].map(|i| g.iota(2 + i, Type::new(INDEX, line(4, 2 + i, lens[i]))));
-        let horizon = g.binary_scalar(Binary::Add, query, lens[1] as i64 - lens[0] as i64);
-        let future = g.compare(Compare::Lt, horizon, key);
-        scores = mask_fill(g, scores, future, f64::NEG_INFINITY);
-    }
-    op.attn_bias.as_ref().map_or(scores, |bias| g.add(scores, v(bias)))
+    let attention = Attention {
+        scale: Scalar::Float(scale),
+        softcap: op.options.softcap.map(|cap| Scalar::Float(cap.elem())),
+        causal: op.options.is_causal,
+        masked: op.mask.is_some(),
+        biased: op.attn_bias.is_some(),
+    };
+    let operands = [&op.query, &op.key, &op.value].into_iter().chain(&op.mask).chain(&op.attn_bias);
+    g.composite(Name::Attention(attention), &operands.map(v).collect::<Vec<_>>())[0]
 }
 
 fn deviation(g: &mut Graph, variance: Value, epsilon: f64) -> Value {

@@ -1,7 +1,7 @@
 //! Arithmetic, comparisons and products.
 
 use burn_ir::{BinaryOpIr, ScalarIr, ScalarOpIr};
-use reburn_graph::{Axes, Binary, Compare, Contraction, Graph, Scalar, Shape, Unary, Value};
+use reburn_graph::{Binary, Compare, Graph, Scalar, Unary, Value};
 
 use super::{Operands, integer, scalar, with_rank};
 
@@ -54,11 +54,6 @@ pub(super) fn within(g: &mut Graph, x: Value, len: usize) -> Value {
     g.binary(Binary::And, above, below)
 }
 
-pub(super) fn mask_fill(g: &mut Graph, x: Value, mask: Value, value: impl Into<Scalar>) -> Value {
-    let value = g.fill_like(value, x);
-    g.select(mask, value, x)
-}
-
 /// The `Max` or `Min` of each element and a bound.
 pub(super) fn limit(g: &mut Graph, extreme: Binary, x: Value, bound: ScalarIr) -> Value {
     g.binary_scalar(extreme, x, integer::saturated(bound, g.dtype(x)))
@@ -87,7 +82,7 @@ pub(super) fn hypot(g: &mut Graph, a: Value, b: Value) -> Value {
     let scale = g.stop_gradient(scale);
     let (zero, infinite) = (compare_scalar(g, Compare::Eq, scale, 0.0), is_infinite(g, scale));
     let useless = g.binary(Binary::Or, zero, infinite);
-    let scale = mask_fill(g, scale, useless, 1.0);
+    let scale = g.mask_fill(scale, useless, 1.0);
     let [a, b] = [a, b].map(|x| {
         let ratio = g.div(x, scale);
         g.mul(ratio, ratio)
@@ -100,18 +95,7 @@ pub(super) fn hypot(g: &mut Graph, a: Value, b: Value) -> Value {
 /// A batch axis that one operand broadcasts is left out of that operand, not repeated.
 pub(super) fn matmul(g: &mut Graph, a: Value, b: Value) -> Value {
     let [a, b] = matched(g, a, b);
-    let rank = g.ty(a).rank();
-    let (rows, columns, inner) = (rank - 2, rank - 1, rank);
-    let mut labelled = |x: Value, other: Value, matrix: [usize; 2]| {
-        let kept =
-            |&axis: &usize| axis >= rows || g.shape(x)[axis] != 1 || g.shape(other)[axis] == 1;
-        let axes: Axes = (0..rank).filter(kept).collect();
-        let shape: Shape = axes.iter().map(|&axis| g.shape(x)[axis]).collect();
-        let labels: Axes = axes.into_iter().filter(|&axis| axis < rows).chain(matrix).collect();
-        (g.reshape(x, &shape), labels)
-    };
-    let ((x, lhs), (y, rhs)) = (labelled(a, b, [rows, inner]), labelled(b, a, [inner, columns]));
-    g.contract(x, y, Contraction { lhs, rhs, out: (0..rank).collect() })
+    g.matmul(a, b)
 }
 
 pub(super) fn cross(g: &mut Graph, a: Value, b: Value, axis: usize) -> Value {

@@ -2,7 +2,7 @@
 
 use reburn_graph::{Array, Axes, Binary, Compare, Graph, Reduction, Shape, Type, Value, Window};
 
-use super::math::{mask_fill, within};
+use super::math::within;
 use super::{INDEX, line};
 
 /// A setting that burn gives as one number for all axes, or as one for each.
@@ -93,14 +93,14 @@ impl Pool {
         let nowhere = i64::from(i32::MAX);
         if let Some(inside) = masks.into_iter().reduce(|a, b| g.binary(Binary::And, a, b)) {
             let outside = g.unary(reburn_graph::Unary::Not, inside);
-            patches = mask_fill(g, patches, outside, f64::NEG_INFINITY);
-            positions = mask_fill(g, positions, outside, nowhere);
+            patches = g.mask_fill(patches, outside, f64::NEG_INFINITY);
+            positions = g.mask_fill(positions, outside, nowhere);
         }
         let max = g.reduce(Reduction::Max, patches, &self.offset_axes());
         let (unequal, number) =
             (g.compare(Compare::Ne, patches, max), g.compare(Compare::Eq, patches, patches));
         let lesser = g.binary(Binary::And, unequal, number);
-        let candidates = mask_fill(g, positions, lesser, nowhere);
+        let candidates = g.mask_fill(positions, lesser, nowhere);
         vec![max, g.reduce(Reduction::Min, candidates, &self.offset_axes())]
     }
 

@@ -5,9 +5,9 @@ use burn_ir::{
     DistributedOperationIr as Distributed, FloatOperationIr as Float, IntOperationIr as Int,
     ModuleOperationIr as Module, NumericOperationIr as Numeric, OperationIr, TensorIr,
 };
-use reburn_graph::{Binary, Compare, Extreme, Graph, Unary, Value};
+use reburn_graph::{Binary, Compare, Convolution, Extreme, Graph, Unary, Value};
 
-use super::conv::{self, Conv};
+use super::conv::{self, Options};
 use super::math::{self, binary, binary_scalar, compare, compare_elem};
 use super::pool::{self, Pool};
 use super::resample::{self, Resampling};
@@ -60,7 +60,7 @@ fn base(g: &mut Graph, op: &Base, v: Operands) -> Value {
         Base::GatherNd(op) => index::gather_nd(g, v(&op.data), v(&op.indices)),
         Base::ScatterNd(op) => index::scatter_nd(g, op, v),
         Base::MaskWhere(op) => g.select(v(&op.mask), v(&op.value), v(&op.tensor)),
-        Base::MaskFill(op) => math::mask_fill(g, v(&op.tensor), v(&op.mask), scalar(op.value)),
+        Base::MaskFill(op) => g.mask_fill(v(&op.tensor), v(&op.mask), scalar(op.value)),
         Base::Equal(op) => compare(g, Compare::Eq, v(&op.lhs), v(&op.rhs)),
         Base::NotEqual(op) => compare(g, Compare::Ne, v(&op.lhs), v(&op.rhs)),
         Base::EqualElem(op) => compare_elem(g, Compare::Eq, op, v),
@@ -240,13 +240,15 @@ fn activate(g: &mut Graph, op: &Activation, v: Operands) -> Value {
 }
 
 fn module(g: &mut Graph, op: &Module, v: Operands) -> Lowered {
+    let (forward, transposed, weight) =
+        (conv::forward, Convolution::transposed, Convolution::weight);
     // burn has one struct for each number of axes, with the same field names.
     macro_rules! convolve {
-        ($op:ident.$method:ident($a:ident, $b:ident)) => {
-            Conv::from(&$op.options).$method(g, v(&$op.$a), v(&$op.$b), &$op.out.shape)
+        ($op:ident, $lower:path, $a:ident, $b:ident) => {
+            $lower(&$op.options.convolution(), g, v(&$op.$a), v(&$op.$b), &$op.out.shape)
         };
-        ($op:ident.$method:ident($a:ident, $b:ident) + bias) => {{
-            let product = convolve!($op.$method($a, $b));
+        ($op:ident, $lower:path, $a:ident, $b:ident, bias) => {{
+            let product = convolve!($op, $lower, $a, $b);
             layer::add_bias(g, product, $op.bias.as_ref().map(v), 1)
         }};
     }
@@ -286,21 +288,21 @@ fn module(g: &mut Graph, op: &Module, v: Operands) -> Lowered {
         Module::LayerNorm(op) => layer::layer_norm(g, op, v),
         Module::Attention(op) => layer::attention(g, op, v),
 
-        Module::Conv1d(op) => convolve!(op.forward(x, weight) + bias),
-        Module::Conv2d(op) => convolve!(op.forward(x, weight) + bias),
-        Module::Conv3d(op) => convolve!(op.forward(x, weight) + bias),
-        Module::ConvTranspose1d(op) => convolve!(op.transposed(x, weight) + bias),
-        Module::ConvTranspose2d(op) => convolve!(op.transposed(x, weight) + bias),
-        Module::ConvTranspose3d(op) => convolve!(op.transposed(x, weight) + bias),
-        Module::Conv1dXBackward(op) => convolve!(op.transposed(output_grad, weight)),
-        Module::Conv2dXBackward(op) => convolve!(op.transposed(output_grad, weight)),
-        Module::Conv3dXBackward(op) => convolve!(op.transposed(output_grad, weight)),
-        Module::Conv1dWeightBackward(op) => convolve!(op.weight(x, output_grad)),
-        Module::Conv2dWeightBackward(op) => convolve!(op.weight(x, output_grad)),
-        Module::Conv3dWeightBackward(op) => convolve!(op.weight(x, output_grad)),
-        Module::ConvTranspose1dWeightBackward(op) => convolve!(op.weight(output_grad, x)),
-        Module::ConvTranspose2dWeightBackward(op) => convolve!(op.weight(output_grad, x)),
-        Module::ConvTranspose3dWeightBackward(op) => convolve!(op.weight(output_grad, x)),
+        Module::Conv1d(op) => convolve!(op, forward, x, weight, bias),
+        Module::Conv2d(op) => convolve!(op, forward, x, weight, bias),
+        Module::Conv3d(op) => convolve!(op, forward, x, weight, bias),
+        Module::ConvTranspose1d(op) => convolve!(op, transposed, x, weight, bias),
+        Module::ConvTranspose2d(op) => convolve!(op, transposed, x, weight, bias),
+        Module::ConvTranspose3d(op) => convolve!(op, transposed, x, weight, bias),
+        Module::Conv1dXBackward(op) => convolve!(op, transposed, output_grad, weight),
+        Module::Conv2dXBackward(op) => convolve!(op, transposed, output_grad, weight),
+        Module::Conv3dXBackward(op) => convolve!(op, transposed, output_grad, weight),
+        Module::Conv1dWeightBackward(op) => convolve!(op, weight, x, output_grad),
+        Module::Conv2dWeightBackward(op) => convolve!(op, weight, x, output_grad),
+        Module::Conv3dWeightBackward(op) => convolve!(op, weight, x, output_grad),
+        Module::ConvTranspose1dWeightBackward(op) => convolve!(op, weight, output_grad, x),
+        Module::ConvTranspose2dWeightBackward(op) => convolve!(op, weight, output_grad, x),
+        Module::ConvTranspose3dWeightBackward(op) => convolve!(op, weight, output_grad, x),
         Module::Conv1dBiasBackward(op) => layer::bias_gradient(g, v(&op.output_grad), 1),
         Module::Conv2dBiasBackward(op) => layer::bias_gradient(g, v(&op.output_grad), 1),
         Module::Conv3dBiasBackward(op) => layer::bias_gradient(g, v(&op.output_grad), 1),

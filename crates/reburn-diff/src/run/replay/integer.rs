@@ -61,8 +61,8 @@ impl Planner<'_> {
         let device = self.target.device.clone();
         self.map(args, dtype, Repeats::Written, move |args| {
             let args = args.map(to_array);
-            let result = evaluate(&op, &args.each_ref(), &args[0].ty.with_dtype(dtype));
-            from_array(result.expect("an elementwise primitive cannot fail"), &device)
+            let result = evaluate(&op, &args.each_ref(), &[&args[0].ty.with_dtype(dtype)]);
+            from_array(result.expect("an elementwise primitive cannot fail").remove(0), &device)
         })
     }
 

@@ -11,6 +11,7 @@ mod elementwise;
 mod footprint;
 mod index;
 mod integer;
+mod kernel;
 mod layout;
 mod plan;
 mod reduce;

@@ -147,7 +147,7 @@ impl<'a> Planner<'a> {
                 let types: Vec<_> = node.results().map(|result| graph.ty(result).clone()).collect();
                 self.control(control, args, &types)
             } else {
-                vec![self.primitive(&node.op, &args, graph.ty(node.result()))]
+                self.primitive(&node.op, &args, &graph.result_types(node))
             };
             self.note_elements(graph, Some(node), &results);
             node.results().zip(results).for_each(|(at, result)| values[at.index()] = Some(result));
@@ -155,13 +155,16 @@ impl<'a> Planner<'a> {
         read(&values, graph.outputs())
     }
 
-    fn primitive(&mut self, op: &Op, args: &[Lazy], ty: &Type) -> Lazy {
-        if ty.count() == 0 {
-            return Lazy::fill(0.0, ty.clone());
+    fn primitive(&mut self, op: &Op, args: &[Lazy], types: &[&Type]) -> Vec<Lazy> {
+        if types.iter().all(|ty| ty.count() == 0) {
+            return types.iter().map(|&ty| Lazy::fill(0.0, ty.clone())).collect();
         }
-        let x = || &args[0];
-        match op {
-            Op::Input | Op::Control(_) => unreachable!("`{op}` is not a primitive"),
+        let (x, ty) = (|| &args[0], types[0]);
+        vec![match op {
+            Op::Input | Op::Composite(_) | Op::Control(_) => {
+                unreachable!("`{op}` is not a primitive")
+            }
+            Op::Kernel(composite) => return self.kernel(composite, args, types),
             Op::Fill(element) => Lazy::fill(*element, ty.clone()),
             Op::Iota { axis } => self.iota(*axis, ty),
             Op::Constant(array) => self.constant((**array).clone()),
@@ -182,12 +185,12 @@ impl<'a> Planner<'a> {
             Op::Fold(windows) => self.fold(x(), windows, ty),
             Op::Reduce(reduction, axes) => self.reduce(*reduction, x(), axes),
             Op::ArgExtreme(extreme, axis) => self.arg_extreme(*extreme, x(), *axis, ty),
-            Op::ArgSort { axis, descending } => self.arg_sort(x(), *axis, *descending, ty),
+            Op::Sort { axis, descending } => return self.sort(x(), *axis, *descending, types[1]),
             Op::CumSum { axis } => self.cum_sum(x(), *axis),
             Op::Contract(labels) => self.contract(labels, x(), &args[1], ty),
             Op::Gather { axis } => self.gather(x(), &args[1], *axis),
             Op::Scatter { axis, reduction } => self.scatter(*reduction, x(), &args[1], *axis, ty),
-        }
+        }]
     }
 
     pub fn iota(&mut self, axis: usize, ty: &Type) -> Lazy {

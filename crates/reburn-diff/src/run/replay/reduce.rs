@@ -87,13 +87,20 @@ impl Planner<'_> {
     }
 
     /// Sorts on the host, as burn does for most devices. burn's own sorts are not stable.
-    pub(super) fn arg_sort(&mut self, x: &Lazy, axis: usize, descending: bool, ty: &Type) -> Lazy {
-        let (len, device) = (ty.shape[axis], self.target.device.clone());
+    /// The values are gathered, so that burn's tape can follow them.
+    pub(super) fn sort(
+        &mut self,
+        x: &Lazy,
+        axis: usize,
+        descending: bool,
+        positions: &Type,
+    ) -> Vec<Lazy> {
+        let (len, device) = (x.ty.shape[axis], self.target.device.clone());
         let order = self.along(x, axis, len, DType::I32, move |x, axis| {
             from_array(sorting_order(&to_array(x), axis, descending), &device)
         });
         self.assume_below(&order, len);
-        self.cast(&order, ty.dtype)
+        vec![self.gather(x, &order, axis), self.cast(&order, positions.dtype)]
     }
 
     /// A call that turns each line along `axis` into `len` elements of `dtype`.
