@@ -9,7 +9,8 @@ const RUNNER: &str = "target.'cfg(all())'.runner = \
                       'valgrind --quiet --error-exitcode=1 --fair-sched=yes'";
 
 /// The tests whose size is their point, which would take valgrind many minutes.
-const LARGE: [&str; 3] = ["a_very_long_chain", "a_long_sum", "functions_keep_their_bounds"];
+const LARGE: [&str; 4] =
+    ["a_very_long_chain", "a_long_sum", "functions_keep_their_bounds", "a_widely_spaced_factor"];
 
 /// Runs the tests, with 20 random programs of each kind unless `REBURN_SEEDS` says otherwise.
 pub fn run() -> Result<()> {

@@ -4,6 +4,12 @@ use reburn_plan::{Hardware, Threads};
 
 use crate::kernels::fused::MAX_MAPS;
 
+/// About 50 µs, which is several times what it takes to hand work to another thread.
+const GRAIN: usize = 150_000;
+/// With that grain, a little over half of a small second-level cache. The two shrink together, so
+/// that small arrays can be planned like large ones.
+const CACHE_PER_GRAIN: usize = 2;
+
 /// An instruction set that the kernels are built for. All share one source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -67,7 +73,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         let level = Level::available().pop().unwrap_or(Level::Portable);
-        Self { level, threads: Threads::Ask(rayon::current_num_threads), grain: 150_000 }
+        Self { level, threads: Threads::Ask(rayon::current_num_threads), grain: GRAIN }
     }
 }
 
@@ -100,6 +106,7 @@ impl Options {
     /// This engine, as the planner needs to know it.
     pub fn hardware(&self) -> Hardware {
         let Self { level, threads, grain } = *self;
-        Hardware { vector_bytes: level.bytes(), loop_len: MAX_MAPS, grain, threads }
+        let cache_bytes = grain.saturating_mul(CACHE_PER_GRAIN);
+        Hardware { vector_bytes: level.bytes(), loop_len: MAX_MAPS, grain, cache_bytes, threads }
     }
 }

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use reburn_graph::{Array, Data, Graph, Host, RunError, Type};
-use reburn_plan::ir::Elem;
+use reburn_plan::ir::{Elem, Home};
 use reburn_plan::{Plan, Unsupported};
 use smallvec::SmallVec;
 
@@ -63,6 +63,8 @@ pub struct Program {
     code: Code,
     inputs: Vec<Type>,
     outputs: Vec<Type>,
+    /// Which outputs are zeros, and written by no step.
+    zeros: Vec<bool>,
     arena_bytes: usize,
 }
 
@@ -102,7 +104,13 @@ impl Program {
             "no address space has room for the arena"
         );
         let (inputs, outputs) = (plan.inputs().to_vec(), plan.outputs().to_vec());
-        Self { code: emit(plan, options), inputs, outputs, arena_bytes: plan.arena_bytes() }
+        let mut zeros = vec![false; outputs.len()];
+        for buffer in plan.buffers().iter() {
+            if let Home::Zeros(index) = buffer.home {
+                zeros[index] = true;
+            }
+        }
+        Self { code: emit(plan, options), inputs, outputs, zeros, arena_bytes: plan.arena_bytes() }
     }
 
     /// Runs the program. It borrows its arena from the [`pool`](crate::pool), and allocates little
@@ -123,8 +131,8 @@ impl Program {
             (self.arena_bytes > STACK_BYTES).then(|| Loan::new(self.arena_bytes)).transpose()?;
         let arena = loan.as_mut().map_or(stack.as_mut_ptr().cast(), Loan::start);
         let mut outputs = Vec::with_capacity(self.outputs.len());
-        for ty in &self.outputs {
-            outputs.push(Unfilled::new(ty)?);
+        for (ty, &zeroed) in self.outputs.iter().zip(&self.zeros) {
+            outputs.push(Unfilled::allocate(ty, zeroed)?);
         }
 
         let constants = self.code.constants.as_ptr().cast_mut().cast();
@@ -148,7 +156,7 @@ impl Program {
         // size were just checked. This call alone has the arena and the outputs, and steps write
         // nowhere else.
         let result = unsafe { step::run(&self.code.steps, Slots(table.as_mut_ptr()), host) };
-        // SAFETY: steps that ran to the end have written every element of every output.
+        // SAFETY: steps that ran to the end have written every element of every output but the zeros.
         result.map(|()| outputs.into_iter().map(|output| unsafe { output.filled() }).collect())
     }
 
@@ -156,7 +164,7 @@ impl Program {
     pub fn bytes(&self) -> usize {
         let types = self.inputs.iter().chain(&self.outputs);
         let types: usize = types.map(|ty| size_of::<Type>() + 2 * size_of_val(&ty.shape[..])).sum();
-        size_of::<Self>() + types + self.code.bytes
+        size_of::<Self>() + types + self.zeros.len() + self.code.bytes
     }
 
     /// The bytes of the arena that a call needs, each thread's scratch included.

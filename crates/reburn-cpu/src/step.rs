@@ -4,6 +4,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use bytemuck::Zeroable;
 use reburn_graph::{Array, Data, Host, NoHost, RunError, Type};
 use reburn_plan::ir::Elem;
 use reburn_plan::part;
@@ -244,17 +245,26 @@ pub struct Unfilled(Array);
 
 impl Unfilled {
     pub fn new(ty: &Type) -> Result<Self, RunError> {
-        fn room<T>(count: usize) -> Result<Vec<T>, RunError> {
+        Self::allocate(ty, false)
+    }
+
+    /// With `zeroed`, every element counts as written. The system hands out a large block of
+    /// zeros without touching it.
+    pub fn allocate(ty: &Type, zeroed: bool) -> Result<Self, RunError> {
+        fn room<T: Zeroable>(count: usize, zeroed: bool) -> Result<Vec<T>, RunError> {
             pool::allocate(count.saturating_mul(size_of::<T>()), || {
+                if zeroed {
+                    return bytemuck::try_zeroed_vec(count).ok();
+                }
                 let mut data = Vec::new();
                 data.try_reserve_exact(count).ok().map(|()| data)
             })
         }
         let data = match Elem::of(ty.dtype) {
-            Elem::F32 => Data::F32(room(ty.count())?),
-            Elem::F64 => Data::F64(room(ty.count())?),
-            Elem::Int => Data::Int(room(ty.count())?),
-            Elem::Bool => Data::Bool(room(ty.count())?),
+            Elem::F32 => Data::F32(room(ty.count(), zeroed)?),
+            Elem::F64 => Data::F64(room(ty.count(), zeroed)?),
+            Elem::Int => Data::Int(room(ty.count(), zeroed)?),
+            Elem::Bool => Data::Bool(room(ty.count(), zeroed)?),
         };
         Ok(Self(Array { ty: ty.clone(), data }))
     }

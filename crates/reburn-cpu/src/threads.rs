@@ -16,6 +16,9 @@ const PATIENCE: Duration = Duration::from_micros(200);
 /// After this long a helper goes back to rayon, so that a hot loop can't starve the pool's other work.
 const SHIFT: Duration = Duration::from_millis(5);
 
+/// Spare jobs let a thread that starts late take less.
+pub const JOBS_PER_THREAD: usize = 8;
+
 /// The helpers that were asked for and have not started. A busy pool is asked for no more.
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 
@@ -198,8 +201,7 @@ impl Drop for Wait<'_> {
 
 /// [`share`] over consecutive ranges that cover `0..count`.
 pub fn share_ranges(threads: usize, count: usize, job: &(dyn Fn(Range<usize>) + Sync)) {
-    // Spare jobs let a thread that starts late take less.
-    let jobs = count.min(8 * threads);
+    let jobs = count.min(JOBS_PER_THREAD * threads);
     // Neighbouring ranges share cache lines, so those that run at once are taken from far apart.
     let turns = jobs.div_ceil(threads);
     share(threads, turns * threads, &|index| {

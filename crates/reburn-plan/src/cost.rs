@@ -1,9 +1,21 @@
-//! Estimates of time, in cycles. They need only rank the planner's choices.
+//! Estimates of time, in cycles: arithmetic, and the bytes that have to come from beyond a core's
+//! own cache. They need only rank the planner's choices.
 
-use reburn_graph::{Graph, Node, Op};
+use reburn_graph::{Graph, Node, Op, Value};
+
+use crate::Hardware;
 
 /// The cycles that it takes to start one operation on one tile.
 pub const DISPATCH: usize = 60;
+
+/// The multiply-adds of a matrix kernel in one cycle: two vectors of eight, less the edges.
+const TERMS_PER_CYCLE: usize = 14;
+/// The elements that a cheap operation gets through in one cycle: two loads and a store bound it.
+const ELEMENTS_PER_CYCLE: usize = 4;
+/// The cycles for each element that is found through an index, which is never done in vectors.
+const INDEXING: usize = 2;
+/// What one core reads or writes beyond its cache in one cycle, which is about 10 GB/s.
+const BYTES_PER_CYCLE: usize = 4;
 
 /// Whether the node becomes strides, and so costs nothing.
 pub fn is_view(node: &Node) -> bool {
@@ -12,7 +24,7 @@ pub fn is_view(node: &Node) -> bool {
         || matches!(node.op, Fill(_) | Constant(_) | StopGradient)
 }
 
-/// A rough count of the cycles that a node takes.
+/// The cycles that a node takes while all that it touches is in cache.
 pub fn cycles(graph: &Graph, node: &Node) -> usize {
     if is_view(node) || matches!(node.op, Op::Control(_)) {
         return 0;
@@ -23,13 +35,46 @@ pub fn cycles(graph: &Graph, node: &Node) -> usize {
         Op::Contract(labels) => {
             let axes = labels.lhs.iter().zip(graph.shape(node.args[0]));
             let summed = axes.filter(|(label, _)| !labels.out.contains(label));
-            summed.fold(results, |count, (_, &len)| count.saturating_mul(len)) / 14
+            summed.fold(results, |count, (_, &len)| count.saturating_mul(len)) / TERMS_PER_CYCLE
         }
+        // Most are polynomials, of about as many instructions as a vector has elements.
         Op::Unary(_) => results,
         Op::Gather { .. } | Op::Scatter { .. } | Op::ArgExtreme(..) | Op::Sort { .. } => {
-            results.max(read).saturating_mul(2)
+            results.max(read).saturating_mul(INDEXING)
         }
-        _ => results.max(read) / 4,
+        _ => results.max(read) / ELEMENTS_PER_CYCLE,
+    }
+}
+
+/// The cycles that a node takes by itself: its start, its arithmetic and its bytes.
+pub fn alone(graph: &Graph, node: &Node, hardware: &Hardware) -> f64 {
+    if is_view(node) {
+        return 0.0;
+    }
+    let values = node.args.iter().copied().chain(node.results());
+    let fetched: f64 = values.map(|value| hardware.fetch(stored_bytes(graph, value)) as f64).sum();
+    DISPATCH as f64 + cycles(graph, node) as f64 + fetched
+}
+
+/// The bytes behind a value. A broadcast or a window repeats those of its operand.
+pub fn stored_bytes(graph: &Graph, value: Value) -> usize {
+    let node = graph.producer(value);
+    match node.op {
+        Op::Fill(_) => 0,
+        Op::Broadcast | Op::Unfold(_) => graph.ty(node.args[0]).bytes(),
+        _ => graph.ty(value).bytes(),
+    }
+}
+
+/// The cycles to move so many bytes into or out of a core's cache.
+pub fn moving(bytes: f64) -> f64 {
+    bytes / BYTES_PER_CYCLE as f64
+}
+
+impl Hardware {
+    /// The estimated cycles that one pass over an array spends on memory: none if it fits in cache.
+    pub fn fetch(&self, bytes: usize) -> usize {
+        if bytes > self.cache_bytes { bytes / BYTES_PER_CYCLE } else { 0 }
     }
 }
 
@@ -44,29 +89,54 @@ pub struct Product {
 }
 
 impl Product {
+    /// The cycles until a multiply-add's sum can take the next.
+    const LATENCY: f64 = 4.0;
+    /// The sums that keep two multipliers busy for that long.
+    const IN_FLIGHT: usize = 8;
+    /// The most rows, and the most vectors, whose sums a kernel keeps in registers.
+    const REGISTERS: (usize, usize) = (6, 3);
+    /// The cycles to clear and store one vector of sums.
+    const STORE: f64 = 1.5;
+    /// The same for part of a vector, which needs a mask.
+    const MASKED_STORE: f64 = 6.0;
+    /// The cycles that a loop takes for one vector: it multiplies in one pass and adds in another.
+    const LOOP_VECTOR: f64 = 3.0;
+    /// The cycles that a loop takes to begin a run, and to add up the lanes at its end.
+    const LOOP_RUN: f64 = 12.0;
+
     /// By a kernel that runs vectors along `width` elements of one factor, for `rows` of the other.
     pub fn by_kernel(self, rows: usize, width: usize) -> f64 {
         let vectors = width.div_ceil(self.lanes);
-        // Fewer than eight sums in flight leave the multipliers waiting.
-        let in_flight = (rows.min(6) * vectors.min(3)).min(8) as f64;
-        let per_result = if width < self.lanes { 6.0 } else { 1.5 };
-        let cycles = self.terms as f64 * 4.0 / in_flight + self.results as f64 * per_result;
+        let sums = rows.min(Self::REGISTERS.0) * vectors.min(Self::REGISTERS.1);
+        let per_term = Self::LATENCY / sums.min(Self::IN_FLIGHT) as f64;
+        let per_result = if width < self.lanes { Self::MASKED_STORE } else { Self::STORE };
+        let cycles = self.terms as f64 * per_term + self.results as f64 * per_result;
         cycles * vectors as f64 / width as f64
     }
 
     /// By an elementwise loop whose innermost axis has this length.
     pub fn by_loop(self, inner: usize) -> f64 {
-        self.terms as f64 * (3.0 / self.lanes as f64 + 12.0 / inner as f64)
+        self.terms as f64 * (Self::LOOP_VECTOR / self.lanes as f64 + Self::LOOP_RUN / inner as f64)
     }
 }
 
-/// A copy of so many elements into another order. Overlapping windows copy slowly, and what stays
-/// the same in a loop is copied only once, ahead of it.
-pub fn copy(count: usize, windows: bool, invariant: bool) -> f64 {
-    let per_element = match (invariant, windows) {
-        (_, true) => 3.0,
-        (true, _) => 0.01,
-        _ => 0.4,
-    };
-    per_element * count as f64
+/// The cycles to transpose an element in cache, in squares of eight.
+const TRANSPOSING: f64 = 0.4;
+/// The same for overlapping windows, whose runs are too short for vectors.
+const UNFOLDING: f64 = 3.0;
+/// The trips that a loop is taken to have, among which a copy ahead of it is shared.
+const TRIPS: f64 = 40.0;
+
+/// The cycles for each element of a result that is not laid out like the last of its shape. The two
+/// will probably meet, and then one is transposed.
+pub const CLASH: f64 = 0.3;
+/// The same for a first result that is not in row-major order. It only settles ties.
+pub const UNUSUAL: f64 = 0.01;
+
+/// A copy of so many elements into another order. `fetch` is the cycles of one pass over them, of
+/// which a copy adds two. What stays the same in a loop is copied only once, ahead of it.
+pub fn copy(count: usize, fetch: usize, windows: bool, invariant: bool) -> f64 {
+    let per_element = if windows { UNFOLDING } else { TRANSPOSING };
+    let cycles = per_element * count as f64 + 2.0 * fetch as f64;
+    if invariant && !windows { cycles / TRIPS } else { cycles }
 }

@@ -9,8 +9,10 @@ pub struct Hardware {
     pub vector_bytes: usize,
     /// The most elementwise instructions that one loop can hold.
     pub loop_len: usize,
-    /// The least work, in estimated cycles, that is worth a thread: one or more. Tiles scale with it.
+    /// The least work, in estimated cycles, that is worth a thread: one or more.
     pub grain: usize,
+    /// The bytes that one thread can count on finding in its core's cache. Tiles scale with it.
+    pub cache_bytes: usize,
     /// The most ways to split work.
     pub threads: Threads,
 }

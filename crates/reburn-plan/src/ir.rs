@@ -88,6 +88,8 @@ pub enum Home {
     Input(usize),
     /// In this result.
     Output(usize),
+    /// In this result, which is allocated as zeros. No instruction touches it.
+    Zeros(usize),
     /// In a constant array.
     Table(Arc<Array>),
     /// Nowhere: it is this one element.

@@ -3,7 +3,8 @@
 //! An engine describes its [`Hardware`], and [`Plan::new`] takes a [`Graph`](reburn_graph::Graph)
 //! through five stages, each linear in its size:
 //!
-//! 1. `banded` does the work on a Jacobian's seed along its diagonals, while they are few.
+//! 1. `banded` does the work on a Jacobian's seed along its diagonals, while they are few, and
+//!    `chains` multiplies by a low-rank matrix one factor at a time.
 //! 2. `tile` finds axes whose rows are independent, such as the tasks of a `vmap`, so that one
 //!    tile of them can go through a whole region while it is in cache, one tile for each thread.
 //! 3. `lower` turns reshapes, transposes, slices, broadcasts and sliding windows into the strides
@@ -27,7 +28,8 @@
 //! let total = graph.sum(square, &[0]);
 //!
 //! let threads = Threads::Exactly(1);
-//! let hardware = Hardware { vector_bytes: 32, loop_len: 40, grain: 150_000, threads };
+//! let (grain, cache_bytes) = (150_000, 300_000);
+//! let hardware = Hardware { vector_bytes: 32, loop_len: 40, grain, cache_bytes, threads };
 //! let plan = Plan::new(&graph.finish([total]), &hardware)?;
 //! // The squares are summed as they are computed, so a call allocates only its result.
 //! assert_eq!(plan.footprint().total, 4);
@@ -35,6 +37,7 @@
 //! ```
 
 mod banded;
+mod chains;
 mod cost;
 mod fuse;
 mod hardware;

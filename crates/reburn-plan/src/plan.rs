@@ -3,6 +3,7 @@
 use reburn_graph::{DType, Graph, Type};
 
 use crate::banded::follow_identities;
+use crate::chains::regroup;
 use crate::fuse::{count_reads, fuse, is_local};
 use crate::ir::{Block, Buffer, BufferId, Buffers, Home, Map};
 use crate::lower::lower;
@@ -62,7 +63,9 @@ impl Plan {
             return Err(Unsupported { dtype });
         }
         let (inputs, outputs) = (graph.types(graph.inputs()), graph.types(graph.outputs()));
-        let (block, buffers) = lower(follow_identities(graph).as_ref().unwrap_or(graph), hardware);
+        let banded = follow_identities(graph);
+        let graph = banded.as_ref().unwrap_or(graph);
+        let (block, buffers) = lower(regroup(graph, hardware).as_ref().unwrap_or(graph), hardware);
         let mut reads = vec![0; buffers.len()];
         count_reads(&block, &buffers, &mut reads);
         let mut block = fuse(block, &buffers, &reads, hardware.loop_len);
@@ -118,7 +121,10 @@ impl Plan {
 
     /// The arena and the results.
     pub fn footprint(&self) -> Footprint {
-        let results = self.buffers.iter().filter(|buffer| matches!(buffer.home, Home::Output(_)));
+        let results = self
+            .buffers
+            .iter()
+            .filter(|buffer| matches!(buffer.home, Home::Output(_) | Home::Zeros(_)));
         let results: Vec<_> = results.map(Buffer::bytes).collect();
         let placed = self.buffers.iter().zip(&self.places).filter(|(_, place)| place.is_some());
         Footprint {

@@ -55,7 +55,7 @@ pub fn emit(plan: &Plan, options: &Options) -> Code {
                 code.slots += 1;
                 code.slots - 1
             }
-            Home::Arena | Home::Scalar(_) | Home::Cursor => continue,
+            Home::Arena | Home::Scalar(_) | Home::Cursor | Home::Zeros(_) => continue,
         };
         *address = Some(Address { slot, offset: 0 });
     }

@@ -1,17 +1,39 @@
 //! Cuts a matrix product into pieces that suit the registers and the caches.
 
 use reburn_plan::ir::Write;
-use reburn_plan::part;
-use reburn_plan::view::{Dims, Nest, View, offsets};
+use reburn_plan::view::{Dim, Dims, Nest, View, offsets};
+use reburn_plan::{LINE, part};
 
 use super::Emitter;
 use super::steps::nest_bytes;
 use crate::Level;
-use crate::kernels::matrix::{self, PANEL_BYTES, Piece, Product, Table};
+use crate::kernels::matrix::{self, BAND_BYTES, PANEL_BYTES, Piece, Product, Table};
 use crate::step::Step;
+use crate::threads::JOBS_PER_THREAD;
 
-/// The part of `a` that a band of pieces shares, which should stay in the second-level cache.
-const BAND_BYTES: usize = 256 << 10;
+/// The rows of a band: enough to pay for packing a panel, and few enough that `c` stays in cache.
+const BAND_ROWS: (usize, usize) = (48, 960);
+/// A band that is cut only to occupy a thread has this many rows, which is two register tiles.
+const THREAD_ROWS: usize = 12;
+
+/// The first-level cache, and the page that each of its ways spans.
+const FIRST_CACHE: usize = 32 << 10;
+const PAGE: usize = 4 << 10;
+/// A row of this many bytes is long enough for the prefetcher to follow, and to pay for packing `a`.
+const LONG_ROW: usize = PAGE / 2;
+/// What a panel may take of that cache, which it shares with `a`.
+const PANEL_SHARE: usize = 20 << 10;
+/// The rows beyond which packing pays: one register tile if the panel overflows the places that it
+/// has in the cache several times over, and otherwise four.
+const PACKING_ROWS: (usize, usize) = (6, 24);
+/// With fewer terms, a register tile ends before what it prefetched has come.
+const PREFETCH_DEPTH: usize = 64;
+
+/// With up to this many rows, memory and not arithmetic bounds a product with a large `b`.
+const STREAM_ROWS: usize = 8;
+/// Such a `b` is read along its rows, so many at once: as many as the first-level cache has ways,
+/// and the processor's prefetcher follows them all.
+const STREAMS: usize = 8;
 
 /// The two walks whose offsets a table pairs. The second may be longer.
 pub type Pattern = [Dims; 2];
@@ -31,7 +53,7 @@ impl Emitter<'_> {
             (axes(Some(true), true), axes(Some(false), true), axes(None, false));
         let (height, width, lanes) = (rows.count(), c.dims[last].len, level.bytes() / elem.size());
 
-        // Panels of two vectors take least cache, so wider ones must fill the registers better.
+        // Panels of two vectors take least cache, so wider ones must save a twentieth of the tiles.
         let (vectors, most) = (width.div_ceil(lanes), matrix::max_vectors(level));
         let tiles = |panels: usize| {
             let panels = (0..panels).map(|panel| part(vectors, panels, panel).len());
@@ -40,65 +62,78 @@ impl Emitter<'_> {
         let (narrow, wide) = ((vectors / 2).max(1), vectors.div_ceil(most));
         let panels = if 20 * tiles(wide) < 19 * tiles(narrow) { wide } else { narrow };
         let widest = vectors.div_ceil(panels);
-        // A panel shares the first-level cache with `a`. But AVX-512's wide panels are then so
-        // shallow that the extra passes over a wide `c` cost more than crowding the cache does.
-        let room = if level == Level::Avx512 && panels > 2 { PANEL_BYTES } else { 20 << 10 };
-        let depth = terms.count().div_ceil(terms.count().div_ceil(room / (widest * level.bytes())));
-        let band_rows = (BAND_BYTES / (depth * elem.size())).clamp(48, 960);
-        let overlaps = write == Write::Overlap;
-        let threads = self.options.hardware().threads_for(c.count() / (2 * lanes));
-        let threads = if overlaps { threads.min(panels) } else { threads };
+        // Within their share, AVX-512's wide panels are so shallow that the extra passes over a
+        // wide `c` cost more than crowding the cache does.
+        let room = if level == Level::Avx512 && panels > 2 { PANEL_BYTES } else { PANEL_SHARE };
+        let hardware = self.options.hardware();
+        let [fetch_a, fetch_b, fetch_c] =
+            [height * terms.count(), terms.count() * width, height * width]
+                .map(|count| hardware.fetch(count * elem.size()));
+        // A deep panel takes a line or two from each of many pages, which no prefetcher foresees.
+        let streams = fetch_b > 0 && height <= STREAM_ROWS && width * elem.size() >= LONG_ROW;
+        let deepest = if streams { STREAMS } else { room / (widest * level.bytes()) };
+        let depth = terms.count().div_ceil(terms.count().div_ceil(deepest));
+        let band_rows = (BAND_BYTES / (depth * elem.size())).clamp(BAND_ROWS.0, BAND_ROWS.1);
+
+        // Two vectors are multiplied in a cycle, while memory is read.
+        let fetching = batch.count() * (fetch_a + fetch_b + fetch_c);
+        let threads = hardware.threads_for((c.count() / (2 * lanes)).max(fetching));
+        let by_columns = write == Write::Overlap || (streams && batch.count() == 1);
+        let threads = if by_columns { threads.min(panels) } else { threads };
         let for_threads =
-            (2 * threads - 1).div_ceil(batch.count() * panels).min(height.div_ceil(12));
+            (2 * threads - 1).div_ceil(batch.count() * panels).min(height.div_ceil(THREAD_ROWS));
         let bands = height.div_ceil(band_rows).max(for_threads);
 
-        let mut pieces = Vec::with_capacity(bands * panels);
-        for band in (0..bands).map(|band| part(height, bands, band)) {
-            for panel in (0..panels).map(|panel| part(vectors, panels, panel)) {
-                let tiles = band.len().div_ceil(matrix::max_rows(level, panel.len()));
-                let (short, tall) = (band.len() / tiles, band.len() % tiles);
-                pieces.push(Piece {
-                    first_row: band.start,
-                    first_column: panel.start * lanes,
-                    width: width.min(panel.end * lanes) - panel.start * lanes,
-                    tiles: [(short + 1, tall), (short, tiles - tall)],
-                });
-            }
-        }
+        let pieces = pieces(level, lanes, [height, width], [bands, panels]);
         // A panel whose terms lie far apart fills few sets of the cache, so it is worth packing
         // if many rows use it. A narrow one must be, to be read in whole vectors.
-        let spread =
-            terms.0.last().map_or(0, |(_, strides)| strides[1].unsigned_abs()) * elem.size();
-        let places = (32 << 10) >> spread.trailing_zeros().clamp(6, 12);
-        let crowded = spread > widest * level.bytes() && (depth > places / 2 || spread > 2048);
-        let packed = (width < lanes
-            || (crowded && height > if depth > 4 * places { 6 } else { 24 }))
-        .then(|| {
-            let panel = [(terms.count().div_ceil(depth), 0), (depth, (widest * lanes) as isize)];
-            self.table([
-                terms.dims(0),
-                panel
-                    .into_iter()
-                    .map(|(len, stride)| reburn_plan::view::Dim::new(len, stride))
-                    .collect(),
-            ])
+        let spread = |nest: &Nest<3>, view: usize| {
+            nest.0.last().map_or(0, |(_, strides)| strides[view].unsigned_abs()) * elem.size()
+        };
+        let gap = spread(&terms, 1);
+        let places = FIRST_CACHE >> gap.trailing_zeros().clamp(LINE.ilog2(), PAGE.ilog2());
+        let crowded = gap > widest * level.bytes() && (depth > places / 2 || gap > PAGE / 2);
+        let paying = if depth > 4 * places { PACKING_ROWS.0 } else { PACKING_ROWS.1 };
+        let packs = width < lanes || (crowded && height > paying);
+        // So do rows or terms of `a` that lie a page apart. Each job packs its own band, so it needs
+        // many columns: a whole band if there are plenty, and otherwise a thread's share of one.
+        let apart = |nest: &Nest<3>| spread(nest, 0) >= PAGE;
+        let plenty = batch.count() * bands >= JOBS_PER_THREAD * threads;
+        let columns = if plenty { width } else { width / threads };
+        let packs_rows = packs
+            && (apart(&rows) || apart(&terms))
+            && columns * elem.size() >= LONG_ROW
+            && height.div_ceil(bands) * depth * elem.size() <= BAND_BYTES;
+        let packed = packs.then(|| {
+            let spans = Dim::new(terms.count().div_ceil(depth), 0);
+            let dense = |stride: usize| Dims::from_iter([spans, Dim::new(depth, stride as isize)]);
+            self.table([if packs_rows { dense(1) } else { terms.dims(0) }, dense(widest * lanes)])
         });
+        let packed_rows = packs_rows.then(|| {
+            let places = (0..bands).flat_map(|band| 0..part(height, bands, band).len());
+            let places = places.map(|row| (row * depth) as isize);
+            let table: Table = places.zip(offsets(&rows.dims(2))).map(Into::into).collect();
+            self.code.bytes += size_of_val(&*table) + 2 * size_of::<usize>();
+            table
+        });
+        let extra = size_of_val(&*pieces) + nest_bytes(c);
         let product = Product {
             starts: views.map(|view| self.address(view)),
             batch,
             rows: self.table([rows.dims(0), rows.dims(2)]),
             terms: self.table([terms.dims(0), terms.dims(1)]),
             packed,
+            packed_rows,
             depth,
-            pieces: pieces.into(),
+            pieces,
             pieces_per_band: panels,
-            overlaps,
-            distant: depth >= 64 && terms.count().max(height) * width * elem.size() >= 32 << 10,
+            by_columns: by_columns || (packs_rows && !plenty),
+            distant: depth >= PREFETCH_DEPTH
+                && terms.count().max(height) * width * elem.size() >= FIRST_CACHE,
             add: write != Write::Set,
-            kernel: matrix::kernel(level, elem),
+            kernel: matrix::kernel(level, elem, packs_rows),
             threads,
         };
-        let extra = size_of_val(&*product.pieces) + nest_bytes(c);
         Step::Product(self.boxed(product, extra))
     }
 
@@ -111,4 +146,27 @@ impl Emitter<'_> {
         };
         self.offsets.entry(pattern).or_insert_with_key(build).clone()
     }
+}
+
+/// A result of this height and width, cut evenly into so many bands and panels.
+fn pieces(
+    level: Level,
+    lanes: usize,
+    [height, width]: [usize; 2],
+    [bands, panels]: [usize; 2],
+) -> Box<[Piece]> {
+    let mut pieces = Vec::with_capacity(bands * panels);
+    for band in (0..bands).map(|band| part(height, bands, band)) {
+        for panel in (0..panels).map(|panel| part(width.div_ceil(lanes), panels, panel)) {
+            let tiles = band.len().div_ceil(matrix::max_rows(level, panel.len()));
+            let (short, tall) = (band.len() / tiles, band.len() % tiles);
+            pieces.push(Piece {
+                first_row: band.start,
+                first_column: panel.start * lanes,
+                width: width.min(panel.end * lanes) - panel.start * lanes,
+                tiles: [(short + 1, tall), (short, tiles - tall)],
+            });
+        }
+    }
+    pieces.into()
 }

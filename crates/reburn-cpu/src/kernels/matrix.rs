@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 
+use reburn_plan::LINE;
 use reburn_plan::ir::Elem;
 use reburn_plan::view::Nest;
 
@@ -17,6 +18,10 @@ use crate::threads::{share, share_ranges};
 
 /// The room for a packed panel of `b`, which is on the stack.
 pub const PANEL_BYTES: usize = 32 << 10;
+
+/// The part of `a` that a band of pieces shares, which should stay in the second-level cache. If it
+/// is packed, it is on the stack too.
+pub const BAND_BYTES: usize = 256 << 10;
 
 /// Pairs of offsets in elements.
 pub type Table = Arc<[[isize; 2]]>;
@@ -32,13 +37,17 @@ pub struct Product {
     pub terms: Table,
     /// If panels of `b` are packed first, offsets in `a` and in the panel.
     pub packed: Option<Table>,
+    /// If bands of `a` are packed as well, offsets in the band and in `c`. Those of `packed` are then
+    /// in the band too, and count up from zero.
+    pub packed_rows: Option<Table>,
     /// How many terms are summed in registers at a time.
     pub depth: usize,
     /// The pieces of `c`, in bands that share their rows.
     pub pieces: Box<[Piece]>,
     pub pieces_per_band: usize,
-    /// Whether rows of `c` may overlap, which leaves only its columns to share among threads.
-    pub overlaps: bool,
+    /// Whether each thread takes one range of columns. It must if rows of `c` may overlap, and it
+    /// then reads the longest runs of `b`.
+    pub by_columns: bool,
     /// Whether `b` and `c` are too large to be in cache, and so are fetched ahead.
     pub distant: bool,
     /// Whether to add to `c`.
@@ -56,14 +65,22 @@ pub struct Piece {
     pub tiles: [(usize, usize); 2],
 }
 
+impl Piece {
+    fn rows(&self) -> Range<usize> {
+        let count: usize = self.tiles.iter().map(|(height, tiles)| height * tiles).sum();
+        self.first_row..self.first_row + count
+    }
+}
+
 /// Computes these pieces, counted through the whole batch.
 type Kernel = unsafe fn(&Product, Slots, Range<usize>);
 
-pub fn kernel(level: Level, elem: Elem) -> Kernel {
-    fn pick<V: Vector>() -> Kernel {
-        pieces::<V>
+/// The kernel, with room for a band of `a` if it `packs_rows`.
+pub fn kernel(level: Level, elem: Elem, packs_rows: bool) -> Kernel {
+    fn pick<V: Vector>(packs_rows: bool) -> Kernel {
+        if packs_rows { pieces::<V, { BAND_BYTES / LINE }> } else { pieces::<V, 0> }
     }
-    with_vector!(level, elem, pick())
+    with_vector!(level, elem, pick(packs_rows))
 }
 
 /// The most vectors across a register tile.
@@ -83,7 +100,7 @@ impl Product {
         let part = |range| unsafe { (self.kernel)(self, slots, range) };
         if self.threads == 1 {
             part(0..pieces);
-        } else if self.overlaps {
+        } else if self.by_columns {
             share(self.threads, self.threads, &|thread| {
                 let own = reburn_plan::part(self.pieces_per_band, self.threads, thread);
                 (0..pieces)
@@ -109,7 +126,13 @@ struct Column<'a, T> {
     add: bool,
 }
 
-unsafe fn pieces<V: Vector>(product: &Product, slots: Slots, range: Range<usize>) {
+unsafe fn pieces<V: Vector, const BAND_LINES: usize>(
+    product: &Product,
+    slots: Slots,
+    range: Range<usize>,
+) {
+    let mut room = MaybeUninit::<[Line; BAND_LINES]>::uninit();
+    let packed_band = product.packed_rows.as_ref().filter(|_| BAND_LINES > 0);
     let mut panel = MaybeUninit::<[Line; PANEL_BYTES / size_of::<Line>()]>::uninit();
     let panel = panel.as_mut_ptr().cast::<V::Elem>();
     let (count, per_band) = (product.pieces.len(), product.pieces_per_band);
@@ -120,14 +143,25 @@ unsafe fn pieces<V: Vector>(product: &Product, slots: Slots, range: Range<usize>
         let end = if count == per_band { count } else { (first / per_band + 1) * per_band };
         let band = &product.pieces[first..end.min(first + left)];
         let offsets = product.batch.at(position);
-        // SAFETY: the caller's contract, and `depth` is such that a panel fits its room.
+        // SAFETY: the caller's contract, and `depth` is such that a panel and a band fit their room.
         unsafe {
             let [a, b, c] =
                 [0, 1, 2].map(|i| slots.get::<V::Elem>(product.starts[i]).offset(offsets[i]));
             let mut done = 0;
             while done < product.terms.len() {
                 let span = done..product.terms.len().min(done + product.depth);
-
+                let (mut a, mut rows) = (a, &product.rows);
+                if let Some(packed) = packed_band {
+                    let (own, room) = (band[0].rows(), room.as_mut_ptr().cast());
+                    pack_band(
+                        a,
+                        &rows[own.clone()],
+                        &product.terms[span.clone()],
+                        room,
+                        &packed[own],
+                    );
+                    (a, rows) = (room, packed);
+                }
                 for (index, piece) in band.iter().enumerate() {
                     let (width, vectors) = (piece.width, piece.width.div_ceil(V::LANES));
                     let mut column = Column {
@@ -153,7 +187,7 @@ unsafe fn pieces<V: Vector>(product: &Product, slots: Slots, range: Range<usize>
                         (piece.first_row, piece.tiles.iter().filter(|(_, tiles)| *tiles > 0));
                     if !product.distant {
                         for &(height, count) in tiles {
-                            column.rows = &product.rows[row..row + height * count];
+                            column.rows = &rows[row..row + height * count];
                             tile_kernel::<V>(height, vectors)(&column);
                             row += height * count;
                         }
@@ -169,7 +203,7 @@ unsafe fn pieces<V: Vector>(product: &Product, slots: Slots, range: Range<usize>
                     for height in
                         tiles.flat_map(|&(height, count)| std::iter::repeat_n(height, count))
                     {
-                        column.rows = &product.rows[row..row + height];
+                        column.rows = &rows[row..row + height];
                         prefetch(column.c, column.rows, width);
                         prefetch(
                             b.add(next.first_column),
@@ -202,6 +236,36 @@ fn prefetch<T>(start: *const T, offsets: &[[isize; 2]], width: usize) {
             // SAFETY: a prefetch reads nothing, and every x86-64 processor has it.
             unsafe { _mm_prefetch::<_MM_HINT_T1>(row.wrapping_add(byte + size_of::<Line>() - 1)) };
             byte += size_of::<Line>();
+        }
+    }
+}
+
+/// Copies these rows and terms of `a` to `band`, each row to its offset in `packed`.
+unsafe fn pack_band<T: Copy>(
+    a: *const T,
+    rows: &[[isize; 2]],
+    terms: &[[isize; 2]],
+    band: *mut T,
+    packed: &[[isize; 2]],
+) {
+    /// Terms that lie a page apart share a set of the first-level cache, which has this many ways.
+    const AT_ONCE: usize = 8;
+    let contiguous = terms.windows(2).all(|pair| pair[1][0] == pair[0][0] + 1);
+    // SAFETY: the caller's contract, and a band has so few rows that they fit its room.
+    unsafe {
+        if contiguous {
+            for (&[from, _], &[to, _]) in rows.iter().zip(packed) {
+                band.offset(to).copy_from_nonoverlapping(a.offset(from + terms[0][0]), terms.len());
+            }
+            return;
+        }
+        for (index, terms) in terms.chunks(AT_ONCE).enumerate() {
+            for (&[from, _], &[to, _]) in rows.iter().zip(packed) {
+                let (from, to) = (a.offset(from), band.offset(to).add(index * AT_ONCE));
+                for (place, &[term, _]) in terms.iter().enumerate() {
+                    *to.add(place) = *from.offset(term);
+                }
+            }
         }
     }
 }

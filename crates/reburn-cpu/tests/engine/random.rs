@@ -1,5 +1,6 @@
 //! Random programs give the interpreter's results, however they are optimised and compiled.
 
+use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use reburn_cpu::{Level, Options};
@@ -170,5 +171,65 @@ fn banded_matrices_match_the_interpreter() {
         let transposed = g.permute(last, &[1, 0]);
         let outputs = [transposed, g.neg(transposed), g.compare(Compare::Lt, last, row)];
         check(seed, &g.finish(outputs), &[factors]);
+    }
+}
+
+/// A matrix of small whole numbers, whose sums are exact in any order.
+fn whole_numbers(ty: Type, rng: &mut Pcg64) -> Array {
+    Array::from_floats(ty.clone(), (0..ty.count()).map(|_| f64::from(rng.random_range(-2..3))))
+}
+
+/// Weights with a low-rank change, in each layout, with the gradients of all but the weights.
+#[test]
+fn low_rank_products_match_the_interpreter() {
+    for seed in seeds().step_by(10) {
+        let (mut rng, mut body) = (Pcg64::seed_from_u64(seed), Graph::new());
+        // The axes: two of the batch, the inputs, the rank and the outputs.
+        let lens = [1..3, 1..3, 60..70, 1..3, 60..70].map(|range| rng.random_range(range));
+        let mut order = |labels: &[usize]| {
+            let mut labels = labels.to_vec();
+            labels.shuffle(&mut rng);
+            labels
+        };
+        let [x, w, a, b, y] =
+            [&[0, 1, 2][..], &[2, 4], &[2, 3], &[3, 4], &[0, 1, 4]].map(&mut order);
+        let values = [&x, &w, &a, &b].map(|labels| {
+            let shape: Vec<_> = labels.iter().map(|&label| lens[label]).collect();
+            body.input(Type::new(DType::F32, shape))
+        });
+        let mut matrix = body.contract(values[2], values[3], Contraction::new(&a, &b, &w));
+        if rng.random_bool(0.7) {
+            matrix = body.scale(matrix, 0.25);
+        }
+        if rng.random_bool(0.7) {
+            matrix = body.add(values[1], matrix);
+        }
+        let result = body.contract(values[0], matrix, Contraction::new(&x, &w, &y));
+        let (body, mut g) = (body.finish([result]), Graph::new());
+
+        let inputs = g.inputs_of(&body.types(&values));
+        let cotangent = g.input(body.ty(result).clone());
+        let (results, gradients) =
+            g.vjp(&body, &inputs, &[true, false, true, true], &[Some(cotangent)]).unwrap();
+        let gradients = gradients.into_iter().zip(inputs).map(|(d, x)| g.or_zeros(d, x));
+        let outputs: Vec<_> = gradients.chain(results).collect();
+        let types = g.types(g.inputs()).into_iter();
+        let args: Vec<_> = types.map(|ty| whole_numbers(ty, &mut rng)).collect();
+        check(seed, &g.finish(outputs), &args);
+    }
+}
+
+/// A few rows times long ones, which are read a few at a time.
+#[test]
+fn thin_products_match_the_interpreter() {
+    for seed in seeds().step_by(30) {
+        let (mut rng, mut g) = (Pcg64::seed_from_u64(seed), Graph::new());
+        let [batch, rows, terms, width] =
+            [1..3, 1..10, 7..20, 512..540].map(|range| rng.random_range(range));
+        let types =
+            [[batch, rows, terms], [batch, terms, width]].map(|own| Type::new(DType::F32, own));
+        let [a, b] = types.clone().map(|ty| g.input(ty));
+        let c = g.contract(a, b, Contraction::new(&[0, 1, 2], &[0, 2, 3], &[0, 1, 3]));
+        check(seed, &g.finish([c]), &types.map(|ty| whole_numbers(ty, &mut rng)));
     }
 }

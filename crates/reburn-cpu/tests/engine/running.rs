@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reburn_cpu::{Input, Options, Program};
+use reburn_cpu::{Input, Level, Options, Program};
 use reburn_graph::{
     Array, Binary, Contraction, Control, DType, Graph, Host, NoHost, Reduction, RunError, Scalar,
     Scan, Type, Unary,
@@ -178,5 +178,36 @@ fn half_floats_and_u64_are_declined() {
         let x = graph.input(Type::new(DType::F32, [2]));
         let cast = graph.cast(x, dtype);
         assert_eq!(Program::compile(&graph.finish([cast])).unwrap_err().dtype, dtype);
+    }
+}
+
+/// Rows or terms that lie a page apart, in several bands and spans, against the plain sums.
+#[test]
+fn products_with_a_widely_spaced_factor_are_exact() {
+    let (height, terms, width, stored) = (170, 420, 523, 512);
+    let left = |row: usize, term: usize| ((3 * row + 5 * term) % 7) as f64 - 3.0;
+    let right = |term: usize, column: usize| ((term + 2 * column) % 11) as f64 - 5.0;
+    let matrix = |[rows, columns]: [usize; 2], element: &dyn Fn(usize, usize) -> f64| {
+        let elements = (0..rows * columns).map(|at| element(at / columns, at % columns));
+        Array::from_floats(Type::new(DType::F64, [rows, columns]), elements)
+    };
+    let periodic = matrix([7, 11], &|i, j| (0..terms).map(|k| left(i, k) * right(k, j)).sum());
+    let periodic = periodic.to_floats();
+    let expected = matrix([height, width], &|i, j| periodic[i % 7 * 11 + j % 11]).to_floats();
+    for (a, used, labels) in [
+        (matrix([height, stored], &left), terms, [0, 1]),
+        (matrix([terms, stored], &|term, row| left(row, term)), height, [1, 0]),
+    ] {
+        let (mut g, args) = (Graph::new(), [a, matrix([terms, width], &right)]);
+        let [a, b] = args.each_ref().map(|arg| g.input(arg.ty.clone()));
+        let a = g.narrow(a, 1, 0..used);
+        let c = g.contract(a, b, Contraction::new(&labels, &[1, 2], &[0, 2]));
+        let graph = g.finish([c]);
+        for (level, threads) in Level::available().into_iter().flat_map(|own| [(own, 1), (own, 2)])
+        {
+            let options = Options::default().with_level(level).with_threads(threads);
+            let got = run(&graph, &args, &options, &mut NoHost).unwrap();
+            assert!(got[0].to_floats() == expected, "{labels:?}, {options:?}");
+        }
     }
 }

@@ -190,8 +190,8 @@ impl Lowering<'_> {
         let (size, results) = (cost::Product { terms: total, results, lanes }, results as f64);
         let innermost = |order: &Axes| order.iter().rev().copied().find(|&axis| shape[axis] > 1);
         let wanted = match self.habits.get(shape) {
-            Some(habit) => (innermost(habit), 0.3),
-            None => (innermost(&row_major(shape.len())), 0.01),
+            Some(habit) => (innermost(habit), cost::CLASH),
+            None => (innermost(&row_major(shape.len())), cost::UNUSUAL),
         };
         let mut methods = Vec::new();
         for (side, view) in factors.views.iter().enumerate() {
@@ -218,7 +218,8 @@ impl Lowering<'_> {
     /// Estimated cycles to rearrange a view.
     fn copy_cost(&self, view: &View) -> f64 {
         let windows = view.stored_count() > self.buffers[view.buffer].count;
-        cost::copy(view.stored_count(), windows, self.is_invariant(view))
+        let fetch = self.hardware.fetch(view.stored_count().saturating_mul(self.elem(view).size()));
+        cost::copy(view.stored_count(), fetch, windows, self.is_invariant(view))
     }
 
     /// The kernel's `a`, `b` and `c`, in one shape.

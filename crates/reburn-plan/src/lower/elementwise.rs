@@ -92,7 +92,7 @@ impl Lowering<'_> {
         out
     }
 
-    fn is_zero(&self, view: &View) -> bool {
+    pub(super) fn is_zero(&self, view: &View) -> bool {
         self.float(view).is_some_and(|x| x.to_bits() == 0)
     }
 

@@ -228,6 +228,12 @@ impl Lowering<'_> {
     }
 
     fn output(&mut self, index: usize, view: &View) {
+        // Such as the gradient of a frozen parameter.
+        if self.is_zero(view) {
+            let zeros = self.alloc_rows(self.elem(view), &view.shape());
+            self.buffers[zeros.buffer].home = Home::Zeros(index);
+            return;
+        }
         let in_place =
             matches!(self.buffers[view.buffer].home, Home::Arena) && self.buffers.is_whole(view);
         let buffer = if in_place { view.buffer } else { self.copy_rows(view).buffer };

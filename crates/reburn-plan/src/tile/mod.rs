@@ -16,6 +16,10 @@ use crate::{Hardware, cost};
 /// How many different axes are tried on any one node, which keeps planning linear.
 const ROUNDS: usize = 3;
 
+/// The share of its work that an axis loses for each one outside it. Tiles of an outer axis are
+/// contiguous, so it wins ties.
+const INNER: f64 = 0.01;
+
 pub enum Stage<'g> {
     Whole(Vec<&'g Node>),
     Tiled(Region<'g>),
@@ -94,7 +98,7 @@ impl<'g> Tiler<'g, '_> {
         for phase in &mut phases {
             let imports = self.boundary(&mut phase.members, class);
             tiled.push(
-                size::choose(self.graph, &phase.members, len, self.hardware)
+                size::choose(self.graph, &phase.members, &imports, len, self.hardware)
                     .map(|size| (size, imports)),
             );
         }
@@ -129,7 +133,7 @@ impl<'g> Tiler<'g, '_> {
                 let key = (self.classes.get(link), self.graph.shape(link.value)[link.axis]);
                 if !seen.contains(&key) && !tried.contains(&key.0) {
                     seen.push(key);
-                    *weights.entry(key).or_default() += cycles * (1.0 - 0.01 * link.axis as f64);
+                    *weights.entry(key).or_default() += cycles * (1.0 - INNER * link.axis as f64);
                 }
             }
         }

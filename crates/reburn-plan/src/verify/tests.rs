@@ -12,8 +12,8 @@ fn plan(rows: usize, f: impl FnOnce(&mut Graph, Value) -> Value) -> Plan {
     let mut g = Graph::new();
     let x = g.input(Type::new(DType::F32, [rows, 4]));
     let y = f(&mut g, x);
-    let hardware =
-        Hardware { vector_bytes: 32, loop_len: 40, grain: 100, threads: Threads::Exactly(2) };
+    let (grain, cache_bytes, threads) = (100, 200, Threads::Exactly(2));
+    let hardware = Hardware { vector_bytes: 32, loop_len: 40, grain, cache_bytes, threads };
     Plan::new(&g.finish([y]), &hardware).unwrap()
 }
 
