@@ -72,7 +72,7 @@ impl Graph {
             if cotangents.iter().all(Option::is_none) {
                 continue;
             }
-            let step = Step {
+            let pullback = Pullback {
                 args: values.all(&node.args),
                 wanted: active.all(&node.args),
                 results: node.results().map(|value| values.get(value)).collect(),
@@ -80,9 +80,9 @@ impl Graph {
             };
             let terms = match &node.op {
                 Op::Control(control) => {
-                    step.control(self, estimates, control, history.flatten())?
+                    pullback.control(self, estimates, control, history.flatten())?
                 }
-                op => step.primitive(self, estimates, op),
+                op => pullback.primitive(self, estimates, op),
             };
             accumulate(self, &mut sums, &node.args, &terms);
         }
@@ -108,14 +108,14 @@ impl Graph {
 }
 
 /// One node of the backward pass.
-struct Step {
+struct Pullback {
     args: Vec<Value>,
     wanted: Vec<bool>,
     results: Vec<Value>,
     cotangents: Cotangents,
 }
 
-impl Step {
+impl Pullback {
     /// Emits the node's jvp on stand-in tangents, then transposes the nodes that depend on them.
     /// Those nodes are dead afterwards, and the next pruning drops them.
     fn primitive(&self, g: &mut Graph, estimates: &mut Estimates, op: &Op) -> Cotangents {
