@@ -1,13 +1,13 @@
 //! The compiled CPU engine behind [reburn](https://docs.rs/reburn).
 //!
-//! [`Program::compile`] has [`reburn_plan`] plan a [`Graph`](reburn_graph::Graph) for this
-//! processor. Then `emit` picks `kernels` for each instruction, and makes a `step` of it. A call
-//! borrows an arena from the [`pool`], and runs the steps, with `threads` for the large ones.
+//! [`Routine::compile`] has [`reburn_plan`] plan a [`Graph`](reburn_graph::Graph) for this
+//! processor. Then `emit` picks `kernels` for each instruction, and makes a `command` of it. A call
+//! borrows an arena from the [`pool`], and runs the commands, with `threads` for the large ones.
 //!
 //! This crate is an implementation detail of `reburn-diff`, which pins its exact version.
 //!
 //! ```
-//! use reburn_cpu::{Input, Program};
+//! use reburn_cpu::{Input, Routine};
 //! use reburn_graph::{DType, Graph, NoHost, Type};
 //!
 //! let mut graph = Graph::new();
@@ -15,12 +15,14 @@
 //! let square = graph.mul(x, x);
 //! let total = graph.sum(square, &[0]);
 //!
-//! let program = Program::compile(&graph.finish([total]))?;
+//! let program = Routine::compile(&graph.finish([total]))?;
 //! let outputs = program.run(&[Input::F32(&[1.0, 2.0, 3.0])], &mut NoHost)?;
 //! assert_eq!(outputs[0].to_floats(), [14.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[allow(unsafe_code)]
+mod command;
 mod emit;
 #[allow(unsafe_code)]
 mod kernels;
@@ -28,11 +30,9 @@ mod options;
 #[allow(unsafe_code)]
 pub mod pool;
 #[allow(unsafe_code)]
-mod program;
-#[allow(unsafe_code)]
-mod step;
+mod routine;
 #[allow(unsafe_code)]
 mod threads;
 
 pub use options::{Level, Options};
-pub use program::{Input, Program};
+pub use routine::{Input, Routine};

@@ -61,7 +61,7 @@ impl Level {
     }
 }
 
-/// Choices for [`Program::compile_with`](crate::Program::compile_with).
+/// Choices for [`Routine::compile_with`](crate::Routine::compile_with).
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     /// Always one that the processor has: the kernels rely on that.

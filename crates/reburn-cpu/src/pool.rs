@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use reburn_graph::RunError;
 
-use crate::step::Line;
+use crate::command::Line;
 
 /// The bytes of the arenas that no call is using.
 pub fn bytes() -> usize {

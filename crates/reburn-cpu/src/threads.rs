@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use reburn_plan::part;
 
 /// How long a thread polls before it sleeps: waking takes tens of microseconds, and in a virtual
-/// machine often more. It bridges the gaps between steps, and between the calls of a loop.
+/// machine often more. It bridges the gaps between commands, and between the calls of a loop.
 const PATIENCE: Duration = Duration::from_micros(200);
 
 /// After this long a helper goes back to rayon, so that a hot loop can't starve the pool's other work.

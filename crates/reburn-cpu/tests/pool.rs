@@ -1,10 +1,10 @@
 //! The pool of arenas. It is process-wide, so this is a binary of its own, with one test.
 
-use reburn_cpu::{Input, Program, pool};
+use reburn_cpu::{Input, Routine, pool};
 use reburn_graph::{Array, Control, DType, Graph, Host, NoHost, RunError, Type};
 
 /// The second-order running sums of `len` copies of x, between zeros. The last is x·len(len + 5)/2.
-fn sums(len: usize, callback: bool) -> Program {
+fn sums(len: usize, callback: bool) -> Routine {
     let (mut g, ty) = (Graph::new(), Type::new(DType::F64, [1]));
     let mut x = g.input(ty.clone());
     if callback {
@@ -15,10 +15,10 @@ fn sums(len: usize, callback: bool) -> Program {
     let once = g.cum_sum(padded, 0);
     let twice = g.cum_sum(once, 0);
     let last = g.narrow(twice, 0, len + 3..len + 4);
-    Program::compile(&g.finish([last])).unwrap()
+    Routine::compile(&g.finish([last])).unwrap()
 }
 
-fn call(program: &Program, x: f64) -> Result<f64, RunError> {
+fn call(program: &Routine, x: f64) -> Result<f64, RunError> {
     Ok(program.run(&[Input::F64(&[x])], &mut NoHost)?[0].to_floats()[0])
 }
 
@@ -33,7 +33,7 @@ fn programs_share_arenas_within_the_limits() {
     assert_eq!((call(&short, 2.0), pool::bytes()), (Ok(2000.0 * 2005.0), much));
 
     // A call within a call needs an arena of its own.
-    struct Inner<'a>(&'a Program);
+    struct Inner<'a>(&'a Routine);
     impl Host for Inner<'_> {
         fn call(&mut self, _: usize, x: Vec<Array>, _: &[Type]) -> Result<Vec<Array>, RunError> {
             self.0.run(&[Input::from(&x[0].data)], &mut NoHost)

@@ -6,10 +6,10 @@ use reburn_plan::view::{Dim, Dims, View, collapse, offsets};
 use smallvec::SmallVec;
 
 use super::Emitter;
+use crate::command::Line;
 use crate::kernels::elementwise;
 use crate::kernels::fused::{FIRST_REGISTER, Fused, MAX_MAPS, Operation, SCRATCH_BYTES, Stream};
 use crate::kernels::runs::{self, Move, Runs};
-use crate::step::Line;
 
 /// The size of a register, unless there are too many for that.
 const REGISTER_BYTES: usize = 2048;

@@ -1,9 +1,9 @@
-//! From a plan to steps: addresses, kernels and threads.
+//! From a plan to commands: addresses, kernels and threads.
 
+mod commands;
 mod loops;
 mod pairs;
 mod product;
-mod steps;
 
 use std::sync::Arc;
 
@@ -14,13 +14,13 @@ use reburn_plan::{Place, Plan};
 use rustc_hash::FxHashMap;
 
 use crate::Options;
+use crate::command::{self, Address, Command, Commands, Line};
 use crate::kernels::matrix::Table;
-use crate::step::{self, Address, Line, Step, Steps};
 
 /// What a program runs.
 #[derive(Default)]
 pub struct Code {
-    pub steps: Steps,
+    pub commands: Commands,
     pub constants: Vec<Line>,
     /// The graph's constant arrays, in the order of their slots.
     pub tables: Vec<Arc<Array>>,
@@ -33,8 +33,10 @@ pub struct Code {
 pub fn emit(plan: &Plan, options: &Options) -> Code {
     let (inputs, outputs) = (plan.inputs().len(), plan.outputs().len());
     let address = |place: &Option<Place>| match (*place)? {
-        Place::Arena(start) => Some(Address { slot: step::ARENA, offset: start as isize }),
-        Place::Scratch(start) => Some(Address { slot: step::LANE_ARENA, offset: start as isize }),
+        Place::Arena(start) => Some(Address { slot: command::ARENA, offset: start as isize }),
+        Place::Scratch(start) => {
+            Some(Address { slot: command::LANE_ARENA, offset: start as isize })
+        }
     };
     let mut emitter = Emitter {
         plan,
@@ -42,15 +44,15 @@ pub fn emit(plan: &Plan, options: &Options) -> Code {
         addresses: plan.places().iter().map(address).collect(),
         splats: FxHashMap::default(),
         offsets: FxHashMap::default(),
-        code: Code { slots: step::FIRST_FREE + inputs + outputs, ..Code::default() },
+        code: Code { slots: command::FIRST_FREE + inputs + outputs, ..Code::default() },
     };
     for (address, buffer) in emitter.addresses.iter_mut().zip(plan.buffers().iter()) {
         let code = &mut emitter.code;
         let slot = match &buffer.home {
-            Home::Input(index) => step::FIRST_FREE + index,
-            Home::Output(index) => step::FIRST_FREE + inputs + index,
+            Home::Input(index) => command::FIRST_FREE + index,
+            Home::Output(index) => command::FIRST_FREE + inputs + index,
             Home::Table(array) => {
-                code.bytes += step::stored_bytes(&array.ty) + 2 * size_of::<Array>();
+                code.bytes += command::stored_bytes(&array.ty) + 2 * size_of::<Array>();
                 code.tables.push(array.clone());
                 code.slots += 1;
                 code.slots - 1
@@ -59,8 +61,8 @@ pub fn emit(plan: &Plan, options: &Options) -> Code {
         };
         *address = Some(Address { slot, offset: 0 });
     }
-    let steps = emitter.block(plan.block());
-    let mut code = Code { steps, ..emitter.code };
+    let commands = emitter.block(plan.block());
+    let mut code = Code { commands, ..emitter.code };
     code.constants.shrink_to_fit();
     code.bytes += size_of_val(&code.constants[..]);
     code
@@ -77,15 +79,15 @@ struct Emitter<'a> {
 }
 
 impl Emitter<'_> {
-    fn block(&mut self, block: &Block) -> Steps {
-        let step = |instr: &Instr| match instr {
-            Instr::Loop(group) => Step::Fused(self.fused(group)),
+    fn block(&mut self, block: &Block) -> Commands {
+        let command = |instr: &Instr| match instr {
+            Instr::Loop(group) => Command::Fused(self.fused(group)),
             Instr::Other(other) => self.other(other),
             Instr::Map(_) => unreachable!("a map is always in a loop"),
         };
-        let steps: Steps = block.iter().map(step).collect();
-        self.code.bytes += size_of_val(&*steps);
-        steps
+        let commands: Commands = block.iter().map(command).collect();
+        self.code.bytes += size_of_val(&*commands);
+        commands
     }
 
     fn elem(&self, view: &View) -> Elem {
@@ -126,11 +128,11 @@ impl Emitter<'_> {
             });
             let offset = size_of_val(&self.code.constants[..]) as isize;
             self.code.constants.extend(std::iter::repeat_n(line, lines));
-            Address { slot: step::CONSTANTS, offset }
+            Address { slot: command::CONSTANTS, offset }
         })
     }
 
-    /// Boxes part of a step, which holds `extra` bytes of heap besides.
+    /// Boxes part of a command, which holds `extra` bytes of heap besides.
     fn boxed<T>(&mut self, part: T, extra: usize) -> Box<T> {
         self.code.bytes += size_of::<T>() + extra;
         Box::new(part)

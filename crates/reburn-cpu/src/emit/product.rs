@@ -5,10 +5,10 @@ use reburn_plan::view::{Dim, Dims, Nest, View, offsets};
 use reburn_plan::{LINE, part};
 
 use super::Emitter;
-use super::steps::nest_bytes;
+use super::commands::nest_bytes;
 use crate::Level;
+use crate::command::Command;
 use crate::kernels::matrix::{self, BAND_BYTES, PANEL_BYTES, Piece, Product, Table};
-use crate::step::Step;
 use crate::threads::JOBS_PER_THREAD;
 
 /// The rows of a band: enough to pay for packing a panel, and few enough that `c` stays in cache.
@@ -39,7 +39,7 @@ const STREAMS: usize = 8;
 pub type Pattern = [Dims; 2];
 
 impl Emitter<'_> {
-    pub(super) fn product(&mut self, views: [&View; 3], write: Write) -> Step {
+    pub(super) fn product(&mut self, views: [&View; 3], write: Write) -> Command {
         let ([_, b, c], level) = (views, self.options.level());
         let (elem, last) = (self.elem(c), c.dims.len() - 1);
         let axes = |of_b: Option<bool>, of_c: bool| {
@@ -134,7 +134,7 @@ impl Emitter<'_> {
             kernel: matrix::kernel(level, elem, packs_rows),
             threads,
         };
-        Step::Product(self.boxed(product, extra))
+        Command::Product(self.boxed(product, extra))
     }
 
     fn table(&mut self, pattern: Pattern) -> Table {

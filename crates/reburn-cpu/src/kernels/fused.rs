@@ -9,7 +9,7 @@ use reburn_plan::ir::Func;
 use smallvec::SmallVec;
 
 use super::runs::Runs;
-use crate::step::{Address, Line, Slots};
+use crate::command::{Address, Line, Slots};
 use crate::threads::share_ranges;
 
 /// The room for a loop's registers, which is on the stack.

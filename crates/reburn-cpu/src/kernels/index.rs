@@ -6,7 +6,7 @@ use reburn_plan::view::{Dim, Nest};
 
 use super::runs::{Max, Min, Reducer, Sum};
 use super::simd::Number;
-use crate::step::{Address, Slots};
+use crate::command::{Address, Slots};
 
 pub struct Index {
     pub scatter: Option<Reduction>,

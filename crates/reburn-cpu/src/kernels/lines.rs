@@ -7,7 +7,7 @@ use reburn_plan::ir::{Elem, LineOp};
 use reburn_plan::view::{Dim, Nest};
 
 use super::simd::Number;
-use crate::step::{Address, Slots};
+use crate::command::{Address, Slots};
 
 pub struct Lines {
     pub op: LineOp,

@@ -13,7 +13,7 @@ use reburn_plan::view::Nest;
 
 use super::simd::{Isa, Vector, with_vector};
 use crate::Level;
-use crate::step::{Address, Line, Slots};
+use crate::command::{Address, Line, Slots};
 use crate::threads::{share, share_ranges};
 
 /// The room for a packed panel of `b`, which is on the stack.

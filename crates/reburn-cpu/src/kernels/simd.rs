@@ -42,8 +42,8 @@ pub trait Isa: Simd {
     /// Runs a closure that is marked `#[inline(always)]` with these instructions enabled.
     #[inline(always)]
     fn run(body: impl FnOnce()) {
-        struct Body<F>(F);
-        impl<F: FnOnce()> WithSimd for Body<F> {
+        struct Closure<F>(F);
+        impl<F: FnOnce()> WithSimd for Closure<F> {
             type Output = ();
 
             #[inline(always)]
@@ -51,7 +51,7 @@ pub trait Isa: Simd {
                 self.0()
             }
         }
-        Self::token().vectorize(Body(body));
+        Self::token().vectorize(Closure(body));
     }
 }
 

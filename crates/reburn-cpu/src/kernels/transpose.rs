@@ -7,7 +7,7 @@ use reburn_plan::view::Nest;
 
 use super::simd::{Isa, Vector, with_vector};
 use crate::Level;
-use crate::step::{Address, Slots};
+use crate::command::{Address, Slots};
 use crate::threads::share_ranges;
 
 /// The side of a square. Both axes are at least this long.

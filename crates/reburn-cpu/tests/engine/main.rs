@@ -5,7 +5,7 @@ mod generator;
 mod random;
 mod running;
 
-use reburn_cpu::{Input, Options, Program};
+use reburn_cpu::{Input, Options, Routine};
 use reburn_graph::{Array, Graph, Host, RunError};
 use reburn_plan::Plan;
 
@@ -19,7 +19,7 @@ fn run(
     let plan = Plan::new(graph, &options.hardware()).unwrap();
     // Optimised builds don't check this by themselves.
     assert_eq!(plan.verify(), Ok(()));
-    Program::new(&plan, options).run(&inputs(args), host)
+    Routine::new(&plan, options).run(&inputs(args), host)
 }
 
 fn inputs(args: &[Array]) -> Vec<Input<'_>> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reburn_cpu::{Input, Level, Options, Program};
+use reburn_cpu::{Input, Level, Options, Routine};
 use reburn_graph::{
     Array, Binary, Contraction, Control, DType, Graph, Host, NoHost, Reduction, RunError, Scalar,
     Scan, Type, Unary,
@@ -30,7 +30,7 @@ fn concurrent_calls_give_the_same_bits() {
     let (graph, args) = layer(3001);
     let options = Options::default().with_threads(3).with_grain(1000);
     let expected = run(&graph, &args, &options, &mut NoHost).unwrap();
-    let program = Program::compile_with(&graph, &options).unwrap();
+    let program = Routine::compile_with(&graph, &options).unwrap();
     let calls = || {
         (0..5).for_each(|_| assert_eq!(program.run(&inputs(&args), &mut NoHost).unwrap(), expected))
     };
@@ -41,7 +41,7 @@ fn concurrent_calls_give_the_same_bits() {
 fn tiles_keep_memory_independent_of_the_rows() {
     let options = Options::default().with_threads(2);
     let [few, many] = [40_000, 400_000]
-        .map(|rows| Program::compile_with(&layer(rows).0, &options).unwrap())
+        .map(|rows| Routine::compile_with(&layer(rows).0, &options).unwrap())
         .map(|program| program.bytes() + program.arena_bytes());
     assert!(many < 2 * few && many < 400_000 * 24 * 4 / 4, "{few} and {many} bytes");
 }
@@ -60,7 +60,7 @@ fn a_scan_keeps_memory_independent_of_its_length() {
             Scan { body: body.clone(), shared: 0, carry: 1, length, reverse: false },
             &[start],
         );
-        let program = Program::compile(&graph.finish(end)).unwrap();
+        let program = Routine::compile(&graph.finish(end)).unwrap();
         assert_eq!(program.run(&[], &mut NoHost).unwrap()[0].to_floats(), [length as f64; 100]);
         program.bytes() + program.arena_bytes()
     });
@@ -77,7 +77,7 @@ fn a_very_long_chain_needs_no_stack() {
             let step = graph.binary_scalar(Binary::Div, y, f64::from(steps));
             graph.add(y, step)
         });
-        Program::compile(&graph.finish([end]))
+        Routine::compile(&graph.finish([end]))
             .unwrap()
             .run(&[Input::F64(&[1.0])], &mut NoHost)
             .unwrap()
@@ -115,19 +115,19 @@ fn an_index_out_of_range_is_an_error_in_any_tile() {
 }
 
 /// `x · callback(x - 1)`.
-fn product_with_callback() -> Program {
+fn product_with_callback() -> Routine {
     let (mut graph, ty) = (Graph::new(), Type::new(DType::F64, [1]));
     let x = graph.input(ty.clone());
     let less = graph.offset(x, -1.0);
     let kept = graph.offset(less, 1.0);
     let rest = graph.control(Control::Callback(0), &[less], vec![ty])[0];
     let product = graph.mul(kept, rest);
-    Program::compile(&graph.finish([product])).unwrap()
+    Routine::compile(&graph.finish([product])).unwrap()
 }
 
 #[test]
 fn a_callback_may_run_the_program_that_called_it() {
-    struct Factorial<'a>(&'a Program);
+    struct Factorial<'a>(&'a Routine);
     impl Host for Factorial<'_> {
         fn call(&mut self, _: usize, args: Vec<Array>, _: &[Type]) -> Result<Vec<Array>, RunError> {
             if args[0].to_floats() == [1.0] { Ok(args) } else { self.0.run(&inputs(&args), self) }
@@ -168,7 +168,7 @@ fn sizes_that_would_overflow_are_refused() {
     // Each array can be counted, but not the terms of their product.
     let x = graph.broadcast(x, &[1 << 22, 1 << 22]);
     let square = graph.contract(x, x, Contraction::new(&[0, 1], &[1, 2], &[0, 2]));
-    let _ = Program::compile(&graph.finish([square]));
+    let _ = Routine::compile(&graph.finish([square]));
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn half_floats_and_u64_are_declined() {
         let mut graph = Graph::new();
         let x = graph.input(Type::new(DType::F32, [2]));
         let cast = graph.cast(x, dtype);
-        assert_eq!(Program::compile(&graph.finish([cast])).unwrap_err().dtype, dtype);
+        assert_eq!(Routine::compile(&graph.finish([cast])).unwrap_err().dtype, dtype);
     }
 }
 

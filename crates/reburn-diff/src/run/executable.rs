@@ -39,7 +39,7 @@ impl Placement {
 }
 
 pub(super) enum Runner {
-    Compiled(reburn_cpu::Program),
+    Compiled(reburn_cpu::Routine),
     Burn(Replay),
 }
 
@@ -139,7 +139,7 @@ fn runner(name: &str, graph: &Graph, placement: &Placement) -> Result<(Runner, F
                 let footprint = plan.footprint();
                 guard.check(footprint)?;
                 return Ok((
-                    Runner::Compiled(reburn_cpu::Program::new(&plan, &options)),
+                    Runner::Compiled(reburn_cpu::Routine::new(&plan, &options)),
                     footprint,
                 ));
             }
@@ -169,7 +169,7 @@ fn draw_seed(device: &Device) -> Raw {
 }
 
 fn run_compiled(
-    program: &reburn_cpu::Program,
+    program: &reburn_cpu::Routine,
     inputs: &[Raw],
     host: &mut Callbacks<'_>,
 ) -> Result<Vec<Raw>, RunError> {

@@ -1,4 +1,4 @@
-//! The steps of a compiled program, and how they run.
+//! The commands of a compiled program, and how they run.
 //!
 //! Each `unsafe fn` here has the contract of [`kernels`](crate::kernels).
 
@@ -39,11 +39,11 @@ pub const CONSTANTS: usize = 2;
 /// The first of the slots for inputs, outputs, tables and cursors, which come in that order.
 pub const FIRST_FREE: usize = 3;
 
-/// The table of slots that one thread runs its steps with.
+/// The table of slots that one thread runs its commands with.
 #[derive(Clone, Copy)]
 pub struct Slots(pub *mut *mut u8);
 
-// SAFETY: helper threads only read the table, while its owner waits inside the step they share.
+// SAFETY: helper threads only read the table, while its owner waits inside the command they share.
 unsafe impl Sync for Slots {}
 
 impl Slots {
@@ -54,14 +54,14 @@ impl Slots {
     }
 
     unsafe fn set(self, slot: usize, pointer: *mut u8) {
-        // SAFETY: as for `get`, and no helper thread runs between steps.
+        // SAFETY: as for `get`, and no helper thread runs between commands.
         unsafe { *self.0.add(slot) = pointer }
     }
 }
 
-pub type Steps = Box<[Step]>;
+pub type Commands = Box<[Command]>;
 
-pub enum Step {
+pub enum Command {
     Fused(Fused),
     Product(Box<Product>),
     Transpose(Box<Transpose>),
@@ -69,7 +69,7 @@ pub enum Step {
     Index(Box<Index>),
     Iota(Address, usize),
     Callback(Box<Callback>),
-    Cond(Address, [Steps; 2]),
+    Cond(Address, [Commands; 2]),
     Repeat(Box<Repeat>),
     Tiles(Box<Tiles>),
 }
@@ -97,10 +97,10 @@ pub struct Carry {
 
 pub struct Repeat {
     pub trips: usize,
-    pub condition: Option<(Steps, Address)>,
+    pub condition: Option<(Commands, Address)>,
     pub cursors: Box<[Cursor]>,
     pub carries: Box<[Carry]>,
-    pub body: Steps,
+    pub body: Commands,
 }
 
 pub struct Tiles {
@@ -111,29 +111,29 @@ pub struct Tiles {
     pub arena: Cursor,
     /// How many slots exist so far, which is all that the tiles can name.
     pub slots: usize,
-    pub body: Steps,
-    pub rest: Steps,
+    pub body: Commands,
+    pub rest: Commands,
 }
 
-pub unsafe fn run(steps: &[Step], slots: Slots, host: &mut dyn Host) -> Result<(), RunError> {
-    for step in steps {
+pub unsafe fn run(commands: &[Command], slots: Slots, host: &mut dyn Host) -> Result<(), RunError> {
+    for command in commands {
         // SAFETY: the caller's contract.
         unsafe {
-            match step {
-                Step::Fused(step) => step.run(slots),
-                Step::Product(step) => step.run(slots),
-                Step::Transpose(step) => step.run(slots),
-                Step::Lines(step) => step.run(slots),
-                Step::Index(step) => step.run(slots)?,
-                Step::Iota(out, len) => {
+            match command {
+                Command::Fused(command) => command.run(slots),
+                Command::Product(command) => command.run(slots),
+                Command::Transpose(command) => command.run(slots),
+                Command::Lines(command) => command.run(slots),
+                Command::Index(command) => command.run(slots)?,
+                Command::Iota(out, len) => {
                     (0..*len).for_each(|i| *slots.get::<i64>(*out).add(i) = i as i64)
                 }
-                Step::Callback(step) => step.run(slots, host)?,
-                Step::Cond(predicate, [yes, no]) => {
+                Command::Callback(command) => command.run(slots, host)?,
+                Command::Cond(predicate, [yes, no]) => {
                     run(if *slots.get(*predicate) { yes } else { no }, slots, host)?
                 }
-                Step::Repeat(step) => step.run(slots, host)?,
-                Step::Tiles(step) => step.run(slots)?,
+                Command::Repeat(command) => command.run(slots, host)?,
+                Command::Tiles(command) => command.run(slots)?,
             }
         }
     }
@@ -200,11 +200,11 @@ impl Tiles {
             let slots = Slots(table.as_mut_ptr());
             self.arena.point(slots, 0, lane);
             let tiles = part(self.count, self.lanes, lane).map(|tile| (tile, &self.body));
-            for (tile, steps) in
+            for (tile, commands) in
                 tiles.chain((lane + 1 == self.lanes).then_some((self.count, &self.rest)))
             {
                 self.cursors.iter().for_each(|cursor| cursor.point(slots, tile, lane));
-                run(steps, slots, &mut NoHost)?;
+                run(commands, slots, &mut NoHost)?;
             }
         }
         Ok(())

@@ -8,9 +8,9 @@ use reburn_plan::{Plan, Unsupported};
 use smallvec::SmallVec;
 
 use crate::Options;
+use crate::command::{self, Line, Slots, Unfilled};
 use crate::emit::{Code, emit};
 use crate::pool::Loan;
-use crate::step::{self, Line, Slots, Unfilled};
 
 /// The elements of an argument, dense and in row-major order.
 #[derive(Clone, Copy, Debug)]
@@ -59,16 +59,16 @@ const STACK_BYTES: usize = 8 << 10;
 
 /// A graph, compiled for this processor. Any number of threads may run it at once, and a callback
 /// may run it again.
-pub struct Program {
+pub struct Routine {
     code: Code,
     inputs: Vec<Type>,
     outputs: Vec<Type>,
-    /// Which outputs are zeros, and written by no step.
+    /// Which outputs are zeros, and written by no command.
     zeros: Vec<bool>,
     arena_bytes: usize,
 }
 
-impl Program {
+impl Routine {
     /// Compiles a graph, in time linear in its size.
     ///
     /// # Errors
@@ -82,11 +82,11 @@ impl Program {
         Self::compile_with(graph, &Options::default())
     }
 
-    /// [`Program::compile`] for a given instruction set or number of threads.
+    /// [`Routine::compile`] for a given instruction set or number of threads.
     ///
     /// # Errors
     ///
-    /// As for [`Program::compile`].
+    /// As for [`Routine::compile`].
     pub fn compile_with(graph: &Graph, options: &Options) -> Result<Self, Unsupported> {
         Ok(Self::new(&Plan::new(graph, &options.hardware())?, options))
     }
@@ -152,11 +152,11 @@ impl Program {
         table.extend(tables.map(start));
         table.resize(self.code.slots, std::ptr::null_mut());
 
-        // SAFETY: each slot points at the buffer that the steps were emitted for, whose type and
-        // size were just checked. This call alone has the arena and the outputs, and steps write
+        // SAFETY: each slot points at the buffer that the commands were emitted for, whose type and
+        // size were just checked. This call alone has the arena and the outputs, and commands write
         // nowhere else.
-        let result = unsafe { step::run(&self.code.steps, Slots(table.as_mut_ptr()), host) };
-        // SAFETY: steps that ran to the end have written every element of every output but the zeros.
+        let result = unsafe { command::run(&self.code.commands, Slots(table.as_mut_ptr()), host) };
+        // SAFETY: commands that ran to the end have written every element of every output but the zeros.
         result.map(|()| outputs.into_iter().map(|output| unsafe { output.filled() }).collect())
     }
 
@@ -173,9 +173,9 @@ impl Program {
     }
 }
 
-impl std::fmt::Debug for Program {
+impl std::fmt::Debug for Routine {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let mut fields = f.debug_struct("Program");
+        let mut fields = f.debug_struct("Routine");
         fields.field("inputs", &self.inputs).field("outputs", &self.outputs);
         fields.field("arena_bytes", &self.arena_bytes).finish_non_exhaustive()
     }

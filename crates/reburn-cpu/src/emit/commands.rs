@@ -1,14 +1,14 @@
-//! The steps of the instructions that are not fused.
+//! The commands of the instructions that are not fused.
 
 use reburn_graph::Type;
 use reburn_plan::ir::{self, Block, Other, Scratch};
 use reburn_plan::view::{Nest, View};
 
 use super::Emitter;
+use crate::command::{self, Address, Callback, Carry, Command, Cursor, Repeat, Tiles};
 use crate::kernels::index::Index;
 use crate::kernels::lines::Lines;
 use crate::kernels::transpose::{self, Transpose};
-use crate::step::{self, Address, Callback, Carry, Cursor, Repeat, Step, Tiles};
 
 /// An upper bound of the heap that a nest of this view's axes holds.
 pub fn nest_bytes(view: &View) -> usize {
@@ -16,10 +16,10 @@ pub fn nest_bytes(view: &View) -> usize {
 }
 
 impl Emitter<'_> {
-    pub(super) fn other(&mut self, other: &Other) -> Step {
+    pub(super) fn other(&mut self, other: &Other) -> Command {
         match other {
             Other::Product { a, b, c, write } => self.product([a, b, c], *write),
-            Other::Iota(out) => Step::Iota(self.address(out), out.count()),
+            Other::Iota(out) => Command::Iota(self.address(out), out.count()),
             Other::Transpose { from, to } => {
                 let rank = from.dims.len();
                 let copy = Transpose {
@@ -32,7 +32,7 @@ impl Emitter<'_> {
                     kernel: transpose::kernel(self.options.level(), self.elem(to)),
                     threads: self.options.hardware().threads_for(to.count()),
                 };
-                Step::Transpose(self.boxed(copy, nest_bytes(to)))
+                Command::Transpose(self.boxed(copy, nest_bytes(to)))
             }
             Other::Lines { op, x, out } => {
                 let last = x.dims.len() - 1;
@@ -46,7 +46,7 @@ impl Emitter<'_> {
                     outer,
                     line: (x.dims[last], out.dims[last].stride),
                 };
-                Step::Lines(self.boxed(lines, nest_bytes(x)))
+                Command::Lines(self.boxed(lines, nest_bytes(x)))
             }
             Other::Index { table, axis, indices, values, scatter } => {
                 let views = [table, indices, values];
@@ -60,7 +60,7 @@ impl Emitter<'_> {
                     inner: outer.pop(),
                     outer,
                 };
-                Step::Index(self.boxed(index, nest_bytes(values)))
+                Command::Index(self.boxed(index, nest_bytes(values)))
             }
             Other::Callback { slot, args, results } => {
                 let each = size_of::<(Address, Type)>();
@@ -72,9 +72,9 @@ impl Emitter<'_> {
                     types: results.iter().map(|(_, ty)| ty.clone()).collect(),
                     results: results.iter().map(|(view, _)| self.address(view)).collect(),
                 };
-                Step::Callback(self.boxed(callback, extra))
+                Command::Callback(self.boxed(callback, extra))
             }
-            Other::Cond { predicate, branches } => Step::Cond(
+            Other::Cond { predicate, branches } => Command::Cond(
                 self.address(predicate),
                 branches.each_ref().map(|block| self.block(block)),
             ),
@@ -88,7 +88,7 @@ impl Emitter<'_> {
                         .map(|(test, holds)| (self.block(test), self.address(holds))),
                     body: self.block(body),
                 };
-                Step::Repeat(self.boxed(repeat, carries.len() * size_of::<Carry>()))
+                Command::Repeat(self.boxed(repeat, carries.len() * size_of::<Carry>()))
             }
             Other::Tiles { count, lanes, scratch, cursors, body, rest } => {
                 self.tiles(*count, *lanes, *scratch, cursors, [body, rest])
@@ -103,15 +103,15 @@ impl Emitter<'_> {
         scratch: Scratch,
         cursors: &[ir::Cursor],
         blocks: [&Block; 2],
-    ) -> Step {
+    ) -> Command {
         let (cursors, options) = (self.cursors(cursors), self.options);
         self.options = options.with_threads(1);
         let [body, rest] = blocks.map(|block| self.block(block));
         self.options = options;
-        let start = Address { slot: step::ARENA, offset: scratch.start as isize };
+        let start = Address { slot: command::ARENA, offset: scratch.start as isize };
         let lane_step = scratch.bytes as isize;
-        let arena = Cursor { slot: step::LANE_ARENA, start, step: 0, lane_step };
-        Step::Tiles(
+        let arena = Cursor { slot: command::LANE_ARENA, start, step: 0, lane_step };
+        Command::Tiles(
             self.boxed(
                 Tiles { count, lanes, cursors, arena, slots: self.code.slots, body, rest },
                 0,
