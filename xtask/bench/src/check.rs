@@ -17,8 +17,7 @@ pub fn check(
     engine: EngineChoice,
     reference: &mut dyn Workload,
 ) -> Result<f64> {
-    let other =
-        if engine == EngineChoice::Burn { EngineChoice::Compiled } else { EngineChoice::Burn };
+    let other = other(engine);
     let mut result = timed.take_result();
     let expected = match EngineChoice::Compiled.settings().scope(|| reference.clear_of_kinks())? {
         Some(arguments) => {
@@ -30,10 +29,19 @@ pub fn check(
             reference.take_result()
         }
     };
-    let error = distance(&result, &expected);
+    agree(engine, &result, &expected)
+}
+
+fn other(engine: EngineChoice) -> EngineChoice {
+    if engine == EngineChoice::Burn { EngineChoice::Compiled } else { EngineChoice::Burn }
+}
+
+/// The distance of an engine's result from the other engine's, if it is small enough.
+pub fn agree(engine: EngineChoice, result: &Leaves, expected: &Leaves) -> Result<f64> {
+    let (error, other) = (distance(result, expected), other(engine));
     ensure!(
         error <= TOLERANCE,
-        "the {engine} engine and the {other} engine on flex differ by {error:e}, and \
+        "the {engine} engine and the {other} engine differ by {error:e}, and \
          {TOLERANCE:e} is allowed; this is a bug in reburn, so no time is reported"
     );
     Ok(error)

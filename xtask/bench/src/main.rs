@@ -10,6 +10,7 @@ mod paired;
 mod peak;
 mod peers;
 mod report;
+mod sweep;
 mod timing;
 mod workloads;
 
@@ -70,6 +71,11 @@ struct Args {
     /// How many turns each build gets for each workload
     #[arg(long, default_value_t = 6, value_parser = clap::value_parser!(u16).range(1..), requires = "against")]
     rounds: u16,
+    /// Fail at any size where fewer gradients take longer than all, or the compiled engine than burn's
+    #[arg(long, conflicts_with_all = ["workloads", "suite", "programs", "json", "engine", "both_engines", "peers", "against"])]
+    sweep: bool,
+    #[command(flatten)]
+    sizes: sweep::Sizes,
 }
 
 fn main() -> ExitCode {
@@ -86,6 +92,10 @@ fn run(args: Args) -> Result<()> {
         "--seconds {}: give a time of zero or more",
         args.seconds
     );
+    if args.sweep {
+        let compute = ComputeArgs { engine: Some(EngineChoice::Compiled), ..args.compute };
+        return compute.run(|device| sweep::run(&args.sizes, device, args.seconds));
+    }
     let entries = catalogue::select(&args.workloads, &args.suite)?;
     if let Some(other) = &args.against {
         let flags = [

@@ -78,7 +78,7 @@ pub fn calls(device: &Device, seconds: f64, call: &mut dyn FnMut()) -> Result<Ve
 }
 
 /// A call ends when its results are ready.
-fn timed(device: &Device, call: &mut dyn FnMut()) -> Result<f64> {
+pub fn timed(device: &Device, call: &mut dyn FnMut()) -> Result<f64> {
     let start = Instant::now();
     call();
     device.sync().context("the device failed")?;

@@ -4,6 +4,7 @@ pub mod curvature;
 mod kinks;
 pub mod maml;
 pub mod pinn;
+pub mod subsets;
 
 use std::marker::PhantomData;
 
