@@ -8,6 +8,7 @@ use super::Emitter;
 use super::commands::nest_bytes;
 use crate::Level;
 use crate::command::Command;
+use crate::kernels::dots;
 use crate::kernels::matrix::{self, BAND_BYTES, PANEL_BYTES, Piece, Product, Table};
 use crate::threads::JOBS_PER_THREAD;
 
@@ -116,6 +117,10 @@ impl Emitter<'_> {
             self.code.bytes += size_of_val(&*table) + 2 * size_of::<usize>();
             table
         });
+        let kernel = match terms.0[..] {
+            [(len, [1, 1, _])] if width == 1 && len >= lanes => dots::kernel(level, elem),
+            _ => matrix::kernel(level, elem, packs_rows),
+        };
         let extra = size_of_val(&*pieces) + nest_bytes(c);
         let product = Product {
             starts: views.map(|view| self.address(view)),
@@ -131,7 +136,7 @@ impl Emitter<'_> {
             distant: depth >= PREFETCH_DEPTH
                 && terms.count().max(height) * width * elem.size() >= FIRST_CACHE,
             add: write != Write::Set,
-            kernel: matrix::kernel(level, elem, packs_rows),
+            kernel,
             threads,
         };
         Command::Product(self.boxed(product, extra))

@@ -66,14 +66,14 @@ pub struct Piece {
 }
 
 impl Piece {
-    fn rows(&self) -> Range<usize> {
+    pub fn rows(&self) -> Range<usize> {
         let count: usize = self.tiles.iter().map(|(height, tiles)| height * tiles).sum();
         self.first_row..self.first_row + count
     }
 }
 
 /// Computes these pieces, counted through the whole batch.
-type Kernel = unsafe fn(&Product, Slots, Range<usize>);
+pub type Kernel = unsafe fn(&Product, Slots, Range<usize>);
 
 /// The kernel, with room for a band of `a` if it `packs_rows`.
 pub fn kernel(level: Level, elem: Elem, packs_rows: bool) -> Kernel {

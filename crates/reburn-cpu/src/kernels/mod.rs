@@ -8,6 +8,7 @@
 //! [`Plan::verify`](reburn_plan::Plan::verify) checks. A kernel is only ever picked for the
 //! [`Level`](crate::Level) in an [`Options`](crate::Options), which the processor has.
 
+pub mod dots;
 pub mod elementwise;
 pub mod fused;
 pub mod index;

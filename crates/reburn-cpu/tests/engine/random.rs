@@ -233,3 +233,22 @@ fn thin_products_match_the_interpreter() {
         check(seed, &g.finish([c]), &types.map(|ty| whole_numbers(ty, &mut rng)));
     }
 }
+
+/// Two sums of a vector along the rows of a matrix, of which the second adds into the first.
+#[test]
+fn dot_products_match_the_interpreter() {
+    for seed in seeds().step_by(15) {
+        let (mut rng, mut g) = (Pcg64::seed_from_u64(seed), Graph::new());
+        let [batch, rows, terms] = [1..3, 16..40, 16..50].map(|range| rng.random_range(range));
+        let dtype = if rng.random_bool(0.5) { DType::F32 } else { DType::F64 };
+        let products = [(); 2].map(|()| {
+            let matrix = g.input(Type::new(dtype, [batch, rows, terms]));
+            let vector = g.input(Type::new(dtype, [batch, terms]));
+            g.contract(matrix, vector, Contraction::new(&[0, 1, 2], &[0, 2], &[0, 1]))
+        });
+        let sum = g.add(products[0], products[1]);
+        let types = g.types(g.inputs()).into_iter();
+        let args: Vec<_> = types.map(|ty| whole_numbers(ty, &mut rng)).collect();
+        check(seed, &g.finish([sum]), &args);
+    }
+}

@@ -20,7 +20,7 @@ pub struct Factors {
 struct Method {
     /// The factor that vectors are loaded from.
     side: usize,
-    /// The axes that they run along, outermost first.
+    /// The axes that they run along, outermost first. Without any, they run along the sum.
     run: Axes,
     /// Estimated cycles.
     cost: f64,
@@ -132,7 +132,7 @@ impl Lowering<'_> {
         let others = dims.filter(|(axis, dim)| !taps.slides_along(*axis) && dim.stride.abs() == 1);
         let channels = others.map(|(_, dim)| dim.len).max().unwrap_or(0);
         let in_place = side != method.side || taps.view.permuted(&method.run).is_contiguous();
-        let uncut = method.run[1..].iter().all(|&axis| !taps.slides_along(axis));
+        let uncut = method.run.iter().skip(1).all(|&axis| !taps.slides_along(axis));
         let Some(parts) = taps.parts().filter(|_| channels >= MIN_CHANNELS && in_place && uncut)
         else {
             return false;
@@ -187,6 +187,9 @@ impl Lowering<'_> {
             return None;
         }
         let lanes = self.hardware.vector_bytes / elem.size();
+        if let Some(side) = (0..2).find(|&side| self.is_dotted(factors, side, lanes)) {
+            return Some(Method { side, run: Axes::new(), cost: 0.0 });
+        }
         let (size, results) = (cost::Product { terms: total, results, lanes }, results as f64);
         let innermost = |order: &Axes| order.iter().rev().copied().find(|&axis| shape[axis] > 1);
         let wanted = match self.habits.get(shape) {
@@ -213,6 +216,19 @@ impl Lowering<'_> {
             .into_iter()
             .min_by(|a, b| a.cost.total_cmp(&b.cost))
             .filter(|method| method.cost < as_loop)
+    }
+
+    /// Whether factor `side` is one vector, and the other a matrix too large for the cache whose
+    /// rows it is multiplied along. A loop would wait for those rows one at a time.
+    fn is_dotted(&self, factors: &Factors, side: usize, lanes: usize) -> bool {
+        let [vector, matrix] = [side, 1 - side].map(|side| &factors.views[side]);
+        let (rows, terms) = (factors.count(&factors.free(1 - side)), &vector.dims[factors.rank..]);
+        let along = |dim: &Dim| dim.stride == 1 && dim.len >= lanes;
+        let bytes = |dim: &Dim| (rows * dim.len).saturating_mul(self.elem(matrix).size());
+        matches!(terms, [dim] if along(dim) && self.hardware.fetch(bytes(dim)) > 0)
+            && matrix.dims[factors.rank..] == *terms
+            && rows >= lanes
+            && factors.free(side).is_empty()
     }
 
     /// Estimated cycles to rearrange a view.
