@@ -35,9 +35,14 @@ fn the_page_shows_what_each_stage_gives() {
     let traced =
         trace::record("grad", Settings::new(), &Flat::of(&x).tensors(), Methods::new(), call);
     let recording = traced.unwrap().0.recording;
-    let graph = build::graph("grad", &recording, None).unwrap().graph;
-    let hardware =
-        Hardware { vector_bytes: 32, loop_len: 40, grain: 150_000, threads: Threads::Exactly(1) };
+    let graph = build::graph("grad", &recording, None, &|_, _| false).unwrap().graph;
+    let hardware = Hardware {
+        vector_bytes: 32,
+        loop_len: 40,
+        grain: 150_000,
+        cache_bytes: 300_000,
+        threads: Threads::Exactly(1),
+    };
     let plan = Plan::new(&graph, &hardware).unwrap();
 
     let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/architecture.md");
