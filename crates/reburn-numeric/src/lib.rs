@@ -1,0 +1,1 @@
+//! Factorisations and Fourier transforms of slices, for the engines of reburn.
