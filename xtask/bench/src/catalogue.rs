@@ -6,7 +6,7 @@ use clap::ValueEnum;
 
 use crate::metrics;
 use crate::workloads::maml::{self, Convnet, Sinusoids};
-use crate::workloads::{Draws, Workload, curvature, pinn};
+use crate::workloads::{Draws, Workload, curvature, gpt, images, physics, pinn};
 
 /// A group of workloads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -15,6 +15,8 @@ pub enum Suite {
     Derivatives,
     /// The two epochs of metrics that TorchMetrics computes too
     Metrics,
+    /// Models and programs of real size, which the peers compute too
+    Scale,
     /// Other widths, odd sizes and other layers
     Variants,
     /// Sizes a factor of ten apart
@@ -29,6 +31,9 @@ pub struct Entry {
     /// The multiply-adds of its matrix products and convolutions, padding included, or zero if
     /// they are not counted.
     pub multiplications: usize,
+    /// A smaller one that is checked in its place. Among millions of units, some always lie so near
+    /// a kink that rounding parts the engines.
+    pub checked_as: Option<fn(Draws) -> Box<dyn Workload>>,
 }
 
 pub enum Build {
@@ -38,6 +43,10 @@ pub enum Build {
 
 const SINE: Sinusoids = Sinusoids { width: 40, tasks: 25, points: 10, rate: 0.01 };
 const CONV: Convnet = Convnet { channels: 64, tasks: 32, side: 28, pooled: false, rate: 0.4 };
+const GPT: gpt::Sizes =
+    gpt::Sizes { words: 4096, places: 128, width: 256, layers: 4, rows: 4, length: 128 };
+const DISTILGPT2: gpt::Sizes =
+    gpt::Sizes { words: 50_257, places: 1024, width: 768, layers: 6, ..GPT };
 
 const fn entry(
     suite: Suite,
@@ -45,7 +54,14 @@ const fn entry(
     about: &'static str,
     build: fn(Draws) -> Box<dyn Workload>,
 ) -> Entry {
-    Entry { name, about, suite, build: Build::Derivative(build), multiplications: 0 }
+    Entry {
+        name,
+        about,
+        suite,
+        build: Build::Derivative(build),
+        multiplications: 0,
+        checked_as: None,
+    }
 }
 
 const fn metric(
@@ -53,10 +69,21 @@ const fn metric(
     about: &'static str,
     build: fn(&Device) -> Box<dyn FnMut()>,
 ) -> Entry {
-    Entry { name, about, suite: Suite::Metrics, build: Build::Metric(build), multiplications: 0 }
+    Entry {
+        name,
+        about,
+        suite: Suite::Metrics,
+        build: Build::Metric(build),
+        multiplications: 0,
+        checked_as: None,
+    }
 }
 
 impl Entry {
+    const fn checked_as(self, smaller: fn(Draws) -> Box<dyn Workload>) -> Self {
+        Self { checked_as: Some(smaller), ..self }
+    }
+
     /// Counts so many products with the first layer's weights, and with each later layer's. The
     /// first has fewer, as its input needs no derivative.
     const fn counting(self, rows: usize, first: (usize, usize), later: (usize, usize)) -> Self {
@@ -65,7 +92,7 @@ impl Entry {
 }
 
 pub const ALL: &[Entry] = {
-    use Suite::{Derivatives, Scaling, Variants};
+    use Suite::{Derivatives, Scale, Scaling, Variants};
     &[
         entry(Derivatives, "hessian-rosenbrock", "the Hessian in 100 unknowns, in f64", |d| {
             curvature::rosenbrock(100, d)
@@ -92,6 +119,48 @@ pub const ALL: &[Entry] = {
         .counting(128, (3, 784 * 512), (8, 512 * 512 + 512 * 10)),
         metric("metrics-multiclass", "three metrics over 200 batches", metrics::multiclass),
         metric("metrics-auroc", "the exact AUROC of a million scores", metrics::auroc),
+        entry(Scale, "hvp-gpt", "a Hessian product of a GPT, on 8 by 128 tokens", |d| {
+            gpt::hessian_product(gpt::Sizes { rows: 8, ..GPT }, d)
+        }),
+        entry(Scale, "maml-gpt", "its meta-gradient through a scan of 8 steps", |d| {
+            gpt::maml(GPT, 8, false, d)
+        }),
+        entry(Scale, "private-gpt", "the sum of its clipped gradients on 32 rows", |d| {
+            gpt::private(gpt::Sizes { rows: 32, length: 32, ..GPT }, d)
+        }),
+        entry(Scale, "lora-distilgpt2", "the gradient of adapters of rank 8", |d| {
+            gpt::lora(DISTILGPT2, d)
+        }),
+        entry(Scale, "maml-resnet", "a ResNet-12's meta-gradient through 3 steps", |d| {
+            images::maml_resnet(32, 84, d)
+        })
+        .checked_as(|d| images::maml_resnet(4, 16, d)),
+        entry(Scale, "penalty-conv", "a tracked gradient penalty, and its backward pass", |d| {
+            images::tracked_penalty(64, 64, d)
+        })
+        .checked_as(|d| images::tracked_penalty(16, 4, d)),
+        entry(Scale, "forces-gnn", "the gradient of a loss on 500 atoms' forces", |d| {
+            physics::forces(500, d)
+        }),
+        entry(Scale, "forces-varying", "the same with 400 to 599 atoms", |d| {
+            physics::varying_forces(400, 200, d)
+        }),
+        entry(
+            Scale,
+            "laplacian-mlp",
+            "a network's Laplacian in 100 unknowns, at 128 points",
+            |d| physics::laplacians(&[100, 256, 256, 256, 1], 128, d),
+        ),
+        entry(Variants, "maml-gpt-checkpoint", "each step in a checkpoint", |d| {
+            gpt::maml(GPT, 8, true, d)
+        }),
+        entry(Variants, "hvp-gpt-long", "one row of 2,048 tokens", |d| {
+            gpt::hessian_product(gpt::Sizes { places: 2048, rows: 1, length: 2048, ..GPT }, d)
+        }),
+        entry(Variants, "penalty-conv-compiled", "as one compiled function", |d| {
+            images::compiled_penalty(64, 64, d)
+        })
+        .checked_as(|d| images::compiled_penalty(16, 4, d)),
         entry(Variants, "maml-sine-wide", "128 units", |d| {
             maml::sine(Sinusoids { width: 128, ..SINE }, d)
         }),

@@ -19,8 +19,10 @@ pub fn check(
 ) -> Result<f64> {
     let other = other(engine);
     let mut result = timed.take_result();
-    let expected = match EngineChoice::Compiled.settings().scope(|| reference.clear_of_kinks())? {
-        Some(arguments) => {
+    let expected = match timed.kinked().zip(reference.kinked()) {
+        Some((timed, reference)) => {
+            let arguments =
+                EngineChoice::Compiled.settings().scope(|| reference.clear_of_kinks())?;
             result = engine.settings().scope(|| timed.result_on(&arguments));
             other.settings().scope(|| reference.result_on(&arguments))
         }

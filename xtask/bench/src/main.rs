@@ -1,4 +1,4 @@
-//! Times reburn on the workloads of `peers/bench.py`, and on variants of them.
+//! Times reburn on the workloads of the scripts in `peers`, and on variants of them.
 
 // These panic on a closed pipe. `say!` and `note!` don't.
 #![warn(clippy::print_stdout, clippy::print_stderr)]
@@ -62,9 +62,8 @@ struct Args {
     /// A Python that has the peers [default: a virtual environment made under target/]
     #[arg(long, value_name = "PATH", requires = "peers")]
     python: Option<PathBuf>,
-    /// Keep calling each workload until this many seconds have passed, and five times at least
-    #[arg(long, default_value_t = 1.5)]
-    seconds: f64,
+    #[command(flatten)]
+    effort: timing::Effort,
     /// Time this and another build of this program in turns, and print this one's time over its
     #[arg(long, value_name = "PATH", conflicts_with_all = ["programs", "json", "both_engines", "peers"])]
     against: Option<PathBuf>,
@@ -88,20 +87,20 @@ fn run(args: Args) -> Result<()> {
         return Ok(());
     }
     ensure!(
-        args.seconds.is_finite() && args.seconds >= 0.0,
+        args.effort.seconds.is_finite() && args.effort.seconds >= 0.0,
         "--seconds {}: give a time of zero or more",
-        args.seconds
+        args.effort.seconds
     );
     if args.sweep {
         let compute = ComputeArgs { engine: Some(EngineChoice::Compiled), ..args.compute };
-        return compute.run(|device| sweep::run(&args.sizes, device, args.seconds));
+        return compute.run(|device| sweep::run(&args.sizes, device, args.effort.seconds));
     }
     let entries = catalogue::select(&args.workloads, &args.suite)?;
     if let Some(other) = &args.against {
         let flags = [
             format!("--backend={}", args.compute.backend),
             format!("--engine={}", args.compute.engine()),
-            format!("--seconds={}", args.seconds),
+            format!("--seconds={}", args.effort.seconds),
         ];
         return paired::run(other, &entries, args.rounds, &flags);
     }
@@ -130,7 +129,7 @@ fn run(args: Args) -> Result<()> {
                     device,
                     args.compute.backend,
                     engine,
-                    args.seconds,
+                    args.effort,
                 )?)?;
             }
         }
@@ -138,15 +137,12 @@ fn run(args: Args) -> Result<()> {
         if args.compute.backend != Backend::Wgpu
             && entries.iter().any(|entry| entry.multiplications > 0)
         {
-            report.set_peak(peak::flops(device, args.seconds)?);
+            report.set_peak(peak::flops(device, args.effort)?);
         }
         Ok(())
     })?;
     if let Some(python) = python {
-        let shared = entries
-            .iter()
-            .filter(|entry| matches!(entry.suite, Suite::Derivatives | Suite::Metrics));
-        peers::run(&python, &shared.map(|entry| entry.name).collect::<Vec<_>>(), &mut report)?;
+        peers::run(&python, &entries, &mut report)?;
     }
     report.finish()
 }

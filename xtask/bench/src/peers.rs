@@ -1,5 +1,6 @@
-//! Runs `peers/bench.py`.
+//! Runs the scripts in `peers`.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::fs;
 use std::io::{self, BufRead, BufReader};
@@ -9,6 +10,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use reburn_examples::note;
 
+use crate::catalogue::{Entry, Suite};
 use crate::report::Report;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers");
@@ -54,14 +56,25 @@ pub fn python(given: Option<PathBuf>) -> Result<PathBuf> {
 }
 
 /// Adds the peers' rows for these workloads.
-pub fn run(python: &Path, workloads: &[&str], report: &mut Report) -> Result<()> {
-    // Given no names, the script would time everything.
-    if workloads.is_empty() {
-        note!("The peers have none of these workloads.");
-        return Ok(());
+pub fn run(python: &Path, entries: &[&Entry], report: &mut Report) -> Result<()> {
+    let mut scripts = BTreeMap::<_, Vec<_>>::new();
+    for entry in entries {
+        let script = match entry.suite {
+            Suite::Derivatives | Suite::Metrics => "bench.py",
+            Suite::Scale => "scale.py",
+            Suite::Variants | Suite::Scaling => continue,
+        };
+        scripts.entry(script).or_default().push(entry.name);
     }
+    if scripts.is_empty() {
+        note!("The peers have none of these workloads.");
+    }
+    scripts.iter().try_for_each(|(script, names)| run_script(python, script, names, report))
+}
+
+fn run_script(python: &Path, name: &str, workloads: &[&str], report: &mut Report) -> Result<()> {
     let mut script = Command::new(python);
-    script.arg(Path::new(FOLDER).join("bench.py")).args(workloads).stdout(Stdio::piped());
+    script.arg(Path::new(FOLDER).join(name)).args(workloads).stdout(Stdio::piped());
     let mut child = script.spawn().with_context(|| format!("{script:?} did not start"))?;
     for line in BufReader::new(child.stdout.take().context("the script has no output")?).lines() {
         let line = line?;

@@ -6,13 +6,17 @@ use anyhow::Result;
 use reburn_examples::{Backend, EngineChoice};
 use serde::{Deserialize, Serialize};
 
-/// One line of `peers/bench.py`, or one of ours.
+/// One line of a script in `peers`, or one of ours.
 #[derive(Deserialize, Serialize)]
 pub struct Row {
     pub workload: String,
     pub peer: String,
     pub first_s: f64,
     pub median_s: f64,
+    /// For us the heap's peak in the first call, and for a peer how far its resident memory rises in
+    /// a later one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_mb: Option<f64>,
     #[serde(flatten, skip_deserializing)]
     pub details: Option<Details>,
 }
@@ -65,7 +69,7 @@ impl Report {
             let cells = [
                 Some(digits(1e3 * row.first_s)),
                 Some(digits(1e3 * row.median_s)),
-                ours.map(|ours| megabytes(ours.peak_bytes)),
+                row.peak_mb.map(digits),
                 ours.map(|ours| megabytes(ours.call_bytes)),
                 ours.and_then(|ours| ours.nodes).map(|count| count.to_string()),
                 ours.and_then(|ours| ours.operations).map(|count| count.to_string()),
@@ -91,6 +95,7 @@ impl Report {
                 .rows
                 .iter()
                 .filter(|row| row.workload == ours.workload && row.peer != ours.peer);
+            let eager = rivals.clone().find(|row| row.peer == "torch").and_then(|row| row.peak_mb);
             let rival = rivals.min_by(|a, b| a.median_s.total_cmp(&b.median_s));
             let flops = ours.details.as_ref().and_then(|details| details.flops);
             let share =
@@ -99,6 +104,7 @@ impl Report {
                 let cells = [
                     rival.map(|rival| format!("{}x", digits(rival.median_s / ours.median_s))),
                     share.map(|share| format!("{:.0}%", 100.0 * share)),
+                    ours.peak_mb.zip(eager).map(|(ours, eager)| format!("{:.2}", ours / eager)),
                 ];
                 let rival = rival.map_or("", |rival| &rival.peer);
                 lines.push(format!(
@@ -115,7 +121,7 @@ impl Report {
                     "\n{:<22}{:<15}{}",
                     "workload",
                     "fastest other",
-                    columns(["speed-up", "of peak"])
+                    columns(["speed-up", "of peak", "MB/torch"])
                 ),
             );
         }

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use burn::prelude::*;
+use clap::Args;
 use reburn::diff::cache;
 use reburn::leak::measure;
 use reburn_examples::{Backend, EngineChoice};
@@ -13,12 +14,26 @@ use crate::check::check;
 use crate::report::{Details, Row};
 use crate::workloads::Draws;
 
+/// How long to go on.
+#[derive(Args, Clone, Copy)]
+pub struct Effort {
+    /// Keep calling each workload until this many seconds have passed
+    #[arg(long, default_value_t = 1.5)]
+    pub seconds: f64,
+    /// And until it has been called this many times, after the first two
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    pub calls: u16,
+    /// Don't compare the result with the other engine's, as when profiling
+    #[arg(long)]
+    pub unchecked: bool,
+}
+
 pub fn time(
     entry: &Entry,
     device: &Device,
     backend: Backend,
     engine: EngineChoice,
-    seconds: f64,
+    effort: Effort,
 ) -> Result<Row> {
     let mut details = Details { backend: Some(backend), ..Details::default() };
     let (first_s, mut call): (_, Box<dyn FnMut()>) = match entry.build {
@@ -36,15 +51,24 @@ pub fn time(
             let first_s = first_s?;
 
             let on_flex = Draws::new(0, &Backend::Flex.device()?);
-            let error = check(workload.as_mut(), engine, build(on_flex).as_mut())
-                .with_context(|| format!("{} on {backend}", entry.name))?;
+            let error = match entry.checked_as {
+                _ if effort.unchecked => None,
+                Some(smaller) => {
+                    let mut small = smaller(Draws::new(0, device));
+                    settings.scope(|| small.call());
+                    Some(check(small.as_mut(), engine, smaller(on_flex).as_mut()))
+                }
+                None => Some(check(workload.as_mut(), engine, build(on_flex).as_mut())),
+            };
+            let error =
+                error.transpose().with_context(|| format!("{} on {backend}", entry.name))?;
             let program = settings.scope(|| workload.program());
             details = Details {
                 engine: Some(engine),
                 peak_bytes: heap.peak,
                 nodes: Some(program.len()),
                 operations: program.burn_operations(),
-                error: Some(error),
+                error,
                 flops: (entry.multiplications > 0).then_some(2 * entry.multiplications),
                 ..details
             };
@@ -52,7 +76,7 @@ pub fn time(
         }
     };
     details.call_bytes = measure(&mut call)?.1.peak;
-    let later = calls(device, seconds, &mut call)?;
+    let later = calls(device, effort, &mut call)?;
     details.min_s = later.iter().copied().fold(f64::INFINITY, f64::min);
     let median_s = median(later);
     let replayed = engine == EngineChoice::Burn && details.engine.is_some();
@@ -62,14 +86,15 @@ pub fn time(
         peer: peer.into(),
         first_s,
         median_s,
+        peak_mb: Some(details.peak_bytes as f64 / 1e6),
         details: Some(details),
     })
 }
 
-/// The times of five or more calls, which last `seconds` or more together.
-pub fn calls(device: &Device, seconds: f64, call: &mut dyn FnMut()) -> Result<Vec<f64>> {
+/// The times of as many calls as `effort` asks for.
+pub fn calls(device: &Device, effort: Effort, call: &mut dyn FnMut()) -> Result<Vec<f64>> {
     let (mut times, mut total) = (Vec::new(), 0.0);
-    while times.len() < 5 || total < seconds {
+    while times.len() < effort.calls.into() || total < effort.seconds {
         let time = timed(device, call)?;
         times.push(time);
         total += time;

@@ -1,14 +1,17 @@
 //! The derivatives that are timed, written as a user would write them.
 
 pub mod curvature;
+pub mod gpt;
+pub mod images;
 mod kinks;
 pub mod maml;
+pub mod physics;
 pub mod pinn;
 pub mod subsets;
 
 use std::marker::PhantomData;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
 use burn::tensor::DType;
@@ -28,8 +31,16 @@ pub trait Workload {
     /// The tensors that the last call gave.
     fn take_result(&mut self) -> Leaves;
     fn program(&self) -> Program;
-    /// Arguments like its own that are clear of the function's [`kinks`], if it has any.
-    fn clear_of_kinks(&self) -> Result<Option<Leaves>>;
+    /// The function, if it has [`kinks`] and can count the values that lie next to them.
+    fn kinked(&self) -> Option<&dyn Kinked> {
+        None
+    }
+}
+
+/// A function that two engines can be compared on only away from its [`kinks`].
+pub trait Kinked {
+    /// Arguments like its own that are clear of them.
+    fn clear_of_kinks(&self) -> Result<Leaves>;
     /// What the same program gives for other values of its arguments.
     fn result_on(&self, arguments: &Leaves) -> Leaves;
 }
@@ -39,6 +50,8 @@ struct Bound<X, Y, KX, KY> {
     /// Counts, for each task, the values that lie next to a kink.
     close_calls: Option<Compiled<X, Tensor<1>>>,
     arguments: X,
+    /// What each call makes of the settings in force.
+    settings: fn() -> Settings,
     result: Option<Y>,
     kinds: PhantomData<(KX, KY)>,
 }
@@ -51,7 +64,7 @@ fn pure() -> Settings {
 impl<X: Tree<KX>, Y: Tree<KY>, KX, KY> Workload for Bound<X, Y, KX, KY> {
     fn call(&mut self) {
         self.result = None;
-        self.result = Some(pure().scope(|| self.function.call(&self.arguments)));
+        self.result = Some((self.settings)().scope(|| self.function.call(&self.arguments)));
     }
 
     fn take_result(&mut self) -> Leaves {
@@ -59,16 +72,22 @@ impl<X: Tree<KX>, Y: Tree<KY>, KX, KY> Workload for Bound<X, Y, KX, KY> {
     }
 
     fn program(&self) -> Program {
-        pure().scope(|| self.function.program(&self.arguments))
+        (self.settings)().scope(|| self.function.program(&self.arguments))
     }
 
-    fn clear_of_kinks(&self) -> Result<Option<Leaves>> {
-        let Some(close_calls) = &self.close_calls else { return Ok(None) };
+    fn kinked(&self) -> Option<&dyn Kinked> {
+        self.close_calls.as_ref().map(|_| self as _)
+    }
+}
+
+impl<X: Tree<KX>, Y: Tree<KY>, KX, KY> Kinked for Bound<X, Y, KX, KY> {
+    fn clear_of_kinks(&self) -> Result<Leaves> {
+        let close_calls = self.close_calls.as_ref().context("the function has no kinks")?;
         let parameters = tree::describe(&self.arguments).iter().filter_map(|leaf| leaf.id).count();
         let count = |leaves: &Leaves| {
             values(pure().scope(|| close_calls.call(&with_values(&self.arguments, leaves))))
         };
-        kinks::clear(read(&self.arguments), parameters, count).map(Some)
+        kinks::clear(read(&self.arguments), parameters, count)
     }
 
     fn result_on(&self, arguments: &Leaves) -> Leaves {
@@ -87,12 +106,29 @@ fn with_values<X: Tree<K>, K>(x: &X, leaves: &Leaves) -> X {
     tree::with_leaves(x, tree::leaves(x).into_iter().zip(leaves).map(like).collect())
 }
 
+impl<X: Tree<KX>, Y: Tree<KY>, KX, KY> Bound<X, Y, KX, KY> {
+    fn new(arguments: X, function: impl Fn(X) -> Y + Send + Sync + 'static) -> Self {
+        let (function, kinds) = (compile(function), PhantomData);
+        Self { function, close_calls: None, arguments, settings: pure, result: None, kinds }
+    }
+}
+
 fn bind<X: Tree<KX> + 'static, Y: Tree<KY> + 'static, KX: 'static, KY: 'static>(
     arguments: X,
     function: impl Fn(X) -> Y + Send + Sync + 'static,
 ) -> Box<dyn Workload> {
-    let (function, kinds) = (compile(function), PhantomData::<(KX, KY)>);
-    Box::new(Bound { function, close_calls: None, arguments, result: None, kinds })
+    Box::new(Bound::<X, Y, KX, KY>::new(arguments, function))
+}
+
+/// [`bind`] with the default settings, which keep running statistics and the tape.
+fn bind_plainly<X: Tree<KX> + 'static, Y: Tree<KY> + 'static, KX: 'static, KY: 'static>(
+    arguments: X,
+    function: impl Fn(X) -> Y + Send + Sync + 'static,
+) -> Box<dyn Workload> {
+    Box::new(Bound::<X, Y, KX, KY> {
+        settings: Settings::current,
+        ..Bound::new(arguments, function)
+    })
 }
 
 /// [`bind`] for a function with kinks, whose arguments are a model and then its tasks.
@@ -101,14 +137,8 @@ fn bind_kinked<X: Tree<KX> + 'static, Y: Tree<KY> + 'static, KX: 'static, KY: 's
     function: impl Fn(X) -> Y + Send + Sync + 'static,
     close_calls: impl Fn(X) -> Tensor<1> + Send + Sync + 'static,
 ) -> Box<dyn Workload> {
-    let (function, kinds) = (compile(function), PhantomData::<(KX, KY)>);
-    Box::new(Bound {
-        function,
-        close_calls: Some(compile(close_calls)),
-        arguments,
-        result: None,
-        kinds,
-    })
+    let close_calls = Some(compile(close_calls));
+    Box::new(Bound::<X, Y, KX, KY> { close_calls, ..Bound::new(arguments, function) })
 }
 
 /// Random inputs that are the same on every device.
@@ -120,6 +150,11 @@ pub struct Draws {
 impl Draws {
     pub fn new(seed: u64, device: &Device) -> Self {
         Self { rng: Pcg64::seed_from_u64(seed), device: device.clone() }
+    }
+
+    /// On the device that a training loop would use.
+    fn with_autodiff(self) -> Self {
+        Self { device: self.device.autodiff(), ..self }
     }
 
     fn normal<const D: usize>(&mut self, shape: [usize; D]) -> Tensor<D> {
@@ -167,11 +202,11 @@ struct Mlp {
 }
 
 impl Mlp {
-    fn forward(
+    fn forward<const D: usize>(
         &self,
-        x: Tensor<2>,
-        mut activation: impl FnMut(Tensor<2>) -> Tensor<2>,
-    ) -> Tensor<2> {
+        x: Tensor<D>,
+        mut activation: impl FnMut(Tensor<D>) -> Tensor<D>,
+    ) -> Tensor<D> {
         let first = self.layers[0].forward(x);
         self.layers[1..].iter().fold(first, |x, layer| layer.forward(activation(x)))
     }
