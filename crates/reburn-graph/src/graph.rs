@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::{Control, DType, Op, Scalar, Type};
@@ -190,11 +191,44 @@ impl Graph {
     /// Appends the nodes of `body` on these operands, and returns its results.
     pub fn inline(&mut self, body: &Graph, args: &[Value]) -> Vec<Value> {
         let mut copies = Table::with_inputs(body, args.iter().copied());
+        self.reserve(body.nodes.len());
         for node in body.operations() {
-            let args = copies.all(&node.args);
+            let args = copies.operands(node);
             copies.set_results(node, self.copy_node(body, node, &args).results());
         }
         copies.all(body.outputs())
+    }
+
+    /// The part that gives `outputs` from inputs and from the values that are `given`. Its inputs
+    /// stand for those of them that it reads, which are returned too, in order.
+    pub fn between(&self, given: impl Fn(Value) -> bool, outputs: &[Value]) -> (Self, Vec<Value>) {
+        let (mut pending, mut seen) = (outputs.to_vec(), FxHashSet::default());
+        let (mut inputs, mut nodes) = (Vec::new(), Vec::new());
+        while let Some(value) = pending.pop() {
+            let node = self.producer(value);
+            if !seen.insert(value) {
+                continue;
+            } else if matches!(node.op, Op::Input) || given(value) {
+                inputs.push(value);
+            } else {
+                nodes.push(self.values[value.index()].1 as usize);
+                pending.extend(&node.args);
+            }
+        }
+        inputs.sort_unstable();
+        nodes.sort_unstable();
+        nodes.dedup();
+
+        let mut part = Self::new();
+        let mut copies: FxHashMap<_, _> =
+            inputs.iter().copied().zip(part.inputs_of(&self.types(&inputs))).collect();
+        for node in nodes.into_iter().map(|index| &self.nodes[index]) {
+            let args: SmallVec<[_; 3]> = node.args.iter().map(|arg| copies[arg]).collect();
+            for (value, copy) in node.results().zip(part.copy_node(self, node, &args).results()) {
+                copies.entry(value).or_insert(copy);
+            }
+        }
+        (part.finish(outputs.iter().map(|output| copies[output])), inputs)
     }
 
     /// Runs `append` on operands that may not fit, and checks the types of its nodes in any build.
@@ -205,6 +239,44 @@ impl Graph {
         let result = append(self);
         self.on_trial = false;
         self.nodes[first..].iter().all(|node| self.verify_node(node).is_ok()).then_some(result)
+    }
+
+    /// Makes room for so many more nodes, so that a long graph is not moved as it grows.
+    pub(crate) fn reserve(&mut self, nodes: usize) {
+        self.nodes.reserve(nodes);
+        self.values.reserve(nodes);
+    }
+
+    /// Drops, in place, the operations that have no `live` result. Nothing live may read them.
+    pub(crate) fn retain(&mut self, live: &[bool]) {
+        let mut places = vec![Value(0); self.values.len()];
+        let (mut nodes, mut values) = (0, 0);
+        for index in 0..self.nodes.len() {
+            let node = &mut self.nodes[index];
+            if !matches!(node.op, Op::Input) && !node.results().any(|value| live[value.index()]) {
+                continue;
+            }
+            node.args.iter_mut().for_each(|arg| *arg = places[arg.index()]);
+            let start = values;
+            for value in node.results() {
+                places[value.index()] = Value(values);
+                if value.0 != values {
+                    self.values.swap(values as usize, value.index());
+                }
+                self.values[values as usize].1 = nodes as u32;
+                values += 1;
+            }
+            node.results = start..values;
+            if index != nodes {
+                self.nodes.swap(nodes, index);
+            }
+            nodes += 1;
+        }
+        self.nodes.truncate(nodes);
+        self.values.truncate(values as usize);
+        self.nodes.shrink_to_fit();
+        self.values.shrink_to_fit();
+        self.inputs.iter_mut().chain(&mut self.outputs).for_each(|x| *x = places[x.index()]);
     }
 
     /// Names the results.
@@ -258,6 +330,11 @@ impl<T: Clone> Table<T> {
 
     pub fn all(&self, values: &[Value]) -> Vec<T> {
         values.iter().map(|&value| self.get(value)).collect()
+    }
+
+    /// [`all`](Self::all), with no allocation for the operands of most nodes.
+    pub fn operands(&self, node: &Node) -> SmallVec<[T; 3]> {
+        node.args.iter().map(|&value| self.get(value)).collect()
     }
 
     pub fn set(&mut self, value: Value, entry: T) {

@@ -11,6 +11,12 @@ pub(super) enum Names {
     Dropped,
 }
 
+/// Whether [`lower`] could find anything to replace.
+pub(super) fn is_needed(graph: &Graph) -> bool {
+    let is_special = |op: &Op| matches!(op, Op::StopGradient | Op::Composite(_) | Op::Control(_));
+    graph.operations().any(|node| is_special(&node.op))
+}
+
 /// Replaces `StopGradient` by its operand, and custom rules and solves by their bodies.
 pub(super) fn lower(graph: &Graph, names: Names) -> Graph {
     let inner = |body: &Graph| lower(body, names);
@@ -23,7 +29,8 @@ pub(super) fn lower(graph: &Graph, names: Names) -> Graph {
     })
 }
 
-/// The graph for an engine that runs it on burn's tape, with the marked inputs tracked.
+/// The graph for an engine that runs it on burn's tape, with the marked inputs tracked. That is for
+/// a `While`, which reverse mode cannot pass.
 /// `StopGradient` stays, and custom rules become operations whose ordinary derivative is the rule's.
 /// Every composite is left to its decomposition, whose backward pass burn gets right.
 pub fn lower_for_tape(graph: &Graph, tracked: &[bool]) -> Result<Graph, NotDifferentiable> {
@@ -84,17 +91,18 @@ pub(super) fn rewrite(
     replace: Replace<'_>,
 ) -> Graph {
     let mut out = Graph::new();
+    out.reserve(graph.nodes().len());
     let mut values = Table::with_inputs(graph, out.inputs_of(&graph.types(graph.inputs())));
     for node in graph.operations() {
-        let args = values.all(&node.args);
-        let results = replace(&mut out, node, &args).unwrap_or_else(|| match &node.op {
-            Op::Control(control) => {
-                let control = control.map_bodies(bodies);
-                out.control(control, &args, node.results().map(|v| graph.ty(v).clone()).collect())
+        let args = values.operands(node);
+        match (replace(&mut out, node, &args), &node.op) {
+            (Some(results), _) => values.set_results(node, results),
+            (None, Op::Control(control)) => {
+                let types = node.results().map(|v| graph.ty(v).clone()).collect();
+                values.set_results(node, out.control(control.map_bodies(bodies), &args, types));
             }
-            _ => out.copy_node(graph, node, &args).results().collect(),
-        });
-        values.set_results(node, results);
+            (None, _) => values.set_results(node, out.copy_node(graph, node, &args).results()),
+        }
     }
     out.finish(values.all(graph.outputs()))
 }

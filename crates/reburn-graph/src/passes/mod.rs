@@ -19,12 +19,18 @@ use crate::Graph;
 /// Drops dead nodes, folds constants and merges common subexpressions. Every derivative of the
 /// graph stays as it was, so transforms may follow.
 pub fn tidy(graph: &Graph) -> Graph {
-    prune(&simplify::simplify(&prune(graph)))
+    prune::pruned(match prune::live_values(graph) {
+        Some(live) => simplify::simplify_live(graph, &live),
+        None => simplify::simplify(&prune(graph)),
+    })
 }
 
 /// The graph as an engine without kernels for composites takes it: tidied, and without the nodes
 /// that only derivatives care about.
 pub fn optimize(graph: &Graph) -> Graph {
+    if !lower::is_needed(graph) {
+        return for_engine(graph);
+    }
     for_engine(&lower::lower(graph, lower::Names::Dropped))
 }
 

@@ -11,6 +11,28 @@ pub fn prune(graph: &Graph) -> Graph {
     restrict(graph, &vec![true; graph.inputs().len()], &vec![true; graph.outputs().len()])
 }
 
+/// [`prune`] that copies nothing, unless a loop or a branch has to be narrowed.
+pub(super) fn pruned(mut graph: Graph) -> Graph {
+    let Some(live) = live_values(&graph) else { return prune(&graph) };
+    graph.retain(&live);
+    graph
+}
+
+/// Which values the outputs depend on, unless one is a control operation's.
+pub(super) fn live_values(graph: &Graph) -> Option<Vec<bool>> {
+    let mut live = vec![false; graph.value_count()];
+    graph.outputs().iter().for_each(|output| live[output.index()] = true);
+    for node in graph.operations().rev() {
+        if node.results().any(|result| live[result.index()]) {
+            if matches!(node.op, Op::Control(_)) {
+                return None;
+            }
+            node.args.iter().for_each(|arg| live[arg.index()] = true);
+        }
+    }
+    Some(live)
+}
+
 /// The operands and results of a control operation that have to stay.
 struct Needs {
     args: Vec<bool>,
@@ -78,13 +100,14 @@ fn needs(control: &Control, arg_count: usize, mut results: Vec<bool>) -> Needs {
 fn restrict(graph: &Graph, inputs: &[bool], outputs: &[bool]) -> Graph {
     let (live, mut controls) = liveness(graph, outputs);
     let mut out = Graph::new();
+    out.reserve(live.iter().filter(|&&live| live).count());
     let mut values = Table::<Value>::with_inputs(graph, []);
     for input in pick(graph.inputs(), inputs) {
         values.set(input, out.input(graph.ty(input).clone()));
     }
     for node in graph.operations().filter(|node| node.results().any(|v| live[v.index()])) {
         let Op::Control(control) = &node.op else {
-            let args = values.all(&node.args);
+            let args = values.operands(node);
             values.set_results(node, out.copy_node(graph, node, &args).results());
             continue;
         };

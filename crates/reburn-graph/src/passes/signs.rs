@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::algebra::NEG;
 use super::simplify::Simplifier;
-use crate::{Binary, Graph, Op, Reduction, Type, Value};
+use crate::{Binary, Graph, Node, Op, Reduction, Type, Value};
 
 /// Whether negating one operand negates the result, with the same rounding. Matrix products are
 /// left out, since an engine can add them up in place but not subtract them.
@@ -15,11 +15,11 @@ fn passes_sign(op: &Op) -> bool {
     matches!(op, Op::Binary(Mul | Div) | Op::Reduce(Reduction::Sum, _) | Op::Reshape)
 }
 
-/// For each value, whether all its readers could take its negation without another operation.
-pub(super) fn free_signs(graph: &Graph) -> Vec<bool> {
+/// For each value, whether all its readers among `nodes` could take its negation without another operation.
+pub(super) fn free_signs(graph: &Graph, nodes: &[&Node]) -> Vec<bool> {
     let mut free = vec![true; graph.value_count()];
     graph.outputs().iter().for_each(|output| free[output.index()] = false);
-    for node in graph.operations().rev() {
+    for node in nodes.iter().rev() {
         let absorbs = match node.op {
             Op::Binary(Binary::Add | Binary::Sub) => true,
             Op::Binary(Binary::Mul | Binary::Div) if graph.as_fill(node.args[1]).is_some() => true,

@@ -1,22 +1,34 @@
 //! One forward sweep that folds constants, applies local rewrites and merges equal nodes.
 
-use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::signs::free_signs;
 use crate::graph::Table;
-use crate::{Array, Binary, Graph, Op, Reduction, Results, Scalar, Type, Value, evaluate};
+use crate::{Array, Binary, Graph, Node, Op, Reduction, Results, Scalar, Type, Value, evaluate};
 
 /// Constants of at most this many elements are computed here instead of on every run.
 const FOLD_LIMIT: usize = 64;
 
 pub(super) fn simplify(graph: &Graph) -> Graph {
+    simplify_live(graph, &vec![true; graph.value_count()])
+}
+
+/// Leaves out the nodes that have no `live` result.
+pub(super) fn simplify_live(graph: &Graph, live: &[bool]) -> Graph {
+    let is_live = |node: &&Node| node.results().any(|result| live[result.index()]);
+    let nodes: Vec<_> = graph.operations().filter(is_live).collect();
     let mut out = Simplifier::default();
+    out.graph.reserve(graph.inputs().len() + nodes.len());
+    out.seen.reserve(nodes.len());
     let mut values = Table::with_inputs(graph, out.graph.inputs_of(&graph.types(graph.inputs())));
     let mut controls = FxHashMap::default();
-    let free_signs = free_signs(graph);
-    for node in graph.operations() {
-        let args = values.all(&node.args);
+    let free_signs = free_signs(graph, &nodes);
+    for node in nodes {
+        let args = values.operands(node);
         if let Op::Control(control) = &node.op {
             let types: Vec<_> = node.results().map(|v| graph.ty(v).clone()).collect();
             let results =
@@ -45,7 +57,9 @@ pub(super) struct Simplifier {
     pub graph: Graph,
     /// Where each part of a join ends, for the joins that are sliced.
     pub ends: FxHashMap<Value, Vec<usize>>,
-    seen: FxHashMap<(Op, SmallVec<[Value; 3]>, Type), Value>,
+    /// Each node with one result by its hash, or by the next free one. Whole nodes as keys would
+    /// be twenty times the size.
+    seen: FxHashMap<u64, Value>,
     seen_several: FxHashMap<(Op, Vec<Value>, Vec<Type>), Results<Value>>,
 }
 
@@ -57,14 +71,22 @@ impl Simplifier {
         if let Some(value) = simpler.or_else(|| self.layout(&op, args, &ty)) {
             return value;
         }
-        let mut args = SmallVec::from_slice(args);
+        let mut args = SmallVec::<[_; 3]>::from_slice(args);
         if matches!(op, Op::Binary(Binary::Add | Binary::Mul)) {
             args.sort_by_key(|&arg| (self.graph.as_fill(arg).is_some(), arg));
         }
-        let push = |(op, args, ty): &(Op, SmallVec<_>, Type)| {
-            self.graph.push(op.clone(), args, ty.clone())
-        };
-        *self.seen.entry((op, args, ty)).or_insert_with_key(push)
+        let mut hash = FxBuildHasher.hash_one((&op, &args, &ty));
+        loop {
+            let value = match self.seen.entry(hash) {
+                Entry::Vacant(entry) => return *entry.insert(self.graph.push(op, &args, ty)),
+                Entry::Occupied(entry) => *entry.get(),
+            };
+            let node = self.graph.producer(value);
+            if node.args == args && node.op == op && *self.graph.ty(value) == ty {
+                return value;
+            }
+            hash = hash.wrapping_add(1);
+        }
     }
 
     /// Values equal to the results of `op(args)`, which no local rewrite looks into.
@@ -129,7 +151,8 @@ impl Simplifier {
         args: &[Value],
         types: &[&Type],
     ) -> Option<Results<Value>> {
-        if types.iter().any(|ty| ty.count() > FOLD_LIMIT) {
+        let has_operands = |&arg: &Value| !self.graph.producer(arg).args.is_empty();
+        if args.iter().any(has_operands) || types.iter().any(|ty| ty.count() > FOLD_LIMIT) {
             return None;
         }
         let arrays: Vec<_> =
