@@ -242,7 +242,7 @@ fn printing_shows_settings_and_hides_values() {
 
     let lora = LinearConfig::new(2, 2).init(&flex()).apply_lora(Lora::new(2, 3.0));
     assert_eq!(read(&lora).0, Some(2));
-    assert_eq!(printing::lora_scales(&AnyModule::new(lora)), [1.5]);
+    assert_eq!(printing::lora_scales(AnyModule::new(lora), &[0]), [1.5]);
 }
 
 #[test]

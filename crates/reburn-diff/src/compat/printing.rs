@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use burn::backend::TensorMetadata;
+use burn::tensor::DType;
 use burn_ir::{NumericOperationIr, OperationIr};
 
 use super::capture::{self, Loan};
@@ -56,7 +57,9 @@ pub(super) fn dropout_rates(module: &AnyModule) -> Vec<f64> {
 }
 
 /// The scale of each LoRA adapter of a real module. Nothing prints it, but merging multiplies by it.
-pub(crate) fn lora_scales(module: &AnyModule) -> Vec<f64> {
+///
+/// `bases` are the positions of the adapted tensors, each of which its two factors follow.
+pub(crate) fn lora_scales(module: AnyModule, bases: &[usize]) -> Vec<f64> {
     let mut first = None;
     module.visit(&mut |field| {
         if let Field::Tensor(param) = field {
@@ -66,11 +69,18 @@ pub(crate) fn lora_scales(module: &AnyModule) -> Vec<f64> {
     let Some(real) = first.filter(|tensor| !capture::is_traced(tensor)) else { return Vec::new() };
     let loan = Loan::like(&raw::device(&real).without_autodiff());
     let merged = loan.device.capture_scope(|scope| {
-        let mut stand_in = |_, old: Raw| match old.dtype() {
-            dtype if dtype.is_float() => capture::empty(&loan.device, old.shape(), dtype),
-            _ => old,
+        // The scale depends on no size, so one element stands for every matrix.
+        let one = |rank| capture::empty(&loan.device, vec![1; rank].into(), DType::F32);
+        let matrix = one(2);
+        let mut stand_in = |position: usize, old: Raw| {
+            let base = bases[..bases.partition_point(|&base| base <= position)].last();
+            match base.is_some_and(|base| position - base <= 2) {
+                true if old.rank() == 2 => matrix.clone(),
+                true => one(old.rank()),
+                false => old,
+            }
         };
-        module.valid().map(&mut stand_in, &[]).materialize();
+        module.map(&mut stand_in, &[]).materialize();
         scope.complete([], [])
     });
     let scale = |operation| match operation {

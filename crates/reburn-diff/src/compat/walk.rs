@@ -112,7 +112,7 @@ any_param!(Bool, |_param| false);
 // burn keeps whether a parameter is frozen private, but `train` applies it to the tensor.
 any_param!(Float, |param| {
     let stand_in = |_| Tensor::from_dispatch(capture::tape_leaf());
-    param.base().is_require_grad() || param.clone().map(stand_in).train().base().is_require_grad()
+    param.is_require_grad() || param.clone().map(stand_in).train().is_require_grad()
 });
 
 pub(crate) type OnField<'a> = &'a mut dyn FnMut(Field<'_>);

@@ -99,22 +99,26 @@ fn collect(walk: &dyn Fn(OnField<'_>), flush: &dyn Fn(), visitor: &mut Visitor) 
         }
     });
 
-    if !untrained.is_empty() {
-        // burn holds a real module's latest statistics back until something asks for them.
-        if !capture::is_traced(&visitor.leaves[first].tensor) {
-            flush();
-        }
-        // A running statistic shows itself as a parameter, but as a new one on each walk.
-        let mut leaves = visitor.leaves[first..].iter_mut().zip(&sites);
+    // A running statistic shows itself as a parameter, but as a new one on each walk. This
+    // tells whether there are real ones.
+    let mut find_statistics = || {
+        let (mut leaves, mut is_real) = (visitor.leaves[first..].iter_mut().zip(&sites), false);
         walk(&mut |field| {
             if let Field::Tensor(param) = field
                 && let Some((leaf, site)) = leaves.next()
-                && leaf.role == Role::Fixed
+                && leaf.role != Role::Variable
                 && site.address != param.address()
             {
                 (leaf.role, leaf.tensor) = (Role::Statistic, param.tensor());
+                is_real = !capture::is_traced(&leaf.tensor);
             }
         });
+        is_real
+    };
+    // burn holds a real module's latest statistics back until something asks for them.
+    if !untrained.is_empty() && find_statistics() {
+        flush();
+        find_statistics();
     }
     visitor.ties.find(&mut visitor.leaves, first, &sites, usize::from(visitor.stacked));
 }

@@ -45,27 +45,27 @@ impl Structure {
     /// Notes a module. Only one whose tensors have their true rank can be run or displayed.
     pub(super) fn module<M: Model>(&mut self, module: &M, has_true_ranks: bool) {
         // `Debug` doesn't show a parameter's reparameterisation, so what is inside one isn't counted.
-        let (mut walked, mut depth, mut has_lora) = (0, 0_usize, false);
+        let (mut walked, mut depth, mut tensors, mut bases) = (0, 0_usize, 0, Vec::new());
         walk::visit(module, &mut |field| match field {
             Field::Enter { name, container: REPARAMETERIZATION } => {
                 depth += 1;
-                has_lora |= name == LoraAdapter::NAME;
+                bases.extend((name == LoraAdapter::NAME).then(|| tensors - 1));
                 self.incomplete |= name != LoraAdapter::NAME && name != Hook::NAME;
             }
             Field::Enter { .. } => depth += usize::from(depth > 0),
             Field::Exit => depth = depth.saturating_sub(1),
-            Field::Flag(..) | Field::Tensor(_) => walked += usize::from(depth == 0),
+            Field::Flag(..) => walked += usize::from(depth == 0),
+            Field::Tensor(_) => (walked, tensors) = (walked + usize::from(depth == 0), tensors + 1),
         });
         self.value(module, walked);
         if has_true_ranks {
             // A `Debug` written by hand can leave a field out without a sign. This may still show it.
             self.note(format_args!("{module}"));
         }
-        match has_lora {
-            true if has_true_ranks => self
-                .note(format_args!("{:?}", printing::lora_scales(&AnyModule::new(module.clone())))),
-            true => self.incomplete = true,
-            false => {}
+        self.incomplete |= !bases.is_empty() && !has_true_ranks;
+        if !bases.is_empty() && !self.incomplete {
+            let scales = printing::lora_scales(AnyModule::new(module.clone()), &bases);
+            scales.iter().for_each(|scale| self.note(format_args!("{:x}", scale.to_bits())));
         }
     }
 }
