@@ -14,7 +14,7 @@ pub enum Engine {
     #[default]
     Auto,
     /// reburn's own CPU engine, for flex and ndarray. Another device, or half precision, is an
-    /// error. A result that has to be on burn's tape is still computed by burn.
+    /// error. burn still computes a result whose `.backward()` goes through a `while_loop`.
     Compiled,
     /// burn's own operations, on any device.
     Burn,

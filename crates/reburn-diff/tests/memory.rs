@@ -197,7 +197,10 @@ fn many_large_results_are_refused_before_anything_is_allocated() {
         assert!(heap.peak < 16 * MIB, "{} bytes", heap.peak);
 
         // By default too. Each takes 256 MiB, and together they pass any machine's memory.
-        let copies = compile(|x: Tensor<1>| vec![x.expand([1 << 26]); 1 << 16]);
+        let copies = compile(|x: Tensor<1>| {
+            let ramp = x.expand([1 << 26]).cumsum(0);
+            (1..=1 << 14).map(|i| ramp.clone() * i).collect::<Vec<_>>()
+        });
         assert_too_large(copies.try_program(&ones([1])), &["this machine's memory"]);
     });
 }
@@ -300,4 +303,44 @@ fn a_transposed_tie_leaves_nothing_on_the_tape() {
     });
     let kept = [growth(|| drop(step.call(&tied))), growth(|| tied = step.call(&tied))];
     assert!(kept.iter().all(|&bytes| bytes < STILL), "{kept:?} bytes");
+}
+
+#[test]
+fn frozen_weights_and_unused_variables_cost_nothing() {
+    type Pair = (burn::nn::Linear, Tensor<2>);
+    let _turn = take_turn();
+    // Each of the two large matrices takes 4 MiB.
+    let frozen = burn::nn::LinearConfig::new(1024, 1024).init(&flex()).no_grad();
+    let (unused, xs) = (Tensor::<2>::ones([1024, 1024], &flex()), ones([8, 1024]) * 2.0);
+    let tree = ((frozen, unused), Tensor::<1>::ones([1024], &flex()));
+    let loss = |((layer, _), scale): (Pair, Tensor<1>), x| layer.forward(x * scale).sum();
+    let step = compile(|(tree, slope): ((Pair, Tensor<1>), _)| {
+        tree::zip(&tree, &slope, |weight, slope| weight - slope * 0.5)
+    });
+    // This initialises the layer.
+    drop(tree::describe(&tree));
+    let (_, heap) = measure(|| {
+        let each = per_sample_grads(loss, &tree, &xs);
+        let slope = each.get(3);
+        assert_eq!(tree::leaves(&slope).len(), 2);
+        step.call(&(tree.clone(), slope))
+    })
+    .unwrap();
+    assert!(heap.peak < 2 * MIB, "{} bytes", heap.peak);
+}
+
+#[test]
+fn tracked_results_that_are_dropped_go_with_the_next_backward_pass() {
+    let _turn = take_turn();
+    let xs = [0; 9].map(|_| Tensor::<1>::ones([100], &flex().autodiff()).require_grad());
+    let f = compile(|xs: [Tensor<1>; 9]| {
+        let sums = Tensor::cat(xs.to_vec(), 0).sin().cumsum(0).exp();
+        [sums.clone().sin(), sums.cos()]
+    });
+    let kept = growth(|| {
+        drop(f.call(&xs));
+        let [used, _] = f.call(&xs);
+        drop(used.sum().backward());
+    });
+    assert!(kept < STILL, "{kept} bytes");
 }

@@ -42,5 +42,5 @@ pub use interpret::{Host, NoHost, RunError, evaluate, interpret, interpret_with}
 pub use op::{Binary, Compare, Contraction, Extreme, Op, Reduction, Span, Unary, Window};
 pub use passes::{Kernels, lower_for_tape, optimize, optimize_for, prune, tidy};
 pub use rules::batch::Batch;
-pub use transform::{Mode, NotDifferentiable};
+pub use transform::{Group, Mode, NotDifferentiable, Pullback, Source, Split};
 pub use types::{Axes, DType, Scalar, Shape, Type};

@@ -3,28 +3,85 @@
 mod import;
 mod link;
 
-use reburn_graph::{Kernels, lower_for_tape, optimize_for};
+use reburn_graph::{
+    Graph, Group, Kernels, NotDifferentiable, Pullback, Split, lower_for_tape, optimize_for,
+};
+use reburn_plan::{Fusion, residuals};
 
-pub(crate) use self::link::{Built, SEED_WORDS};
+use self::link::Linked;
+pub(crate) use self::link::SEED_WORDS;
 use crate::Error;
 use crate::trace::recording::Recording;
 
-/// Imports the operations, applies the transforms, and simplifies what they give. `tracked` says which
-/// inputs burn's tape follows, if the results are to go on it. `kernels` says which composites
-/// the engine takes whole.
+/// The most axes that every backend can reshape to.
+pub(crate) const MAX_RANK: usize = 6;
+
+/// A program as a graph.
+pub(crate) struct Built {
+    /// Its inputs are the markers', the literals, and the seed if it draws.
+    pub graph: Graph,
+    pub draws: bool,
+    pub backward: Backward,
+}
+
+/// How burn's backward pass gets through a program.
+pub(crate) enum Backward {
+    /// The results are not tracked.
+    None,
+    /// By pullbacks of ours. The graph gives their residuals after its results.
+    Split(Box<Split>, Vec<(Group, Pullback)>),
+    /// burn runs the graph on its tape. Only that can follow a loop of unknown length.
+    Burn,
+}
+
+/// What is known of a call, besides its recording.
+pub(crate) struct Facts<'a> {
+    /// Which inputs burn's tape follows, if the results are to go on it.
+    pub tracked: Option<&'a [bool]>,
+    /// The inputs that hold only zeros.
+    pub zeros: &'a [usize],
+    /// The composites that the engine takes whole.
+    pub kernels: Kernels<'a>,
+    pub fusion: Fusion,
+}
+
+/// Imports the operations, applies the transforms, and simplifies what they give.
 pub(crate) fn graph(
     name: &'static str,
     recording: &Recording,
-    tracked: Option<&[bool]>,
-    kernels: Kernels<'_>,
+    facts: &Facts<'_>,
 ) -> Result<Built, Error> {
-    let Built { graph, draws } = link::link(name, recording)?;
-    let graph = match tracked {
-        None => optimize_for(&graph, kernels),
-        Some(tracked) => {
-            lower_for_tape(&graph, &[tracked, &[false][..usize::from(draws)]].concat())
-                .map_err(|reason| Error::NotDifferentiable(format!("{name}: {reason}")))?
-        }
+    let Linked { graph, draws } = link::link(name, recording)?;
+    let graph = with_zeros(graph, facts.zeros);
+    let Some(tracked) = facts.tracked else {
+        let graph = optimize_for(&graph, facts.kernels);
+        return Ok(Built { graph, draws, backward: Backward::None });
     };
-    Ok(Built { graph, draws })
+    let tracked = [tracked, &[false][..usize::from(draws)]].concat();
+    let keep = |forward: &Graph, reads: &[_]| residuals(forward, reads, facts.fusion);
+    let built = match Split::new(&graph, &tracked, MAX_RANK, keep) {
+        Ok((split, groups)) => {
+            let forward = optimize_for(&split.forward(), facts.kernels);
+            Ok((forward, Backward::Split(Box::new(split), groups)))
+        }
+        Err(NotDifferentiable::While) => {
+            lower_for_tape(&graph, &tracked).map(|graph| (graph, Backward::Burn))
+        }
+        Err(reason) => Err(reason),
+    };
+    let (graph, backward) =
+        built.map_err(|reason| Error::NotDifferentiable(format!("{name}: {reason}")))?;
+    Ok(Built { graph, draws, backward })
+}
+
+/// The graph with zeros in place of these inputs, which it then ignores.
+fn with_zeros(graph: Graph, zeros: &[usize]) -> Graph {
+    if zeros.is_empty() {
+        return graph;
+    }
+    let mut g = Graph::new();
+    let mut args = g.inputs_of(&graph.types(graph.inputs()));
+    zeros.iter().for_each(|&i| args[i] = g.fill_like(0.0, args[i]));
+    let outputs = g.inline(&graph, &args);
+    g.finish(outputs)
 }

@@ -1,5 +1,5 @@
-//! The one file that names backends. With a backend's feature, the compiled engine reads that
-//! backend's buffers in place. Without it they are copied, and all still works.
+//! What backends differ in. With a backend's feature, the compiled engine reads that backend's
+//! buffers in place. Without it they are copied, and all still works.
 
 use burn::backend::DeviceOps;
 use burn::tensor::Device;
@@ -8,16 +8,48 @@ use reburn_graph::{Array, Data};
 
 use crate::compat::raw::Raw;
 
+const FLEX: u16 = 4;
+const NDARRAY: u16 = 6;
+
 /// Whether the device's tensors live in this process's memory.
 pub(crate) fn is_host(device: &Device) -> bool {
-    const FLEX: u16 = 4;
-    const NDARRAY: u16 = 6;
     matches!(backend(device), FLEX | NDARRAY)
 }
 
 /// Whether the device runs CubeCL's kernels, as wgpu and CUDA do.
 pub(crate) fn is_cubecl(device: &Device) -> bool {
     backend(device) == 0
+}
+
+/// Whether `expand` only changes strides. ndarray's writes every element.
+pub(crate) fn has_views(device: &Device) -> bool {
+    backend(device) == FLEX || is_cubecl(device)
+}
+
+/// Whether an untracked float tensor is a view of one zero, as a frozen parameter's gradient is.
+pub(crate) fn is_repeated_zero(raw: &Raw) -> bool {
+    #[cfg(feature = "flex")]
+    {
+        use burn::backend::{BackendTensor, DispatchTensorKind as Kind};
+        let tensor = match &raw.kind {
+            Kind::Flex(BackendTensor::Float(tensor)) => tensor,
+            Kind::Autodiff(kind) => match &**kind {
+                Kind::Flex(BackendTensor::Autodiff(own)) if !own.is_tracked() => own.primitive(),
+                _ => return false,
+            },
+            _ => return false,
+        };
+        let (layout, size) = (tensor.layout(), tensor.dtype().size());
+        let mut axes = layout.shape().iter().zip(layout.strides());
+        layout.num_elements() > 1
+            && axes.all(|(&len, &stride)| len == 1 || stride == 0)
+            && tensor.bytes()[layout.start_offset() * size..][..size].iter().all(|&byte| byte == 0)
+    }
+    #[cfg(not(feature = "flex"))]
+    {
+        _ = raw;
+        false
+    }
 }
 
 /// burn's id for a backend, which it names only when the backend's feature is on.

@@ -12,6 +12,7 @@ pub(crate) mod edges;
 pub(crate) mod hook;
 pub(crate) mod layers;
 pub(crate) mod module;
+pub(crate) mod node;
 pub(crate) mod panics;
 pub(crate) mod printing;
 pub(crate) mod raw;

@@ -94,6 +94,12 @@ pub(crate) fn reshape(raw: Raw, shape: &[usize]) -> Raw {
     use burn::backend::{Dispatch, ops::FloatTensorOps};
     if raw.shape()[..] == *shape {
         raw
+    } else if super::backends::is_repeated_zero(&raw) {
+        // burn would write every element.
+        let (context, device, dtype) = (raw.autodiff, device(&raw).without_autodiff(), raw.dtype());
+        let ones = vec![1; shape.len()].into();
+        let zero = Dispatch::float_zeros(ones, device.as_dispatch(), dtype.into());
+        in_context(Dispatch::float_expand(zero, shape.to_vec().into()), context)
     } else {
         Dispatch::float_reshape(raw, shape.to_vec().into())
     }
@@ -114,7 +120,7 @@ pub(crate) fn row(raw: Raw, index: usize) -> Raw {
     let mut slices = vec![Slice::full(); raw.rank()];
     slices[0] = Slice::from(index..index + 1);
     if dtype.is_float() {
-        Dispatch::float_reshape(Dispatch::float_slice(raw, &slices), shape)
+        reshape(Dispatch::float_slice(raw, &slices), &shape)
     } else if dtype.is_bool() {
         Dispatch::bool_reshape(Dispatch::bool_slice(raw, &slices), shape)
     } else {

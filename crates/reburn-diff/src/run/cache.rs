@@ -191,9 +191,15 @@ pub(crate) fn executable(
     make: impl FnOnce(&Recording, Placement) -> Result<Executable, Error>,
 ) -> Result<Arc<Executable>, Error> {
     use burn::backend::DeviceOps;
-    let Placement { device, engine, tracked, limits } = &placement;
-    let hash =
-        FxBuildHasher.hash_one((&recording, device.as_dispatch().id(), engine, tracked, limits));
+    let Placement { device, engine, tracked, zeros, limits } = &placement;
+    let hash = FxBuildHasher.hash_one((
+        &recording,
+        device.as_dispatch().id(),
+        engine,
+        tracked,
+        zeros,
+        limits,
+    ));
     let found = lock().entries.get(&hash).cloned();
     if let Some(entry) = found
         .filter(|entry| entry.executable.placement == placement && entry.recording == recording)

@@ -1,32 +1,56 @@
 //! A graph, readied for one engine.
 
+use std::sync::Arc;
+
 use burn::backend::TensorMetadata;
 use burn::prelude::*;
 use burn::tensor::{DType, Distribution};
 use reburn_cpu::Options;
 use reburn_graph::{Array, Graph, Host, Kernels, RunError, Type};
-use reburn_plan::{Footprint, Plan};
+use reburn_plan::{Footprint, Fusion, Plan};
 
-use crate::build::{Built, SEED_WORDS};
+use crate::build::{Backward, Built, Facts, SEED_WORDS};
 use crate::compat::raw::{self, Raw};
 use crate::compat::{backends, convert};
+use crate::run::backward::Pullbacks;
 use crate::run::limits::{self, Guard};
 use crate::run::replay::Replay;
+use crate::run::results::{Held, Results};
 use crate::settings::Limits;
 use crate::trace::Callback;
 use crate::{Engine, Error};
 
 /// All that a program depends on, besides its recording.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Placement {
     pub device: Device,
     pub engine: Engine,
     /// If the results go on burn's tape, which inputs are tracked.
     pub tracked: Option<Vec<bool>>,
+    /// The inputs that are [zeros](is_zeros).
+    pub zeros: Vec<usize>,
     pub limits: Limits,
 }
 
+/// Whether a program is made for this input holding only zeros, which it then need not read.
+pub(crate) fn is_zeros(input: &Raw) -> bool {
+    /// Writing out fewer takes under a microsecond, which is not worth another program.
+    const MIN_ZEROS: usize = 1024;
+    backends::is_repeated_zero(input) && input.shape().num_elements() >= MIN_ZEROS
+}
+
 impl Placement {
+    /// What building a graph needs to know.
+    pub fn facts(&self) -> Facts<'_> {
+        let is_compiled = self.engine.resolve(&self.device) == Engine::Compiled;
+        Facts {
+            tracked: self.tracked.as_deref(),
+            zeros: &self.zeros,
+            kernels: self.kernels(),
+            fusion: if is_compiled { Fusion::Fused } else { Fusion::Separate },
+        }
+    }
+
     /// The composites that the chosen engine takes whole. If the compiled engine then declines the
     /// graph, burn's runs their decompositions.
     pub fn kernels(&self) -> Kernels<'static> {
@@ -55,59 +79,110 @@ pub(crate) struct Executable {
     pub(super) graph: Graph,
     pub(super) runner: Runner,
     pub(super) footprint: Footprint,
+    results: Results,
     draws: bool,
+    pub(super) pullbacks: Option<Arc<Pullbacks>>,
+    /// Whether burn's engine runs it on tracked tensors.
+    on_tape: bool,
 }
 
+/// Runs the host function in a slot.
+pub(super) type Call<'a> = &'a dyn Fn(usize, Vec<Raw>) -> Result<Vec<Raw>, Error>;
+
 impl Executable {
+    /// The memory of one node of a graph.
+    pub(super) const NODE_BYTES: usize = size_of::<reburn_graph::Node>() + size_of::<Type>();
+
     pub fn new(
         name: &'static str,
-        Built { graph, draws }: Built,
+        Built { graph, draws, backward }: Built,
         placement: Placement,
     ) -> Result<Self, Error> {
-        let (runner, footprint) = runner(name, &graph, &placement)?;
-        Ok(Self { placement, graph, runner, footprint, draws })
+        let on_tape = matches!(backward, Backward::Burn);
+        let (results, part) = match on_tape {
+            true => (Results::all(&graph), None),
+            false => Results::new(&graph, &placement.device),
+        };
+        let (runner, footprint) =
+            runner(name, part.as_ref().unwrap_or(&graph), &placement, on_tape)?;
+        let pullbacks = match backward {
+            Backward::Split(split, groups) => {
+                let inputs = graph.inputs().len();
+                Some(Arc::new(Pullbacks::new(name, *split, groups, inputs, &placement)?))
+            }
+            Backward::None | Backward::Burn => None,
+        };
+        Ok(Self { placement, graph, runner, footprint, results, draws, pullbacks, on_tape })
     }
 
     /// An upper bound of the memory that it holds, which is no arena.
     pub fn bytes(&self) -> usize {
-        let graph = self.graph.size() * (size_of::<reburn_graph::Node>() + size_of::<Type>());
-        match &self.runner {
-            Runner::Compiled(program) => graph + program.bytes(),
-            Runner::Burn(replay) => graph + replay.bytes(),
-        }
+        let code = match &self.runner {
+            Runner::Compiled(program) => program.bytes(),
+            Runner::Burn(replay) => replay.bytes(),
+        };
+        let pullbacks = self.pullbacks.as_ref().map_or(0, |pullbacks| pullbacks.bytes());
+        self.graph.size() * Self::NODE_BYTES + code + self.results.bytes() + pullbacks
     }
 
-    /// The working memory that a call borrows.
+    /// The working memory that a call borrows, or its backward pass.
     pub fn arena_bytes(&self) -> usize {
-        if let Runner::Compiled(program) = &self.runner { program.arena_bytes() } else { 0 }
+        let own =
+            if let Runner::Compiled(program) = &self.runner { program.arena_bytes() } else { 0 };
+        let pullbacks = self.pullbacks.iter().flat_map(|pullbacks| pullbacks.programs());
+        pullbacks.map(Self::arena_bytes).fold(own, usize::max)
     }
 
+    /// The results, which are on the tape if the placement says so.
     pub fn run(
         &self,
         name: &str,
-        inputs: Vec<Raw>,
-        callbacks: &[Callback],
+        mut inputs: Vec<Raw>,
+        callbacks: Vec<Callback>,
         indices: Indices,
     ) -> Result<Vec<Raw>, Error> {
         let device = &self.placement.device;
-        let on_tape = |i: usize| self.placement.tracked.as_ref().is_some_and(|tracked| tracked[i]);
-        let prepare = |(i, input)| if on_tape(i) { input } else { raw::plain(input) };
-        let mut inputs: Vec<_> = inputs.into_iter().enumerate().map(prepare).collect();
         inputs.extend(self.draws.then(|| draw_seed(device)));
+        let tracked = self.pullbacks.as_ref().map(|pullbacks| (pullbacks, inputs.clone()));
+        let prepare = |input| match self.on_tape && raw::is_tracked(&input) {
+            true => Held::Tensor(input),
+            false => Held::Tensor(raw::plain(input)),
+        };
+        let inputs = inputs.into_iter().map(prepare).collect();
+        let tensors = tracked.as_ref().map_or(usize::MAX, |(pullbacks, _)| pullbacks.results());
+        let call = |slot: usize, args| callbacks[slot](args);
+        let outputs = self.compute(name, inputs, tensors, &call, indices)?;
+        match tracked {
+            Some((pullbacks, inputs)) => pullbacks.attach(inputs, outputs, callbacks),
+            None => Ok(outputs.into_iter().map(|output| output.into_tensor(device)).collect()),
+        }
+    }
 
-        let mut host = Callbacks { callbacks, device, failure: None };
+    /// The graph's outputs, of which the first `tensors` are tensors.
+    pub(super) fn compute(
+        &self,
+        name: &str,
+        inputs: Vec<Held>,
+        tensors: usize,
+        call: Call<'_>,
+        indices: Indices,
+    ) -> Result<Vec<Held>, Error> {
+        let (device, read) = (&self.placement.device, self.results.read(&inputs));
+        let mut host = Callbacks { call, device, failure: None };
         let outputs = match &self.runner {
-            Runner::Compiled(program) => run_compiled(program, &inputs, &mut host),
+            Runner::Compiled(program) => run_compiled(program, read, &mut host),
             Runner::Burn(replay) => {
                 let on_host = if backends::is_host(device) { self.footprint.total } else { 0 };
-                limits::probe(on_host).and_then(|()| {
+                let outputs = limits::probe(on_host).and_then(|()| {
+                    let inputs = read.map(|input| input.clone().into_tensor(device)).collect();
                     replay.run(inputs, indices == Indices::Checked, &mut |slot, args, _| {
                         host.run(slot, args)
                     })
-                })
+                });
+                outputs.map(|outputs| outputs.into_iter().map(Held::Tensor).collect())
             }
         };
-        outputs.map_err(|error| {
+        let outputs = outputs.map_err(|error| {
             if let RunError::OutOfMemory { bytes } = error {
                 return limits::out_of_memory(name, bytes);
             }
@@ -117,13 +192,19 @@ impl Executable {
                      `select`, `scatter`, embeddings and losses"
                 ))
             })
-        })
+        })?;
+        Ok(self.results.assemble(&inputs, outputs, tensors, device))
     }
 }
 
 /// Each stage that can be dear is judged before it starts, so a refusal is quick.
-fn runner(name: &str, graph: &Graph, placement: &Placement) -> Result<(Runner, Footprint), Error> {
-    let Placement { device, engine, tracked, limits } = placement;
+fn runner(
+    name: &str,
+    graph: &Graph,
+    placement: &Placement,
+    on_tape: bool,
+) -> Result<(Runner, Footprint), Error> {
+    let Placement { device, engine, limits, .. } = placement;
     let guard = Guard { name, graph, device, limits: *limits };
     guard.check_graph()?;
     let refuse = |why: String| {
@@ -134,7 +215,7 @@ fn runner(name: &str, graph: &Graph, placement: &Placement) -> Result<(Runner, F
             return refuse(format!("runs on flex and ndarray, not on {device:?}"));
         }
         let options = Options::default();
-        match tracked.is_none().then(|| Plan::new(graph, &options.hardware())) {
+        match (!on_tape).then(|| Plan::new(graph, &options.hardware())) {
             Some(Ok(plan)) => {
                 let footprint = plan.footprint();
                 guard.check(footprint)?;
@@ -168,21 +249,25 @@ fn draw_seed(device: &Device) -> Raw {
     words.into_dispatch()
 }
 
-fn run_compiled(
+fn run_compiled<'a>(
     program: &reburn_cpu::Routine,
-    inputs: &[Raw],
+    inputs: impl Iterator<Item = &'a Held>,
     host: &mut Callbacks<'_>,
-) -> Result<Vec<Raw>, RunError> {
-    let mut copies = Vec::with_capacity(inputs.len());
+) -> Result<Vec<Held>, RunError> {
+    let (mut views, mut copies) = (Vec::new(), Vec::new());
     for input in inputs {
-        copies.push(backends::borrow(input).is_none().then(|| copy(input)).transpose()?);
+        views.push(match input {
+            Held::Array(array) => Some(backends::view(array)),
+            Held::Tensor(tensor) => backends::borrow(tensor),
+        });
+        if let (Held::Tensor(tensor), Some(None)) = (input, views.last()) {
+            copies.push(copy(tensor)?);
+        }
     }
-    let views = inputs.iter().zip(&copies).filter_map(|(input, copy)| match copy {
-        Some(copy) => Some(backends::view(copy)),
-        None => backends::borrow(input),
-    });
-    let outputs = program.run(&views.collect::<Vec<_>>(), host)?;
-    Ok(outputs.into_iter().map(|array| convert::from_array(array, host.device)).collect())
+    let mut copies = copies.iter().map(backends::view);
+    let views: Vec<_> =
+        views.into_iter().filter_map(|view| view.or_else(|| copies.next())).collect();
+    Ok(program.run(&views, host)?.into_iter().map(|array| Held::Array(array.into())).collect())
 }
 
 /// An input that is a view, such as a broadcast, can be far larger once it is written out.
@@ -192,14 +277,14 @@ fn copy(input: &Raw) -> Result<Array, RunError> {
 }
 
 struct Callbacks<'a> {
-    callbacks: &'a [Callback],
+    call: Call<'a>,
     device: &'a Device,
     failure: Option<Error>,
 }
 
 impl Callbacks<'_> {
     fn run(&mut self, slot: usize, args: Vec<Raw>) -> Result<Vec<Raw>, RunError> {
-        self.callbacks[slot](args).map_err(|error| {
+        (self.call)(slot, args).map_err(|error| {
             self.failure = Some(error);
             RunError::Callback
         })

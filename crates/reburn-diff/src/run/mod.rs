@@ -1,8 +1,11 @@
 //! Runs a graph: the choice of engine, the limits on its memory, and the cache of programs.
 
+mod backward;
 pub mod cache;
 pub(crate) mod executable;
+mod kept;
 mod limits;
 mod machine;
 pub(crate) mod program;
 mod replay;
+mod results;

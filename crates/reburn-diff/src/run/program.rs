@@ -37,7 +37,8 @@ impl Program {
     /// What a call allocates at its peak, results included. The
     /// [memory limit](crate::Settings::with_memory_limit) is judged on this.
     ///
-    /// On burn's engine it is an estimate, which leaves out what burn's tape keeps.
+    /// On burn's engine it is an estimate. For tracked results it is that of the forward pass, with
+    /// what that keeps for the backward pass.
     pub fn peak_bytes(&self) -> usize {
         self.executable.footprint.total
     }

@@ -6,7 +6,7 @@ use burn::backend::DispatchAutodiffContext as Context;
 
 use crate::compat::raw::{self, Raw};
 use crate::run::cache;
-use crate::run::executable::{Executable, Indices, Placement};
+use crate::run::executable::{Executable, Indices, Placement, is_zeros};
 use crate::trace::statistics::{Update, write_back};
 use crate::trace::{self, Callback, Traced};
 use crate::tree::Tree;
@@ -66,11 +66,11 @@ impl Prepared {
             callbacks,
         } = traced;
         let tracked = on_tape.then(|| inputs.iter().map(raw::is_tracked).collect());
+        let zeros = (0..inputs.len()).filter(|&i| is_zeros(&inputs[i])).collect();
         let placement =
-            Placement { device, engine: settings.engine, tracked, limits: settings.limits };
+            Placement { device, engine: settings.engine, tracked, zeros, limits: settings.limits };
         let executable = cache::executable(recording, placement, |recording, placement| {
-            let tracked = placement.tracked.as_deref();
-            let built = build::graph(name, recording, tracked, placement.kernels())?;
+            let built = build::graph(name, recording, &placement.facts())?;
             Executable::new(name, built, placement)
         })?;
         let tensor_context = if for_optimizer { Context::Disabled } else { context };
@@ -84,7 +84,7 @@ impl Prepared {
     pub fn run(
         &self,
         inputs: Vec<Raw>,
-        callbacks: &[Callback],
+        callbacks: Vec<Callback>,
         indices: Indices,
     ) -> Result<(Flat, Vec<Raw>), Error> {
         let mut outputs = self.executable.run(self.name, inputs, callbacks, indices)?.into_iter();
@@ -100,7 +100,7 @@ impl Prepared {
     pub fn run_once(&self, bindings: Bindings, indices: Indices) -> Result<Flat, Error> {
         let Bindings { inputs, updates, callbacks } = bindings;
         let contexts: Vec<_> = updates.iter().map(|update| inputs[update.input].autodiff).collect();
-        let (result, statistics) = self.run(inputs, &callbacks, indices)?;
+        let (result, statistics) = self.run(inputs, callbacks, indices)?;
         let values = statistics.into_iter().zip(contexts);
         write_back(&updates, values.map(|(value, context)| raw::in_context(value, context)));
         Ok(result)

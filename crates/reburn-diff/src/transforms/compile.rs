@@ -10,7 +10,7 @@ use lru::LruCache;
 use super::call::{Bindings, Prepared};
 use crate::compat::raw::{self, Raw, Spec};
 use crate::error::or_panic;
-use crate::run::executable::Indices;
+use crate::run::executable::{Indices, is_zeros};
 use crate::tree::Tree;
 use crate::tree::flat::{Flat, Methods, Rebuild, Role, Visitor};
 use crate::tree::structure::Structure;
@@ -82,6 +82,7 @@ struct LeafSignature {
     id: Option<ParamId>,
     tie: Option<Tie>,
     derived: bool,
+    is_zeros: bool,
     /// The autodiff context, and whether the tensor is tracked.
     autodiff: Option<(u8, bool)>,
 }
@@ -126,7 +127,7 @@ impl<X, Y> Compiled<X, Y> {
 
         let (result, statistics) = memo.prepared.run(
             [flat.tensors(), memo.frozen.clone()].concat(),
-            &[],
+            Vec::new(),
             Indices::Unchecked,
         )?;
         if !statistics.is_empty() {
@@ -235,6 +236,7 @@ impl Signature {
             id: leaf.id,
             tie: leaf.tie,
             derived: leaf.derived,
+            is_zeros: is_zeros(&leaf.tensor),
             autodiff: match leaf.tensor.autodiff {
                 DispatchAutodiffContext::Disabled => None,
                 DispatchAutodiffContext::Enabled(strategy) => {

@@ -17,6 +17,7 @@ mod tape;
 mod threads;
 mod ties;
 mod trees;
+mod zeros;
 
 use burn::prelude::*;
 use burn::tensor::DType;

@@ -71,3 +71,32 @@ fn ten_times_the_rows_cost_ten_times_as_much() {
         }
     });
 }
+
+/// Assignments that overlap, skip, change axis and read their own target, and a target that is used again.
+fn patchwork(x: Matrix) -> Matrix {
+    let rows = |x: &Matrix, range| x.clone().slice([range]);
+    let first = x.clone().exp().slice_assign([1..4], rows(&x, 3..6) * 2.0);
+    let second = first.clone().slice_assign([2..3], rows(&first, 0..1).sin());
+    let third = second.clone().slice_assign([3..6], rows(&second, 1..4).flip([0]));
+    let corner = third.clone().slice(s![2..5;-1, 1..2]).repeat_dim(0, 2);
+    let fourth = third.slice_assign([0..6, 0..1], corner).slice_assign([5..6], rows(&first, 4..5));
+    fourth.clone().slice_assign([0..3], fourth.slice(s![0..6;2])) * first
+}
+
+#[test]
+fn chains_of_assignments_agree_with_burn() {
+    let x = wavy([6, 2], 0.0, &flex().autodiff()).require_grad();
+    let expected = patchwork(x.clone());
+    let slope = x.grad(&expected.clone().sum().backward()).unwrap();
+    let x = x.without_autodiff();
+    on_each_engine(|| {
+        assert_is(&compile(patchwork).call(&x), &values(&expected));
+        assert_is(&grad(|x| patchwork(x).sum(), &x), &values(&slope));
+        // An inner body reads what the outer one has in pieces.
+        let inner = |x: Matrix| {
+            let filled = x.zeros_like().slice_assign([1..2], row(&x, 0));
+            grad(|y| (y * row(&filled, 1)).sum(), &row(&x, 0))
+        };
+        assert_is(&compile(inner).call(&x), &values(&row(&x, 0)));
+    });
+}

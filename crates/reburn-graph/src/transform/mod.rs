@@ -7,12 +7,14 @@ mod forward;
 mod jacobian;
 mod linear;
 mod reverse;
+mod split;
 mod tame;
 
 use std::sync::Arc;
 
 pub(crate) use activity::active_outputs;
 pub use jacobian::Mode;
+pub use split::{Group, Pullback, Source, Split};
 
 use crate::{Graph, Type, Value, passes};
 
@@ -37,10 +39,10 @@ pub enum NotDifferentiable {
          its rule cannot see; pass that value in the argument, or through `stop_gradient`"
     )]
     Captured,
-    /// burn's own backward pass would have to differentiate a linear solve.
+    /// burn's own backward pass would have to differentiate a linear solve, on its way through a loop.
     #[error(
-        "burn's backward pass cannot pass through `linear_solve`; take this derivative with \
-         `grad`, or keep the result off the tape with `Tape::Off`"
+        "burn's backward pass cannot pass through both `while_loop` and `linear_solve`; use \
+         `scan` for the loop, or keep the result off the tape with `Tape::Off`"
     )]
     SolveOnTape,
 }

@@ -1,11 +1,10 @@
 //! Operations that move elements to places known from the shapes alone.
 
-use std::ops::Range;
-
 use burn::tensor::Slice;
 use burn_ir::{PadModeIr, UnfoldOpIr};
-use reburn_graph::{Axes, DType, Graph, Op, Scalar, Shape, Span, Value, Window};
+use reburn_graph::{Axes, DType, Graph, Scalar, Shape, Span, Value, Window};
 
+use super::pieces::Pieces;
 use super::{scalar, with_rank};
 
 pub(super) fn swap(g: &mut Graph, x: Value, first: usize, second: usize) -> Value {
@@ -31,9 +30,7 @@ pub(super) fn tile(g: &mut Graph, x: Value, axis: usize, times: usize) -> Value 
 }
 
 pub(super) fn slice(g: &mut Graph, x: Value, slices: &[Slice]) -> Value {
-    let region = Region::new(g.shape(x), slices);
-    let part = g.slice(x, &region.spans, &region.shape);
-    g.flip(part, &region.reversed)
+    Region::new(g.shape(x), slices).of(g, x)
 }
 
 pub(super) fn slice_assign(g: &mut Graph, x: Value, slices: &[Slice], value: Value) -> Value {
@@ -73,14 +70,14 @@ pub(super) fn pad(
 }
 
 /// What burn's slices select: increasing positions, and the axes on which they are read backwards.
-struct Region {
-    spans: Vec<Span>,
-    shape: Shape,
-    reversed: Axes,
+pub(super) struct Region {
+    pub spans: Vec<Span>,
+    pub shape: Shape,
+    pub reversed: Axes,
 }
 
 impl Region {
-    fn new(whole: &[usize], slices: &[Slice]) -> Self {
+    pub fn new(whole: &[usize], slices: &[Slice]) -> Self {
         let mut region = Self {
             spans: vec![Span::ALL; whole.len()],
             shape: whole.into(),
@@ -101,21 +98,34 @@ impl Region {
         }
         region
     }
+
+    /// The elements of `x` in the region.
+    pub fn of(&self, g: &mut Graph, x: Value) -> Value {
+        let part = g.slice(x, &self.spans, &self.shape);
+        g.flip(part, &self.reversed)
+    }
+
+    /// The axis of which the region is a range, if it has elements and spans all other axes.
+    pub fn band(&self, whole: &[usize]) -> Option<usize> {
+        let [axis] = partial_axes(whole, &self.shape)[..] else { return None };
+        (self.spans[axis].step == 1 && !self.shape.contains(&0)).then_some(axis)
+    }
+}
+
+fn partial_axes(whole: &[usize], part: &[usize]) -> Axes {
+    (0..whole.len()).filter(|&axis| part[axis] != whole[axis]).collect()
 }
 
 /// `x` with `value` at a span of each axis.
 fn overwrite(g: &mut Graph, x: Value, spans: &[Span], value: Value) -> Value {
     let (whole, part) = (g.ty(x).shape.clone(), g.ty(value).clone());
-    let partial: Axes = (0..whole.len()).filter(|&axis| part.shape[axis] != whole[axis]).collect();
-    match partial[..] {
+    match partial_axes(&whole, &part.shape)[..] {
         [] => value,
         _ if part.count() == 0 => x,
         [axis] if spans[axis].step == 1 => {
-            let start = spans[axis].start;
-            let mut parts = pieces(g, x, axis, 0..start);
-            parts.push(value);
-            parts.extend(pieces(g, x, axis, start + part.shape[axis]..whole[axis]));
-            g.concat(&parts, axis)
+            let mut pieces = Pieces::new(g, x, axis);
+            pieces.overwrite(g, spans[axis].start, value);
+            pieces.join(g)
         }
         _ if g.as_fill(x) == Some(Scalar::Float(0.0)) => g.pad(value, spans, &whole),
         _ => {
@@ -124,25 +134,4 @@ fn overwrite(g: &mut Graph, x: Value, spans: &[Span], value: Value) -> Value {
             g.select(inside, value, x)
         }
     }
-}
-
-/// Values that join to a range of one axis of `x`.
-///
-/// A recurrent layer assigns one step after another. Taking each earlier join apart leaves one
-/// join of all the steps, where there would be a copy of the whole sequence for each.
-fn pieces(g: &mut Graph, x: Value, axis: usize, range: Range<usize>) -> Vec<Value> {
-    let node = g.producer(x);
-    let parts = if node.op == (Op::Concat { axis }) { node.args.to_vec() } else { vec![x] };
-    let mut end = 0;
-    let overlap = |part| {
-        let start = end;
-        end += g.shape(part)[axis];
-        let (from, to) = (range.start.max(start), range.end.min(end));
-        (from < to).then(|| match g.as_fill(part) {
-            _ if to - from == end - start => part,
-            Some(element) => g.fill(element, g.ty(part).with_len(axis, to - from)),
-            None => g.narrow(part, axis, from - start..to - start),
-        })
-    };
-    parts.into_iter().filter_map(overlap).collect()
 }

@@ -10,6 +10,7 @@ mod integer;
 mod layer;
 mod layout;
 mod math;
+mod pieces;
 mod pool;
 mod positions;
 mod random;
@@ -21,6 +22,7 @@ mod table;
 use burn_ir::{FloatOperationIr, NumericOperationIr, OperationIr, ScalarIr, TensorIr};
 use reburn_graph::{DType, Graph, Scalar, Shape, Type, Value};
 
+pub(crate) use self::pieces::{Assignment, Pieces};
 pub(crate) use self::positions::is_widened;
 use crate::compat::convert;
 

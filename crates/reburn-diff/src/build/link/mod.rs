@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Error;
 use crate::build::import;
-use crate::build::import::Refusal;
+use crate::build::import::{Assignment, Pieces, Refusal};
 use crate::compat::convert;
 use crate::trace::marker::{BodyId, Flow, Kind, Marker};
 use crate::trace::recording::{Recording, number, with_markers};
@@ -17,20 +17,23 @@ use crate::trace::recording::{Recording, number, with_markers};
 /// The random input: four integers of 16 bits, which every device can draw.
 pub(crate) const SEED_WORDS: usize = 4;
 
-/// A program as a graph.
-pub(crate) struct Built {
+/// A recording as a graph.
+pub(crate) struct Linked {
     /// Its inputs are the markers', the literals, and the seed if it draws.
     pub graph: Graph,
     pub draws: bool,
 }
 
-pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Built, Error> {
+pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Linked, Error> {
     let mut linker = Linker {
         name,
         levels: vec![Level::default()],
         bodies: Vec::new(),
         next: recording.tensors,
+        readers: vec![0; recording.tensors],
     };
+    let reads = recording.operations.iter().flat_map(OperationIr::inputs);
+    reads.for_each(|tensor| linker.readers[number(tensor)] += 1);
     let operations = || with_markers(&recording.operations, &recording.markers);
     let is_input =
         |marker: Option<&Marker>| marker.is_some_and(|marker| marker.kind == Kind::Input);
@@ -42,6 +45,10 @@ pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Built, E
     }
 
     for (operation, marker) in operations().filter(|(_, marker)| !is_input(*marker)) {
+        operation.inputs().for_each(|tensor| linker.readers[number(tensor)] -= 1);
+        if linker.assign_piece(operation)? || linker.slice_pieces(operation) {
+            continue;
+        }
         let mut args = operation
             .inputs()
             .map(|input| linker.read(number(input)))
@@ -56,7 +63,7 @@ pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Built, E
                 }
                 if *kind == Kind::Output {
                     let Level { graph, key, .. } = linker.levels.swap_remove(0);
-                    return Ok(Built { graph: graph.finish(args), draws: key.is_some() });
+                    return Ok(Linked { graph: graph.finish(args), draws: key.is_some() });
                 }
                 linker.refuse_widened(operation, &args)?;
                 let types = operation.outputs().map(|output| linker_type(name, output));
@@ -88,6 +95,8 @@ fn unsupported(name: &str, operation: &str) -> Error {
 struct Level {
     graph: Graph,
     values: FxHashMap<Symbol, Value>,
+    /// The results of `slice_assign`. Each gets a value when something reads it whole.
+    pieces: FxHashMap<Symbol, Pieces>,
     /// What it reads from outside: the inputs after its parameters.
     captures: Vec<Symbol>,
     /// The key that its random operations derive theirs from, and how many have.
@@ -108,6 +117,8 @@ struct Linker {
     levels: Vec<Level>,
     bodies: Vec<Body>,
     next: Symbol,
+    /// For each recorded tensor, how many reads of it are still to come.
+    readers: Vec<u32>,
 }
 
 impl Linker {
@@ -125,13 +136,50 @@ impl Linker {
 
     /// A value of the innermost level, captured if it belongs to an outer one.
     fn read(&mut self, slot: Symbol) -> Result<Value, Error> {
-        if let Some(&value) = self.level().values.get(&slot) {
+        if let Some(value) = self.level().value(slot) {
             return Ok(value);
         }
-        let owner =
-            self.levels.iter().find_map(|level| Some(level.graph.ty(*level.values.get(&slot)?)));
-        let ty = owner.ok_or_else(|| Error::escaped(self.name))?.clone();
+        let ty = |level: &mut Level| level.value(slot).map(|value| level.graph.ty(value).clone());
+        let ty = self.levels.iter_mut().find_map(ty).ok_or_else(|| Error::escaped(self.name))?;
         Ok(self.level().capture(slot, ty))
+    }
+
+    /// Notes an assignment to a range of one axis, in a time that doesn't grow with the earlier
+    /// ones. Returns whether the operation is one.
+    fn assign_piece(&mut self, operation: &OperationIr) -> Result<bool, Error> {
+        let Some(assignment) = Assignment::of(operation) else { return Ok(false) };
+        let (target, value) = (number(assignment.tensor), self.read(number(assignment.value))?);
+        let [whole, part] = &assignment.types;
+        if self.graph().ty(value) != part {
+            return Ok(false);
+        }
+        let (is_last, earlier) = (self.readers[target] == 0, &mut self.level().pieces);
+        let earlier = match earlier.get(&target).filter(|it| it.axis() == assignment.axis) {
+            Some(_) if is_last => earlier.remove(&target),
+            pieces => pieces.cloned(),
+        };
+        let mut pieces = match earlier {
+            Some(pieces) => pieces,
+            None => match self.read(target)? {
+                x if self.graph().ty(x) == whole => Pieces::new(self.graph(), x, assignment.axis),
+                _ => return Ok(false),
+            },
+        };
+        pieces.assign(self.graph(), &assignment, value);
+        self.level().pieces.extend(operation.outputs().map(number).zip([pieces]));
+        Ok(true)
+    }
+
+    /// Takes a slice of a tensor that is in pieces. Returns whether the operation is one.
+    fn slice_pieces(&mut self, operation: &OperationIr) -> bool {
+        let Level { graph, values, pieces, .. } = self.level();
+        if pieces.is_empty() {
+            return false;
+        }
+        let source = operation.inputs().next().and_then(|tensor| pieces.get(&number(tensor)));
+        let slice = source.and_then(|pieces| pieces.slice(graph, operation));
+        values.extend(operation.outputs().map(number).zip(slice));
+        slice.is_some()
     }
 
     fn import(&mut self, operation: &OperationIr, args: &[Value]) -> Result<Vec<Value>, Error> {
@@ -199,6 +247,15 @@ impl Linker {
 }
 
 impl Level {
+    fn value(&mut self, slot: Symbol) -> Option<Value> {
+        if let Some(&value) = self.values.get(&slot) {
+            return Some(value);
+        }
+        let value = self.pieces.get(&slot)?.join(&mut self.graph);
+        self.values.insert(slot, value);
+        Some(value)
+    }
+
     fn capture(&mut self, slot: Symbol, ty: Type) -> Value {
         let value = self.graph.input(ty);
         self.values.insert(slot, value);

@@ -2,7 +2,7 @@
 //!
 //! A graph is planned once into a flat list of burn calls. Fills, broadcasts and reshapes stay
 //! symbolic while planning, so most of them never become a call. Only calls whose backward pass
-//! burn gets right are used, so tracked inputs give results that burn can differentiate.
+//! burn gets right are used, so burn can differentiate a script that has a `while` loop.
 
 mod bounds;
 mod contract;
@@ -17,7 +17,7 @@ mod plan;
 mod reduce;
 mod script;
 mod target;
-mod tensor;
+pub(super) mod tensor;
 mod window;
 
 use burn::backend::DispatchTensor;

@@ -7,10 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::reduce::countable;
 use super::tensor;
+pub(super) use crate::build::MAX_RANK;
 use crate::compat::{backends, convert};
-
-/// The most axes that every backend can reshape to.
-pub(super) const MAX_RANK: usize = 6;
 
 /// A device without autodiff.
 pub(super) struct Target {

@@ -6,7 +6,7 @@ use burn::tensor::{DType, Shape, Slice};
 
 macro_rules! any_kind {
     ($($name:ident($($arg:ident: $ty:ty),*) = $float:ident, $int:ident, $bool:ident;)+) => {$(
-        pub(super) fn $name(x: Tensor, $($arg: $ty),*) -> Tensor {
+        pub(in crate::run) fn $name(x: Tensor, $($arg: $ty),*) -> Tensor {
             match x.dtype() {
                 DType::Bool(_) => Dispatch::$bool(x, $($arg),*),
                 dtype if dtype.is_float() => Dispatch::$float(x, $($arg),*),
