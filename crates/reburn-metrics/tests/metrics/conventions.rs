@@ -4,9 +4,9 @@ use burn::prelude::*;
 use burn::tensor::DType;
 use reburn_metrics::ErrorKind;
 use reburn_metrics::prelude::*;
+use reburn_metrics_catalogue::{check_each, conventional_cases};
 use reburn_test_support::{assert_close, backends, f64_tensor, flex, values};
 
-use crate::catalogue::{check_each, conventional_cases};
 use crate::edges::assert_value;
 use crate::gradients::flat;
 use crate::reference::every_way;

@@ -4,9 +4,9 @@ use burn::prelude::*;
 use burn::tensor::DType;
 use reburn_metrics::prelude::*;
 use reburn_metrics::{ErrorKind, Result};
+use reburn_metrics_catalogue::check_all;
 use reburn_test_support::{assert_close, backends, cpu_backends, f64_tensor, flex, values};
 
-use crate::catalogue::check_all;
 use crate::edges::assert_value;
 use crate::gradients::flat;
 use crate::refusals::assert_refused;

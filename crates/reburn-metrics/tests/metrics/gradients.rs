@@ -3,10 +3,9 @@
 use burn::prelude::*;
 use burn::tensor::DType;
 use reburn_metrics::prelude::*;
+use reburn_metrics_catalogue::check_all;
+use reburn_metrics_catalogue::fixtures::Array;
 use reburn_test_support::{assert_close, backends, f64_tensor, flex, values};
-
-use crate::catalogue::check_all;
-use crate::fixtures::Array;
 
 pub fn flat(array: &Array, on: (&Device, DType)) -> Tensor<1> {
     Array { shape: vec![array.values.len()], ..array.clone() }.floats(on)

@@ -1,11 +1,10 @@
 //! The tests of `reburn-metrics`, as one binary.
 
-mod catalogue;
 mod conventions;
 mod custom;
 mod divergence;
+mod docs;
 mod edges;
-mod fixtures;
 mod gradients;
 #[cfg(feature = "train")]
 mod learner;
@@ -16,5 +15,4 @@ mod refusals;
 mod samples;
 mod sizes;
 mod storage;
-mod subject;
 mod wrappers;

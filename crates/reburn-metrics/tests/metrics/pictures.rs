@@ -2,8 +2,8 @@
 
 use reburn_metrics::prelude::*;
 use reburn_metrics::{ErrorKind, plot};
+use reburn_metrics_catalogue::fixtures::DATASETS;
 
-use crate::fixtures::DATASETS;
 use crate::refusals::assert_refused;
 
 const HOSTILE: &str = "<b>R&D\u{0}\"";

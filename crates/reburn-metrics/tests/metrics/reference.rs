@@ -3,18 +3,13 @@
 use std::error::Error;
 
 use burn::tensor::DType;
+use reburn_metrics_catalogue::subject::On;
+use reburn_metrics_catalogue::{Case, check_all};
 use reburn_test_support::{flex, ndarray, wgpu};
 
-use crate::catalogue::{Case, check_all};
-use crate::subject::On;
-
-/// The metrics that a GPU reduces in f32 before the host sees them. All others keep f64 accuracy.
-const REDUCED_ON_DEVICE: [&str; 7] =
-    ["LogLoss", "Brier", "Hinge", "CalibrationError", "Perplexity", "Psnr", "Ssim"];
-
 pub fn every_way(case: &Case, on: On, gpu: bool) -> Result<(), Box<dyn Error>> {
-    let (data, len) = (case.data, case.data.len());
-    let single = gpu && REDUCED_ON_DEVICE.contains(&case.metric.name().as_str());
+    let (data, len) = (case.data, case.data.samples());
+    let single = gpu && case.reduced_on_device;
     let fed = |cuts: &[usize]| {
         let mut metric = case.metric.snapshot();
         cuts.windows(2).try_for_each(|cut| metric.update(&data.slice(cut[0]..cut[1]), on))?;
@@ -28,9 +23,8 @@ pub fn every_way(case: &Case, on: On, gpu: bool) -> Result<(), Box<dyn Error>> {
     case.check(&fed(&[0, 1, len - 1, len])?.compute()?, single, "uneven batches")?;
     case.check(&fed(&(0..=len).collect::<Vec<_>>())?.compute()?, single, "single samples")?;
 
-    // Concatenation alone keeps its order, so only its shards must arrive in order.
     let mut shards = [fed(&[])?, fed(&[0, 1])?, fed(&[1, len - 1])?, fed(&[len - 1, len])?];
-    if case.metric.name() != "Cat" {
+    if !case.ordered {
         shards.reverse();
     }
     let mut merged = case.metric.snapshot();

@@ -44,7 +44,7 @@ macro_rules! scenarios {
 
 pub const SCENARIOS: &[Scenario] = scenarios! {
     Flat "hessian-loop" derivatives::hessian_loop, "A new input and closure for each Hessian";
-    Flat "metric-detach" metrics::detach, "Every metric, fed tracked outputs";
+    Flat "metric-detach" metrics::detach, "Metrics of every form of input, fed tracked outputs";
     Flat "metric-reset" metrics::reset, "Every metric, reset or dropped after each epoch";
     Flat "inner-learner" learners::inner_learner, "Every algorithm, and long adaptations";
     Flat "sine-steps" learners::sine_steps, "MAML on sinusoids, at steps 200 and 2,000";

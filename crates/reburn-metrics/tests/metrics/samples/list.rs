@@ -1,7 +1,6 @@
 //! What each sample was made from: the catalogue's cases, and what they leave out.
 
 use std::any::Any;
-use std::collections::BTreeSet;
 use std::f64::consts::LN_2;
 
 use burn::prelude::*;
@@ -11,11 +10,11 @@ use reburn_metrics::input::Values;
 use reburn_metrics::prelude::*;
 use reburn_metrics::state::{Extremes, List, Moments, Tally, Totals};
 use reburn_metrics::{Result, Saved};
+use reburn_metrics_catalogue::subject::{Feed, Flatten, Numbers, Subject};
+use reburn_metrics_catalogue::{Case, all_cases};
 use reburn_test_support::flex;
 
-use crate::catalogue::{Case, cases, conventional_cases};
 use crate::custom::Vocabulary;
-use crate::subject::{Feed, Flatten, Numbers, Subject};
 
 /// A metric that has seen nothing, a batch for it, and that batch's value.
 pub struct Sample {
@@ -24,8 +23,8 @@ pub struct Sample {
     pub feed: Update,
     pub expected: Numbers,
     pub tolerance: f64,
-    /// Whether it is from this file, and not from the catalogue.
-    pub composed: bool,
+    /// The catalogue's domain, or `None` for a sample from this file.
+    pub domain: Option<&'static str>,
 }
 
 type Update = Box<dyn Fn(&mut dyn Subject) -> Result<()>>;
@@ -37,18 +36,9 @@ pub fn samples() -> Vec<Sample> {
         empty: case.metric,
         feed: Box::new(move |metric| metric.update(case.data, (&flex(), DType::F32))),
         expected: case.expected.clone(),
-        composed: false,
+        domain: Some(case.data.domain),
     };
-    // A convention is one more setting, so one case of each metric shows it.
-    let (mut conventional, mut seen) = (conventional_cases(), BTreeSet::new());
-    conventional.retain(|case| seen.insert(case.metric.name()));
-    cases()
-        .into_iter()
-        .chain(conventional)
-        .map(of_case)
-        .chain(options())
-        .chain(compositions())
-        .collect()
+    all_cases().map(of_case).chain(options()).chain(compositions()).collect()
 }
 
 /// NaN stands for an undefined value.
@@ -67,7 +57,7 @@ fn sample<D: Definition<Input: Feed, Output: Flatten>>(
         }),
         expected: expected.iter().map(|&value| (!value.is_nan()).then_some(value)).collect(),
         tolerance: 1e-11,
-        composed: true,
+        domain: None,
     }
 }
 

@@ -1,6 +1,6 @@
-//! States that were saved by earlier code, in `fixtures/saved-v1.json`.
+//! States that were saved by earlier code, in `fixtures/saved-v1`.
 //!
-//! Lines are only ever added to that file: `write_missing_samples` writes them.
+//! Lines are only ever added to those files: `write_missing_samples` writes them.
 
 mod list;
 
@@ -10,16 +10,19 @@ use std::fs;
 use std::path::Path;
 
 use reburn_metrics::Saved;
+use reburn_metrics_catalogue::compare;
 use serde_json::Value;
 
 use self::list::{Sample, best, best_accuracy, samples, window, window_of_scores};
-use crate::catalogue::compare;
 
-const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/saved-v1.json");
-const REMEDY: &str = "add it to samples/list.rs or catalogue.rs, and run `write_missing_samples`";
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/saved-v1");
+const REMEDY: &str = "add it to samples/list.rs or the catalogue, and run `write_missing_samples`";
 
 fn stored() -> BTreeMap<String, Saved> {
-    serde_json::from_str(&fs::read_to_string(FILE).unwrap()).unwrap()
+    let read = |file: std::io::Result<fs::DirEntry>| -> BTreeMap<String, Saved> {
+        serde_json::from_str(&fs::read_to_string(file.unwrap().path()).unwrap()).unwrap()
+    };
+    fs::read_dir(FOLDER).unwrap().flat_map(read).collect()
 }
 
 fn resume(sample: &Sample, saved: &Saved) -> Result<(), Box<dyn Error>> {
@@ -75,11 +78,13 @@ fn histories_load_and_go_on() {
     assert_eq!(accuracy.best(), Some((1, 0.75)));
 }
 
-/// Each setting that is set in a saved definition, as `Metric.path=value`.
+/// Each setting that is set in a saved definition, as `Metric.path=value`. Every number is
+/// written in the same way, so its value is left out.
 fn settings(saved: &Saved) -> BTreeSet<String> {
     fn walk(path: &str, value: &Value, found: &mut BTreeSet<String>) {
         match value {
             Value::Null => {}
+            Value::Number(_) => drop(found.insert(path.to_owned())),
             Value::Array(members) => members.iter().for_each(|member| walk(path, member, found)),
             Value::Object(object) => {
                 let path = object.get("metric").and_then(Value::as_str).unwrap_or(path);
@@ -101,12 +106,20 @@ fn every_setting_has_a_sample() {
         let settings = settings(&sample.empty.save().unwrap());
         let missing: Vec<_> = settings.difference(&sampled).collect();
         assert!(missing.is_empty(), "{}: no sample has {missing:?}; {REMEDY}", sample.name);
-        assert!(!sample.composed || stored.contains_key(&sample.name), "{}: {REMEDY}", sample.name);
+        assert!(
+            sample.domain.is_some() || stored.contains_key(&sample.name),
+            "{}: {REMEDY}",
+            sample.name
+        );
     }
 }
 
-/// The names that the source under `folder` gives to saved states.
-fn stored_names(folder: &Path) -> Vec<String> {
+/// The names that the crate's source gives to saved states.
+pub fn stored_names() -> Vec<String> {
+    names_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"))
+}
+
+fn names_in(folder: &Path) -> Vec<String> {
     let in_line = |line: &str| {
         let name = [" as \"", "NAME: &str = \"", "\"metric\": \""]
             .iter()
@@ -119,7 +132,7 @@ fn stored_names(folder: &Path) -> Vec<String> {
     let in_entry = |entry: std::io::Result<fs::DirEntry>| {
         let path = entry.unwrap().path();
         if path.is_dir() {
-            return stored_names(&path);
+            return names_in(&path);
         }
         let source = fs::read_to_string(path).unwrap();
         source.lines().filter(|line| !line.trim().starts_with("//")).filter_map(in_line).collect()
@@ -132,34 +145,36 @@ fn every_metric_has_a_sample() {
     let settings: BTreeSet<_> = stored().values().flat_map(settings).collect();
     let sampled: BTreeSet<_> =
         settings.iter().filter_map(|setting| Some(setting.split_once(".metric=")?.0)).collect();
-    let mut names = stored_names(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
+    let mut names = stored_names();
     names.extend(list::CUSTOM.map(str::to_owned));
     let names: BTreeSet<_> = names.iter().map(String::as_str).collect();
     let odd: Vec<_> = names.symmetric_difference(&sampled).collect();
     assert!(odd.is_empty(), "only the source or only the samples name {odd:?}; {REMEDY}");
 }
 
-/// A catalogue's case is written only if it shows a new setting of its metric, or a new state.
+/// A catalogue's case is written only if it shows a new setting of its metric.
 #[test]
-#[ignore = "adds to fixtures/saved-v1.json"]
+#[ignore = "adds to fixtures/saved-v1"]
 fn write_missing_samples() {
-    let traits = |saved: &Saved| {
-        let state = serde_json::to_value(saved).unwrap()["state"].to_string();
-        settings(saved).into_iter().chain([state])
-    };
     let stored = stored();
-    let mut seen: BTreeSet<_> = stored.values().flat_map(traits).collect();
-    let mut fresh: Vec<_> = list::trackers().map(|(name, saved)| (name.to_owned(), saved)).into();
+    let mut seen: BTreeSet<_> = stored.values().flat_map(settings).collect();
+    let append = |domain: Option<&str>, name: &str, saved: Saved| {
+        if stored.contains_key(name) {
+            return;
+        }
+        let path = format!("{FOLDER}/{}.json", domain.unwrap_or("wrappers"));
+        let before = fs::read_to_string(&path)
+            .map_or("{".to_owned(), |text| text.strip_suffix("\n}\n").unwrap().to_owned() + ",");
+        let saved = serde_json::to_string(&saved).unwrap();
+        fs::write(path, format!("{before}\n{name:?}:{saved}\n}}\n")).unwrap();
+    };
+    list::trackers().into_iter().for_each(|(name, saved)| append(None, name, saved));
     for mut sample in samples() {
         (sample.feed)(sample.empty.as_mut()).unwrap();
         let saved = sample.empty.save().unwrap();
-        if traits(&saved).filter(|it| seen.insert(it.clone())).count() > 0 || sample.composed {
-            fresh.push((sample.name, saved));
+        let new = settings(&saved).into_iter().filter(|it| seen.insert(it.clone())).count();
+        if new > 0 || sample.domain.is_none() {
+            append(sample.domain, &sample.name, saved);
         }
     }
-    let mut text = fs::read_to_string(FILE).unwrap().strip_suffix("\n}\n").unwrap().to_owned();
-    for (name, saved) in fresh.iter().filter(|(name, _)| !stored.contains_key(name)) {
-        text += &format!(",\n{name:?}:{}", serde_json::to_string(saved).unwrap());
-    }
-    fs::write(FILE, text + "\n}\n").unwrap();
 }

@@ -18,7 +18,7 @@ use crate::probe::Probe;
 const EPOCH: usize = 3;
 
 pub fn detach(probe: &mut Probe) -> Result<()> {
-    for subject in subjects(probe)? {
+    for subject in subjects(probe, list::every_input()?) {
         stays_off_the_tape(probe, &*subject)?;
         keeps_no_graph(probe, &*subject)?;
     }
@@ -26,7 +26,8 @@ pub fn detach(probe: &mut Probe) -> Result<()> {
 }
 
 pub fn reset(probe: &mut Probe) -> Result<()> {
-    subjects(probe)?.iter().try_for_each(|subject| frees_its_state(probe, &**subject))
+    let subjects = subjects(probe, list::every_metric()?);
+    subjects.iter().try_for_each(|subject| frees_its_state(probe, &**subject))
 }
 
 pub fn kept_graph(probe: &mut Probe) -> Result<()> {
@@ -38,10 +39,10 @@ pub fn kept_list(probe: &mut Probe) -> Result<()> {
 }
 
 /// Each metric alone, so that a leak has a name. Samples are slow on a GPU, so there they share.
-fn subjects(probe: &Probe) -> Result<Vec<Box<dyn Subject>>> {
+fn subjects(probe: &Probe, metrics: Vec<Box<dyn Subject>>) -> Vec<Box<dyn Subject>> {
     let stride = if probe.job.is_hurried() { 16 } else { 1 };
-    let metrics: Vec<_> = list::every_metric()?.into_iter().step_by(stride).collect();
-    Ok(if probe.job.backend == Backend::Wgpu { vec![Box::new(metrics)] } else { metrics })
+    let metrics: Vec<_> = metrics.into_iter().step_by(stride).collect();
+    if probe.job.backend == Backend::Wgpu { vec![Box::new(metrics)] } else { metrics }
 }
 
 /// No backward pass runs in this loop, so anything that the metric put on the tape would stay.

@@ -4,7 +4,9 @@ use std::any::Any;
 use std::fmt::Debug;
 
 use anyhow::Result;
+use burn::tensor::DType;
 use reburn::metrics::{Definition, Metric};
+use reburn_metrics_catalogue::fixtures::Dataset;
 
 use super::outputs::Outputs;
 
@@ -75,6 +77,35 @@ impl<D: Definition<Output: Debug>, I: Into<D::Input> + 'static> Subject for Fed<
         if self.metric.grows() {
             self.metric.reset();
         }
+    }
+}
+
+/// A metric from the tests' catalogue. It takes its fixture, on the device of the model's outputs.
+pub struct Catalogued {
+    pub metric: Box<dyn reburn_metrics_catalogue::subject::Subject>,
+    pub data: &'static Dataset,
+}
+
+impl Subject for Catalogued {
+    fn name(&self) -> String {
+        self.metric.name()
+    }
+
+    fn update(&mut self, outputs: &Outputs) -> Result<()> {
+        let device = outputs.loss.device().without_autodiff();
+        Ok(self.metric.update(self.data, (&device, DType::F32))?)
+    }
+
+    fn compute(&self) -> Result<String> {
+        Ok(format!("{:?}", self.metric.compute()?))
+    }
+
+    fn reset(&mut self) {
+        self.metric.reset();
+    }
+
+    fn copy(&self) -> Box<dyn Subject> {
+        Box::new(Self { metric: self.metric.snapshot(), data: self.data })
     }
 }
 

@@ -25,6 +25,7 @@ pub trait Subject: Any {
     fn load(&mut self, saved: &Saved) -> Result<()>;
     fn snapshot(&self) -> Box<dyn Subject>;
     fn name(&self) -> String;
+    fn grows(&self) -> bool;
 }
 
 impl<D: Definition<Input: Feed, Output: Flatten>> Subject for Metric<D> {
@@ -67,6 +68,10 @@ impl<D: Definition<Input: Feed, Output: Flatten>> Subject for Metric<D> {
     fn name(&self) -> String {
         self.definition().name()
     }
+
+    fn grows(&self) -> bool {
+        Metric::grows(self)
+    }
 }
 
 /// An input that can be made from a fixture's arrays.
@@ -74,8 +79,11 @@ pub trait Feed {
     fn feed(data: &Dataset, on: On) -> Self;
 }
 
-fn column(array: &Array, on: On) -> Column {
-    if array.integer {
+/// An array as a tensor. Rank 5 is apart, since `on_graph` is compiled for each pair of ranks.
+pub fn column(array: &Array, on: On) -> Column {
+    if array.shape.len() == 5 {
+        if array.integer { array.labels::<5>(on.0).into() } else { array.floats::<5>(on).into() }
+    } else if array.integer {
         with_rank!(array, D => array.labels::<D>(on.0).into())
     } else {
         with_rank!(array, D => array.floats::<D>(on).into())
