@@ -50,16 +50,49 @@ fn losses() -> Vec<(&'static str, Loss)> {
         ExplainedVariance::new().with_outputs(3),
         Pearson::new().with_outputs(3),
         Concordance::new().with_outputs(3),
+        R2::new().with_outputs(3).adjusted(1),
+        Wmape::new(),
+        Nrmse::new().with_scale(TargetScale::Range),
+        RelativeSquaredError::new().with_outputs(3).root(),
+        Minkowski::new(2.5),
+        TweedieDeviance::new(1.0),
+        TweedieDeviance::new(1.5),
+        JensenShannon::new(Logits),
+        JensenShannon::new(Probabilities),
         CosineSimilarity::new(),
         KlDivergence::new(Logits),
         KlDivergence::new(Probabilities),
         Psnr::new(1.0).imagewise());
-    add!(|x, data| (image(x), image(data.targets)) => Ssim::new(1.0).with_window(3, 1.0));
+    add!(|x, data| (x, data.targets.mean_dim(1).reshape([4])) => Crps::new());
+    add!(|x, data| (image(x), image(data.targets)) =>
+        Ssim::new(1.0).with_window(3, 1.0),
+        Ssim::new(1.0).with_window(1, 1.0).multiscale().with_exponents([0.5, 0.5]),
+        Uqi::new().with_window(3, 1.0),
+        Scc::new().with_window(3),
+        WindowedRmse::new().with_window(2));
+    add!(|x, _data| image(x) => TotalVariation::new());
+    let bands = |table: Tensor<2>| table.reshape([1, 2, 3, 2]);
+    add!(|x, data| (bands(x), bands(data.targets)) =>
+        SpectralAngle::new(), Ergas::new(), ComplexSiSnr::new(), LipVertexError::new([2, 0]));
+    add!(|x, data| (x, data.targets, data.weights) =>
+        Snr::new(), SiSdr::new(), SiSnr::new(), Sdr::new().with_taps(2));
+    let mixtures = |table: Tensor<2>| table.reshape([2, 2, 3]);
+    add!(|x, data| (mixtures(x), mixtures(data.targets)) =>
+        SaSdr::new(), Pit::new(SiSdr::new()), Pit::new(SaSdr::new()));
+    let boxes = |table: Tensor<2>| table.reshape([3, 4]);
+    add!(|x, data| (boxes(x), boxes(data.targets)) =>
+        BoxIou::generalized().with_format(BoxFormat::Cxcywh),
+        BoxIou::complete().with_format(BoxFormat::Cxcywh));
+    add!(|x, data| (x, data.classes, data.weights) =>
+        Dice::new(classes(Logits)).soft(),
+        MeanIou::new(classes(Probabilities)).soft().imagewise(),
+        GeneralizedDice::new(classes(Logits)).soft());
     add!(|x, data| (x, data.classes, data.weights) =>
         LogLoss::new(classes(Logits)),
         LogLoss::new(classes(Probabilities)),
         Brier::new(classes(Logits)),
         Hinge::new(classes(Logits)).squared(),
+        OneVsAllHinge::new(classes(Logits)).squared(),
         Perplexity::new(3, Logits).with_ignore_index(-1));
     add!(|x, data| (x, data.hits) =>
         LogLoss::new(labels(Logits)),

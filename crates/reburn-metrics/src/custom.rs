@@ -131,6 +131,10 @@ pub trait Statistic: Clone + PartialEq + Send + Sync + 'static {
     /// Whether rows are independent samples, which a bootstrap may draw one by one.
     const INDEPENDENT_ROWS: bool = true;
 
+    /// The column whose ids tie rows into independent groups, such as a query's documents. A
+    /// bootstrap then draws whole groups, and gives each draw an id of its own.
+    const GROUP_COLUMN: Option<usize> = None;
+
     /// The state that has seen nothing.
     fn empty(&self) -> Self::State {
         Default::default()

@@ -4,8 +4,8 @@
 //! call `detach`: either would stop the function from being traced.
 
 use burn::prelude::*;
-use burn::tensor::DType;
 use burn::tensor::kind::Basic;
+use burn::tensor::{DType, FloatDType};
 
 use crate::engine::batch::check_weights;
 use crate::error::ensure;
@@ -29,7 +29,8 @@ use crate::{Definition, Error, NanPolicy, Result};
 /// assert_eq!(slope.try_into_vec_as::<f32>().unwrap(), [-2.0, 2.0]);
 /// ```
 pub trait Differentiable: Definition {
-    /// The kind of the targets: `()` for an aggregation, or else `Float` or `Int`.
+    /// The kind of the targets: `()` for an aggregation, or else `Float`, or `Int` for labels,
+    /// which may also be given as booleans or as floats that are whole numbers.
     type Targets: Targets;
 
     /// The value of one batch, as a tensor of one element. It takes the tensors that `update` takes.
@@ -150,6 +151,45 @@ where
     }
 }
 
+/// What a float label becomes if it is NaN, and if it is any other number but a whole one. Both are
+/// out of every task's range.
+pub(crate) const MISSING_LABEL: i64 = -(1 << 30);
+const BROKEN_LABEL: i64 = MISSING_LABEL - 1;
+
+fn labels<const D: usize>(floats: Tensor<D>) -> Tensor<D, Int> {
+    let half = matches!(floats.dtype(), DType::F16 | DType::BF16);
+    let floats = if half { floats.cast(DType::F32) } else { floats };
+    // A cast of NaN, or of a number out of range, may give any label.
+    let fits = floats.clone().abs().lower_scalar(-MISSING_LABEL);
+    let tame = floats.clone().mask_fill(!fits, 0.5);
+    let labels = tame.clone().int();
+    let broken = labels.clone().cast(FloatDType::from(tame.dtype())).not_equal(tame);
+    labels.mask_fill(broken, BROKEN_LABEL).mask_fill(floats.is_nan(), MISSING_LABEL)
+}
+
+macro_rules! as_labels {
+    ($($kind:ident: $convert:expr;)+) => {$(
+        impl<const D: usize, const E: usize> From<(Tensor<D>, Tensor<E, $kind>)> for Operands<Int> {
+            fn from((predictions, targets): (Tensor<D>, Tensor<E, $kind>)) -> Self {
+                Self::new(predictions.into(), $convert(targets).into())
+            }
+        }
+
+        impl<const D: usize, const E: usize, const W: usize>
+            From<(Tensor<D>, Tensor<E, $kind>, Tensor<W>)> for Operands<Int>
+        {
+            fn from((predictions, targets, weights): (Tensor<D>, Tensor<E, $kind>, Tensor<W>)) -> Self {
+                Self { weights: Some(weights.into()), ..(predictions, targets).into() }
+            }
+        }
+    )+};
+}
+
+as_labels! {
+    Float: labels;
+    Bool: Tensor::<E, Bool>::int;
+}
+
 /// `tensor` in the float type of `model`.
 pub(crate) fn like(tensor: Tensor<1>, model: &Tensor<1>) -> Tensor<1> {
     if tensor.dtype() == model.dtype() { tensor } else { tensor.cast(model.dtype()) }
@@ -226,6 +266,11 @@ pub(crate) fn softplus(x: Tensor<2>) -> Tensor<2> {
     x.mask_fill(negative, 0) + tail
 }
 
+/// A power of positive values. On ndarray `powf_scalar` would round the exponent to f32.
+pub(crate) fn raised(x: Tensor<2>, exponent: f64) -> Tensor<2> {
+    (x.log() * exponent).exp()
+}
+
 /// The quotient, or NaN where the denominator is zero, so that undefined isn't taken for infinite,
 /// or has overflowed, so that diverged isn't taken for zero.
 pub(crate) fn quotient<const D: usize>(numerator: Tensor<D>, denominator: Tensor<D>) -> Tensor<D> {
@@ -236,4 +281,18 @@ pub(crate) fn quotient<const D: usize>(numerator: Tensor<D>, denominator: Tensor
 /// The values with NaN where the mask is set. A factor, unlike a mask, carries it into the gradient.
 pub(crate) fn spoil(values: Tensor<2>, mask: Tensor<2, Bool>) -> Tensor<2> {
     values.ones_like().mask_fill(mask, f64::NAN) * values
+}
+
+/// The square root, with a slope of 0 at 0, where it would be infinite.
+pub(crate) fn root<const D: usize>(squares: Tensor<D>) -> Tensor<D> {
+    let zero = squares.clone().equal_scalar(0);
+    squares.mask_fill(zero.clone(), 1).sqrt().mask_fill(zero, 0)
+}
+
+/// The angle of the point (x, y), which must not be the origin.
+pub(crate) fn angle<const D: usize>(y: Tensor<D>, x: Tensor<D>) -> Tensor<D> {
+    // A GPU's `atan2` may have only four digits right. Turning the point back by it shows the rest.
+    let rough = y.clone().atan2(x.clone());
+    let (sin, cos) = (rough.clone().sin(), rough.clone().cos());
+    rough + (y.clone() * cos.clone() - x.clone() * sin.clone()) / (x * cos + y * sin)
 }

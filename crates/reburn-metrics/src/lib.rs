@@ -32,15 +32,21 @@
 //! crate enables no backend: it works on whichever device its inputs are on.
 
 pub mod aggregation;
+pub mod audio;
 pub mod classification;
 pub mod clustering;
 pub mod custom;
+pub mod detection;
 pub mod image;
 pub mod input;
+pub mod multimodal;
+pub mod nominal;
 #[cfg(feature = "plot")]
 pub mod plot;
 pub mod regression;
 pub mod retrieval;
+pub mod segmentation;
+pub mod shape;
 pub mod state;
 pub mod text;
 #[cfg(feature = "train")]
@@ -54,10 +60,12 @@ mod error;
 mod graph;
 mod interval;
 mod math;
+mod matrices;
 mod metric;
 mod options;
 mod report;
 mod saved;
+mod scores;
 
 pub use collection::Collection;
 pub use definition::Definition;
@@ -66,7 +74,7 @@ pub use graph::Differentiable;
 pub use interval::Interval;
 pub use metric::Metric;
 pub use options::{Convention, Goal, NanPolicy};
-pub use report::{Report, Reportable, Scalar};
+pub use report::{Estimate, Report, Reportable, Scalar};
 pub use saved::Saved;
 
 /// Every metric, its settings, and the traits that start it.
@@ -74,8 +82,9 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Collection, Convention, Definition, Differentiable, Goal, Interval, Metric, NanPolicy,
-        Report, aggregation::*, classification::*, clustering::*, image::*, regression::*,
-        retrieval::*, text::*, wrappers::*,
+        Report, aggregation::*, audio::*, classification::*, clustering::*, detection::*, image::*,
+        multimodal::*, nominal::*, regression::*, retrieval::*, segmentation::*, shape::*, text::*,
+        wrappers::*,
     };
 }
 

@@ -3,6 +3,10 @@
 //! The two must never meet. An undefined value may be left out of a mean or filled, but one that
 //! has diverged must show in all that is computed from it.
 
+mod assignment;
+
+pub(crate) use assignment::best_assignment;
+
 use crate::state::Totals;
 
 /// The quotient, unless a finite number is divided by zero. An infinite denominator is a sum that

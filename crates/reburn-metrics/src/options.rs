@@ -64,11 +64,14 @@ pub enum Goal {
 
 macro_rules! with_fill {
     () => {
+        $crate::options::with_fill!(fill);
+    };
+    ($($field:ident).+) => {
         /// Puts `value` wherever this metric would be undefined, also inside an average. A value
         /// that has diverged to an infinity or NaN is not undefined, and stays.
         #[must_use]
         pub fn with_fill(mut self, value: f64) -> Self {
-            self.fill = Some(value);
+            self.$($field).+ = Some(value);
             self
         }
     };
@@ -106,39 +109,4 @@ macro_rules! per_class {
     };
 }
 
-/// Declares scalar metrics whose only setting is the fill value.
-macro_rules! plain_measures {
-    ($($(#[$doc:meta])* $name:ident as $stored:literal: $type:ty = $statistic:expr, $value:ident;)+) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
-        pub struct $name {
-            #[serde(rename = "fill")]
-            fill: Option<f64>,
-        }
-
-        impl $name {
-            /// The default settings.
-            pub fn new() -> Self {
-                Self::default()
-            }
-
-            $crate::options::with_fill!();
-        }
-
-        impl $crate::custom::Measure for $name {
-            const NAME: &str = $stored;
-            type Statistic = $type;
-            type Value = Option<f64>;
-
-            fn statistic(&self) -> $type {
-                $statistic
-            }
-
-            fn value(&self, state: &$crate::custom::StateOf<Self>) -> Option<f64> {
-                $value(state).or(self.fill)
-            }
-        }
-    )+};
-}
-
-pub(crate) use {per_class, plain_measures, with_convention, with_fill, with_nan};
+pub(crate) use {per_class, with_convention, with_fill, with_nan};

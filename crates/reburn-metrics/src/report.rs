@@ -13,10 +13,17 @@ use crate::Interval;
 /// A value with parts takes one entry for each, named like `recall/0`, `recall/cat` or `loss/low`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
-    entries: Vec<(String, Option<f64>)>,
+    pub(crate) entries: Vec<(String, Option<f64>)>,
 }
 
 impl Report {
+    /// A value's estimates, under the empty name.
+    pub(crate) fn of(value: &impl Estimate) -> Self {
+        let mut report = Self::default();
+        value.estimates("", &mut report);
+        report
+    }
+
     /// The entry of that name, if there is one. Indexing by the name panics if there isn't.
     pub fn get(&self, name: &str) -> Option<Option<f64>> {
         self.entry(name).copied()
@@ -115,5 +122,70 @@ impl Scalar for Option<f64> {
 impl Scalar for Option<Interval> {
     fn scalar(&self) -> Option<f64> {
         self.map(|interval| interval.value)
+    }
+}
+
+/// A value whose numbers a [`Bootstrap`](crate::wrappers::Bootstrap) can give intervals for.
+pub trait Estimate {
+    /// The value with an interval in place of each number.
+    type Intervals;
+
+    /// Adds the numbers that get an interval, under `name` or under names that start with `name/`.
+    fn estimates(&self, name: &str, report: &mut Report);
+
+    /// Puts together the intervals that `of` gives for those names.
+    fn intervals(&self, name: &str, of: &dyn Fn(&str) -> Option<Interval>) -> Self::Intervals;
+}
+
+impl<V: Scalar> Estimate for V {
+    type Intervals = Option<Interval>;
+
+    fn estimates(&self, name: &str, report: &mut Report) {
+        self.scalar().report(name, report);
+    }
+
+    fn intervals(&self, name: &str, of: &dyn Fn(&str) -> Option<Interval>) -> Self::Intervals {
+        of(name)
+    }
+}
+
+impl<V: Estimate> Estimate for Vec<V> {
+    type Intervals = Vec<V::Intervals>;
+
+    fn estimates(&self, name: &str, report: &mut Report) {
+        self.iter().enumerate().for_each(|(at, it)| it.estimates(&format!("{name}/{at}"), report));
+    }
+
+    fn intervals(&self, name: &str, of: &dyn Fn(&str) -> Option<Interval>) -> Self::Intervals {
+        self.iter().enumerate().map(|(at, it)| it.intervals(&format!("{name}/{at}"), of)).collect()
+    }
+}
+
+impl<V: Estimate> Estimate for Vec<(String, V)> {
+    type Intervals = Vec<(String, V::Intervals)>;
+
+    fn estimates(&self, name: &str, report: &mut Report) {
+        self.iter().for_each(|(own, it)| it.estimates(&format!("{name}/{own}"), report));
+    }
+
+    fn intervals(&self, name: &str, of: &dyn Fn(&str) -> Option<Interval>) -> Self::Intervals {
+        let part =
+            |(own, it): &(String, V)| (own.clone(), it.intervals(&format!("{name}/{own}"), of));
+        self.iter().map(part).collect()
+    }
+}
+
+/// Each entry gains the entries `low` and `high`.
+impl Estimate for Report {
+    type Intervals = Self;
+
+    fn estimates(&self, name: &str, report: &mut Report) {
+        self.report(name, report);
+    }
+
+    fn intervals(&self, name: &str, of: &dyn Fn(&str) -> Option<Interval>) -> Self {
+        let mut report = Self::default();
+        self.iter().for_each(|(own, _)| of(&format!("{name}/{own}")).report(own, &mut report));
+        report
     }
 }

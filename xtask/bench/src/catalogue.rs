@@ -4,16 +4,16 @@ use anyhow::{Context, Result};
 use burn::prelude::*;
 use clap::ValueEnum;
 
-use crate::metrics;
 use crate::workloads::maml::{self, Convnet, Sinusoids};
 use crate::workloads::{Draws, Workload, curvature, gpt, images, physics, pinn};
+use crate::{metrics, sentences, vision};
 
 /// A group of workloads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Suite {
     /// The five derivatives that the peers compute too
     Derivatives,
-    /// The two epochs of metrics that TorchMetrics computes too
+    /// Metrics, beside TorchMetrics or their reference tools
     Metrics,
     /// Models and programs of real size, which the peers compute too
     Scale,
@@ -119,6 +119,12 @@ pub const ALL: &[Entry] = {
         .counting(128, (3, 784 * 512), (8, 512 * 512 + 512 * 10)),
         metric("metrics-multiclass", "three metrics over 200 batches", metrics::multiclass),
         metric("metrics-auroc", "the exact AUROC of a million scores", metrics::auroc),
+        metric("metrics-perplexity", "perplexity over 50,000 classes", metrics::perplexity),
+        metric("metrics-coco", "COCO's mAP of 5,000 images with 100 detections", vision::coco),
+        metric("metrics-ssim", "SSIM and MS-SSIM of 16 images of 512 by 512", vision::similarity),
+        metric("metrics-text", "chrF and ROUGE-L of 3,000 pairs of sentences", sentences::both),
+        metric("metrics-chrf", "chrF alone", sentences::chrf),
+        metric("metrics-rouge", "ROUGE-L alone", sentences::rouge),
         entry(Scale, "hvp-gpt", "a Hessian product of a GPT, on 8 by 128 tokens", |d| {
             gpt::hessian_product(gpt::Sizes { rows: 8, ..GPT }, d)
         }),

@@ -5,13 +5,16 @@
 
 mod catalogue;
 mod check;
+mod knuth;
 mod metrics;
 mod paired;
 mod peak;
 mod peers;
 mod report;
+mod sentences;
 mod sweep;
 mod timing;
+mod vision;
 mod workloads;
 
 use std::path::PathBuf;

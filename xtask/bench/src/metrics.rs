@@ -24,14 +24,26 @@ pub fn auroc(device: &Device) -> Box<dyn FnMut()> {
     epoch(Auroc::new(Task::binary(Predictions::Probabilities)), batches)
 }
 
+/// `metrics-perplexity`: perplexity and the log loss, over 4 batches of 2 sequences of 128 tokens
+/// from a vocabulary of 50,000.
+pub fn perplexity(device: &Device) -> Box<dyn FnMut()> {
+    const VOCABULARY: usize = 50_000;
+    let normal = Distribution::Normal(0.0, 1.0);
+    let logits = || Tensor::<3>::random([2, 128, VOCABULARY], normal, device);
+    let tokens = || labels(256, VOCABULARY as i64, device).reshape([2, 128]);
+    let task = Task::multiclass(VOCABULARY, Predictions::Logits).with_classes_last();
+    let metrics = (Perplexity::new(VOCABULARY, Predictions::Logits), LogLoss::new(task));
+    epoch(metrics, (0..4).map(|_| (logits(), tokens())).collect())
+}
+
 fn labels(count: usize, classes: i64, device: &Device) -> Tensor<1, Int> {
     let labels: Vec<i64> = (0..count).map(|_| rand::random_range(0..classes)).collect();
     Tensor::from_ints(labels.as_slice(), device)
 }
 
-fn epoch<const D: usize>(
+fn epoch<const D: usize, const E: usize>(
     definition: impl Definition<Input = Labelled>,
-    batches: Vec<(Tensor<D>, Tensor<1, Int>)>,
+    batches: Vec<(Tensor<D>, Tensor<E, Int>)>,
 ) -> Box<dyn FnMut()> {
     let mut metric = definition.init().expect("the settings are valid");
     Box::new(move || {

@@ -11,6 +11,7 @@ use crate::input::Labelled;
 use crate::math::ratio;
 use crate::options::with_fill;
 use crate::state::Totals;
+use crate::wrappers::per_sample::per_sample;
 
 /// The Matthews correlation coefficient, from -1 to 1. A multilabel task pools its labels.
 ///
@@ -197,6 +198,7 @@ impl ExactMatch {
     }
 
     with_fill!();
+    per_sample!();
 }
 
 impl Measure for ExactMatch {
@@ -231,15 +233,7 @@ impl Statistic for Matches {
     }
 
     fn screen(&self, screen: &mut Screen) -> Result<()> {
-        let (task, summary) = (&self.0, Some(Summary::Decision(1)));
-        match task.ignore_index.filter(|_| task.convention.is_torchmetrics()) {
-            // A sample that is ignored whole stays, and has nothing wrong.
-            Some(index) => {
-                screen.blank(1, index as f64);
-                task.screen_values(screen, summary)
-            }
-            None => task.screen(screen, summary),
-        }
+        self.0.screen_samples(screen, Some(Summary::Decision(1)))
     }
 
     fn fold(&self, totals: &mut Totals, rows: &Rows) {

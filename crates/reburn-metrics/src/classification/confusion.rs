@@ -9,6 +9,7 @@ use crate::custom::{Breakdown, Measure, StateOf};
 use crate::engine::memory::Footprint;
 use crate::math::ratio;
 use crate::options::per_class;
+use crate::wrappers::per_sample::per_sample;
 
 /// How often each class is taken for each other.
 ///
@@ -56,6 +57,7 @@ impl ConfusionMatrix {
     }
 
     per_class!();
+    per_sample!();
 }
 
 impl Confusion {

@@ -45,6 +45,18 @@ impl Average {
     }
 }
 
+macro_rules! with_average {
+    ($($field:ident).+) => {
+        /// Sets how classes or labels are averaged. A binary task has only its positive class.
+        #[must_use]
+        pub fn with_average(mut self, average: $crate::classification::Average) -> Self {
+            self.$($field).+ = average;
+            self
+        }
+    };
+}
+pub(super) use with_average;
+
 /// Hits and misses of one class against the rest.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Cell {
@@ -65,6 +77,17 @@ impl Cell {
 
     pub(super) fn total(&self) -> f64 {
         self.tp + self.fp + self.fn_ + self.tn
+    }
+
+    /// A class's four counters.
+    pub(super) fn of(counters: &[f64]) -> Self {
+        Self { tp: counters[TP], fp: counters[FP], fn_: counters[FN], tn: counters[TN] }
+    }
+
+    /// Which of the four a binary decision goes to.
+    #[inline]
+    pub(super) fn counter(target: f64, decision: bool) -> usize {
+        2 * usize::from(target == 1.0) + usize::from(decision)
     }
 
     pub(super) fn pool(cells: &[Self]) -> Self {
@@ -96,13 +119,8 @@ impl Counts {
         Self { task, top_k: 1, matrix: false }
     }
 
-    pub(super) fn with_top_k(self, top_k: usize) -> Self {
-        Self { top_k, ..self }
-    }
-
     pub(super) fn cells(task: &Task, (counters, _): &(Tally, Tally)) -> Vec<Cell> {
-        let cell = |c: &[f64]| Cell { tp: c[TP], fp: c[FP], fn_: c[FN], tn: c[TN] };
-        let mut cells: Vec<_> = counters.chunks_exact(4).map(cell).collect();
+        let mut cells: Vec<_> = counters.chunks_exact(4).map(Cell::of).collect();
         if task.is_multiclass() {
             // Counting true negatives would touch every class for every sample.
             let total: f64 = cells.iter().map(Cell::actual).sum();
@@ -143,8 +161,7 @@ impl Statistic for Counts {
         if !self.task.is_multiclass() {
             let cut = self.task.cut();
             return self.task.for_each_entry(rows, |label, prediction, target, weight| {
-                let counter = 2 * usize::from(target == 1.0) + usize::from(prediction > cut);
-                counters.add(4 * label + counter, weight);
+                counters.add(4 * label + Cell::counter(target, prediction > cut), weight);
             });
         }
         for row in rows.iter() {

@@ -1,126 +1,19 @@
-//! Metrics that are the mean of a loss on scores.
+//! The statistic behind the metrics that are the mean of a loss on scores.
 
 use burn::prelude::*;
 use burn::tensor::FloatDType;
 use serde::Serialize;
 
+use super::softmax::rest_of_softmax;
 use super::summary::{Summary, against_classes, pick};
 use super::task::{Layout, Predictions, Task, Unit};
-use crate::custom::{Batch, Measure, Rows, Screen, Statistic};
+use crate::custom::{Batch, Rows, Screen, Statistic};
 use crate::error::ensure;
-use crate::graph::{self, Operands, Weights, log_softmax, quotient, spoil};
+use crate::graph::{self, MISSING_LABEL, Operands, Weights, log_softmax, quotient, spoil};
 use crate::input::Labelled;
 use crate::math::{sigmoid, softplus};
-use crate::options::with_fill;
 use crate::state::Totals;
-use crate::{Differentiable, Result};
-
-macro_rules! losses {
-    ($($(#[$doc:meta])* $name:ident as $stored:literal: $loss:ident;)+) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Serialize)]
-        pub struct $name {
-            #[serde(rename = "task")]
-            task: Task,
-            #[serde(rename = "loss")]
-            loss: Loss,
-            #[serde(rename = "clip", skip_serializing_if = "Option::is_none")]
-            clip: Option<f64>,
-            #[serde(rename = "fill")]
-            fill: Option<f64>,
-        }
-
-        impl $name {
-            /// The metric for `task`. For a multilabel task it is the mean over labels too.
-            pub fn new(task: Task) -> Self {
-                Self { task, loss: Loss::$loss, clip: None, fill: None }
-            }
-
-            with_fill!();
-        }
-
-        impl Measure for $name {
-            const NAME: &str = $stored;
-            type Statistic = Losses;
-            type Value = Option<f64>;
-
-            fn check(&self) -> Result<()> {
-                self.statistic().check()
-            }
-
-            fn statistic(&self) -> Losses {
-                Losses { task: self.task, loss: self.loss, clip: self.clip }
-            }
-
-            fn value(&self, totals: &Totals) -> Option<f64> {
-                totals.mean().or(self.fill)
-            }
-        }
-
-        impl Differentiable for $name {
-            type Targets = Int;
-
-            fn build(&self, operands: Operands<Int>) -> Result<Tensor<1>> {
-                self.statistic().on_graph(operands)
-            }
-        }
-    )+};
-}
-
-losses! {
-    /// The log loss, or cross-entropy, in nats. A target of probability zero makes it infinite,
-    /// unless it is [clipped](Self::with_clip).
-    ///
-    /// ```
-    /// # use reburn_metrics::prelude::*;
-    /// let loss = LogLoss::new(Task::multiclass(2, Predictions::Logits));
-    /// assert_eq!(loss.evaluate(([[0.0, 900.0]], [0])), Ok(Some(900.0)));
-    /// ```
-    LogLoss as "LogLoss": Log;
-
-    /// The Brier score: the squared error of the probabilities. For a multiclass task it is summed
-    /// over the classes, and so runs from 0 to 2.
-    ///
-    /// ```
-    /// # use reburn_metrics::prelude::*;
-    /// let brier = Brier::new(Task::binary(Predictions::Probabilities));
-    /// assert_eq!(brier.evaluate(([0.5, 1.0], [0, 1])), Ok(Some(0.125)));
-    /// ```
-    Brier as "Brier": Brier;
-
-    /// The hinge loss of raw scores, max(0, 1 − margin). The multiclass margin is Crammer and
-    /// Singer's: the target's score less the best other one.
-    ///
-    /// ```
-    /// # use reburn_metrics::prelude::*;
-    /// let hinge = Hinge::new(Task::binary(Predictions::Logits));
-    /// assert_eq!(hinge.evaluate(([2.0, 0.5], [1, 0])), Ok(Some(0.75)));
-    /// ```
-    Hinge as "Hinge": Hinge;
-}
-
-impl LogLoss {
-    /// Keeps each target's probability between `epsilon` and 1 − `epsilon`, which bounds its loss.
-    /// scikit-learn does so, with the machine epsilon of the probabilities' type.
-    ///
-    /// ```
-    /// # use reburn_metrics::prelude::*;
-    /// let loss = LogLoss::new(Task::binary(Predictions::Probabilities)).with_clip(0.25);
-    /// assert_eq!(loss.evaluate(([0.0], [1])), Ok(Some(4f64.ln())));
-    /// ```
-    #[must_use]
-    pub fn with_clip(self, epsilon: f64) -> Self {
-        Self { clip: Some(epsilon), ..self }
-    }
-}
-
-impl Hinge {
-    /// Squares each sample's loss.
-    #[must_use]
-    pub fn squared(self) -> Self {
-        Self { loss: Loss::SquaredHinge, ..self }
-    }
-}
+use crate::{NanPolicy, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub(crate) enum Loss {
@@ -136,7 +29,7 @@ pub(crate) enum Loss {
 
 impl Loss {
     /// Whether this is a hinge loss of logits that takes their probabilities, as TorchMetrics' does.
-    fn squashes(self, task: &Task) -> bool {
+    pub(super) fn squashes(self, task: &Task) -> bool {
         matches!(self, Self::Hinge | Self::SquaredHinge)
             && task.convention.is_torchmetrics()
             && task.predictions == Predictions::Logits
@@ -169,21 +62,19 @@ impl Loss {
         }
     }
 
-    pub(super) fn multiclass(
+    pub(super) fn multiclass<T: Copy + Into<f64>>(
         self,
         task: &Task,
-        scores: impl Iterator<Item = f64> + Clone,
+        scores: &[T],
         best: usize,
         target: usize,
     ) -> f64 {
-        let at = |class| scores.clone().nth(class).unwrap_or(f64::NAN);
-        let (own, top) = (at(target), at(best));
-        let except =
-            |class| scores.clone().enumerate().filter(move |&(c, _)| c != class).map(|s| s.1);
-        // The softmax's denominator less the best class's 1, which would swamp a small loss.
-        let rest = || except(best).map(|score| (score - top).exp()).sum::<f64>();
+        let (own, top): (f64, f64) = (scores[target].into(), scores[best].into());
+        let wrong =
+            || scores[..target].iter().chain(&scores[target + 1..]).map(|&score| score.into());
+        let rest = || rest_of_softmax(scores, best);
         let brier = |probability: &dyn Fn(f64) -> f64| {
-            let wrong = except(target).map(|score| probability(score).powi(2)).sum::<f64>();
+            let wrong = wrong().map(|score| probability(score).powi(2)).sum::<f64>();
             wrong + (1.0 - probability(own)).powi(2)
         };
         match (self, task.predictions) {
@@ -196,7 +87,7 @@ impl Loss {
             }
             (Self::Brier, _) => brier(&|probability| probability),
             (Self::Hinge | Self::SquaredHinge, _) => {
-                let rival = except(target).fold(f64::NEG_INFINITY, f64::max);
+                let rival = wrong().fold(f64::NEG_INFINITY, f64::max);
                 let squashed = || ((own - top).exp() - (rival - top).exp()) / (1.0 + rest());
                 self.hinge(if self.squashes(task) { squashed() } else { own - rival })
             }
@@ -226,23 +117,26 @@ impl Loss {
         }
     }
 
-    fn hinge(self, margin: f64) -> f64 {
+    pub(super) fn hinge(self, margin: f64) -> f64 {
         let loss = if margin >= 1.0 { 0.0 } else { 1.0 - margin };
         if self == Self::SquaredHinge { loss * loss } else { loss }
     }
 
-    fn hinge_on_graph(self, margin: Tensor<2>) -> Tensor<2> {
+    pub(super) fn hinge_on_graph(self, margin: Tensor<2>) -> Tensor<2> {
         let loss = (1.0_f64 - margin.clone()).mask_fill(margin.greater_equal_scalar(1), 0);
         if self == Self::SquaredHinge { loss.square() } else { loss }
     }
 }
 
 /// The total of one loss.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Losses {
+    #[serde(rename = "task")]
     pub(crate) task: Task,
+    #[serde(rename = "loss")]
     pub(crate) loss: Loss,
     /// How near 0 or 1 a log loss takes a probability to be, at most.
+    #[serde(rename = "clip", skip_serializing_if = "Option::is_none")]
     pub(crate) clip: Option<f64>,
 }
 
@@ -271,6 +165,17 @@ impl Losses {
     }
 
     pub(crate) fn on_graph(&self, operands: Operands<Int>) -> Result<Tensor<1>> {
+        self.on_graph_by(operands, |scores, hot| {
+            self.loss.multiclass_on_graph(&self.task, scores, hot)
+        })
+    }
+
+    /// `multiclass` gives each row's loss from its scores and its target's mask.
+    pub(super) fn on_graph_by(
+        &self,
+        operands: Operands<Int>,
+        multiclass: impl Fn(Tensor<2>, Tensor<2, Bool>) -> Tensor<2>,
+    ) -> Result<Tensor<1>> {
         self.check()?;
         let Self { task, loss, .. } = self;
         let Layout { leading, inner } =
@@ -290,6 +195,9 @@ impl Losses {
             scores = scores.mask_fill(ignored.clone().expand([rows, classes]), 0.5);
             targets = targets.mask_fill(ignored.clone(), 0);
         }
+        if task.nan == NanPolicy::Skip {
+            weights.leave_out(targets.clone().equal_scalar(MISSING_LABEL).any_dim(1), &scores);
+        }
         let [scores] = weights.screen([scores], task.nan);
         let targets = weights.blank(targets, 0.0);
 
@@ -306,7 +214,7 @@ impl Losses {
         let losses_of = |scores: Tensor<2>| {
             if task.is_multiclass() {
                 let (classes, targets) = against_classes(targets.clone().reshape([rows]), classes);
-                loss.multiclass_on_graph(task, scores, classes.equal(targets))
+                multiclass(scores, classes.equal(targets))
             } else {
                 let targets = targets.clone().cast(FloatDType::from(scores.dtype()));
                 loss.binary_on_graph(task, scores, targets)

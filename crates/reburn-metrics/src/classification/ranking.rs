@@ -1,5 +1,7 @@
 //! The statistic behind curves and the areas under them.
 
+use std::sync::Arc;
+
 use super::task::{Predictions, Task, Unit};
 use crate::Result;
 use crate::custom::{Batch, Rows, Screen, Statistic};
@@ -15,15 +17,27 @@ const PARALLEL_SCORES: usize = 1 << 15;
 #[derive(Clone, PartialEq)]
 pub struct Ranking {
     pub(super) task: Task,
-    pub(super) thresholds: Option<usize>,
+    pub(super) thresholds: Thresholds,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Thresholds {
+    /// Every score is one.
+    Exact,
+    /// So many probabilities from 0 to 1.
+    Even(usize),
+    /// Probabilities in ascending order. A bin before theirs takes the scores below them all.
+    Listed(Arc<[f64]>),
 }
 
 /// For each side, which is 2 × class + target: scores of weight 1, other scores each followed by its
 /// weight, and, in place of both, one counter for each threshold.
-type Sides = (Vec<List>, Vec<List>, Tally);
+pub(super) type Sides = (Vec<List>, Vec<List>, Tally);
 
 /// The scores of some negatives and positives, each in descending order.
-pub(super) struct Sorted {
+pub struct Sorted {
+    /// The lowest threshold that a sweep visits.
+    floor: f64,
     negatives: Side,
     positives: Side,
 }
@@ -34,6 +48,12 @@ pub(super) struct Cutoff {
     pub(super) threshold: f64,
     pub(super) tp: f64,
     pub(super) fp: f64,
+}
+
+impl Cutoff {
+    pub(super) fn precision(self) -> f64 {
+        self.tp / (self.tp + self.fp)
+    }
 }
 
 struct Side {
@@ -54,25 +74,46 @@ impl Ranking {
             .take(2 * classes.len())
             .map(|list| list.len())
             .sum();
+        let floor = match self.thresholds {
+            // TorchMetrics' curve ends at the lowest threshold that it was given.
+            Thresholds::Listed(_) if self.task.convention.is_torchmetrics() => self.threshold(1),
+            _ => f64::NEG_INFINITY,
+        };
         if scores < PARALLEL_SCORES {
-            return Sorted { negatives: side(0), positives: side(1) };
+            return Sorted { floor, negatives: side(0), positives: side(1) };
         }
         std::thread::scope(|scope| {
             let helper = std::thread::Builder::new().spawn_scoped(scope, || side(0));
             let positives = side(1);
             let negatives =
                 helper.ok().and_then(|helper| helper.join().ok()).unwrap_or_else(|| side(0));
-            Sorted { negatives, positives }
+            Sorted { floor, negatives, positives }
         })
+    }
+
+    /// How many bins each side has, unless every score is kept.
+    pub(super) fn bins(&self) -> Option<usize> {
+        match &self.thresholds {
+            Thresholds::Exact => None,
+            Thresholds::Even(count) => Some(*count),
+            Thresholds::Listed(edges) => Some(edges.len() + 1),
+        }
+    }
+
+    /// The threshold at which the ROC curve starts, if that isn't the origin. TorchMetrics' binned
+    /// curve starts at its highest one, and so lacks the area before it.
+    pub(super) fn start(&self) -> Option<f64> {
+        let bins = self.bins().filter(|_| self.task.convention.is_torchmetrics())?;
+        Some(self.threshold(bins - 1))
     }
 
     fn side(&self, (plain, weighted, bins): &Sides, sides: impl Iterator<Item = usize>) -> Side {
         let (mut keys, mut pairs) = (Vec::new(), Vec::new());
         for side in sides {
-            if let Some(count) = self.thresholds {
+            if let Some(count) = self.bins() {
                 let bins =
                     bins[side * count..][..count].iter().enumerate().filter(|bin| *bin.1 > 0.0);
-                pairs.extend(bins.map(|(bin, &weight)| (key(self.threshold(bin, count)), weight)));
+                pairs.extend(bins.map(|(bin, &weight)| (key(self.threshold(bin)), weight)));
             } else {
                 keys.extend(plain[side].iter().map(|&score| key(score)));
                 pairs.extend(weighted[side].chunks_exact(2).map(|pair| (key(pair[0]), pair[1])));
@@ -91,19 +132,24 @@ impl Ranking {
     }
 
     /// A bin's lower edge, in the units of the scores that are kept.
-    fn threshold(&self, bin: usize, count: usize) -> f64 {
-        let edge = self.task.edge(bin, count - 1);
-        if self.squashes() { edge } else { self.task.prediction(edge) }
+    fn threshold(&self, bin: usize) -> f64 {
+        let edge = match &self.thresholds {
+            Thresholds::Even(count) => self.task.edge(bin, count - 1),
+            Thresholds::Listed(edges) if bin > 0 => edges[bin - 1],
+            Thresholds::Listed(_) | Thresholds::Exact => 0.0,
+        };
+        self.in_units(edge)
     }
 
-    /// Whether logits are kept as f32 probabilities, among which large ones tie.
-    fn squashes(&self) -> bool {
-        self.task.convention.is_torchmetrics() && self.task.predictions == Predictions::Logits
+    fn in_units(&self, probability: f64) -> f64 {
+        let single = self.task.convention.is_torchmetrics();
+        let edge = if single { f64::from(probability as f32) } else { probability };
+        if self.task.squashes() { edge } else { self.task.prediction(edge) }
     }
 
     #[inline(always)]
     fn add(&self, (plain, weighted, bins): &mut Sides, side: usize, score: f64, weight: f64) {
-        match self.thresholds {
+        match self.bins() {
             Some(count) => bins.add(side * count + self.bin(score, count), weight),
             None if weight == 1.0 => plain[side].push(score),
             None => weighted[side].extend(&[score, weight]),
@@ -112,10 +158,13 @@ impl Ranking {
 
     /// The last threshold that the score reaches.
     fn bin(&self, score: f64, count: usize) -> usize {
+        if let Thresholds::Listed(edges) = &self.thresholds {
+            return edges.partition_point(|&edge| self.in_units(edge) <= score);
+        }
         // Rounding can put the product on either side of an edge, so the nearest edge decides.
-        let probability = if self.squashes() { score } else { self.task.probability(score) };
+        let probability = if self.task.squashes() { score } else { self.task.probability(score) };
         let nearest = (probability * (count - 1) as f64).round() as usize;
-        nearest - usize::from(score < self.threshold(nearest, count))
+        nearest - usize::from(score < self.threshold(nearest))
     }
 }
 
@@ -125,7 +174,7 @@ impl Statistic for Ranking {
 
     fn state_footprint(&self) -> Footprint {
         let classes = self.task.classes;
-        match self.thresholds {
+        match self.bins() {
             Some(count) => {
                 Footprint::each::<[f64; 2], ()>(classes, "classes").times(count, "thresholds")
             }
@@ -136,7 +185,7 @@ impl Statistic for Ranking {
     fn empty(&self) -> Sides {
         let sides = 2 * self.task.classes;
         let lists = vec![List::default(); if self.grows() { sides } else { 0 }];
-        (lists.clone(), lists, Tally::new(sides * self.thresholds.unwrap_or(0)))
+        (lists.clone(), lists, Tally::new(sides * self.bins().unwrap_or(0)))
     }
 
     fn stage(&self, input: &Labelled) -> Result<Batch> {
@@ -155,7 +204,7 @@ impl Statistic for Ranking {
 
     fn fold(&self, state: &mut Sides, rows: &Rows) {
         let side = |label: usize, target: f64| 2 * label + usize::from(target == 1.0);
-        if !self.task.is_multiclass() && self.squashes() {
+        if !self.task.is_multiclass() && self.task.squashes() {
             return self.task.for_each_entry(rows, |label, logit, target, weight| {
                 self.add(state, side(label, target), squash(logit), weight);
             });
@@ -169,7 +218,7 @@ impl Statistic for Ranking {
             let (mut scores, target) = (row.values(0), row.value(1) as usize);
             if self.task.predictions == Predictions::Logits {
                 log_odds(scores, &mut odds);
-                if self.squashes() {
+                if self.task.squashes() {
                     odds.iter_mut().for_each(|logit| *logit = squash(*logit));
                 }
                 scores = &odds;
@@ -181,7 +230,7 @@ impl Statistic for Ranking {
     }
 
     fn grows(&self) -> bool {
-        self.thresholds.is_none()
+        self.thresholds == Thresholds::Exact
     }
 }
 
@@ -195,7 +244,7 @@ impl Sorted {
     /// Calls `visit` with each distinct score from the highest down, and the step before it.
     #[inline]
     pub(super) fn sweep(&self, mut visit: impl FnMut(Cutoff, Cutoff)) {
-        let Self { negatives, positives } = self;
+        let Self { floor, negatives, positives } = self;
         // No score has the last key.
         let next = |side: &Side, at: usize| side.keys.get(at).copied().unwrap_or(u64::MAX);
         let (mut n, mut p, mut before) = (0, 0, Cutoff::default());
@@ -212,6 +261,9 @@ impl Sorted {
                     tp: positives.total(p),
                     fp: negatives.total(n),
                 };
+                if step.threshold < *floor {
+                    return;
+                }
                 visit(before, step);
                 before = step;
             }
@@ -243,7 +295,7 @@ fn score(key: u64) -> f64 {
 }
 
 /// The sigmoid, in f32.
-fn squash(logit: f64) -> f64 {
+pub(super) fn squash(logit: f64) -> f64 {
     (1.0 + (-logit as f32).exp()).recip().into()
 }
 

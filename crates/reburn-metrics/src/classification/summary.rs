@@ -4,14 +4,20 @@
 
 use burn::prelude::*;
 use burn::tensor::FloatDType;
+use rayon::prelude::*;
 
 use super::loss::Loss;
+use super::softmax::{argmaxes, rest_of_softmax};
 use super::task::{Predictions, Task};
 use crate::Result;
 use crate::engine::screen::{DIVERGED, mark_diverged};
 use crate::graph::log_softmax;
 use crate::input::Column;
 use crate::input::column::widen;
+
+/// The host copies about so many scores at a time out of their tensor. They then stay in a core's
+/// cache for every pass, and a large batch takes no second buffer of its size.
+const PIECE: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Summary {
@@ -36,11 +42,24 @@ impl Summary {
             let scores = scores.to_tensor(&device)?.reshape([targets.len(), task.classes]);
             return Ok(self.on_device(task, scores, targets.to_labels(&device)?));
         }
-        let (scores, targets) = (scores.to_data()?, targets.clone().read()?);
-        Ok(match scores.as_slice::<f32>() {
-            Ok(scores) => self.on_host(task, scores, &targets),
-            Err(_) => self.on_host(task, &widen(&scores), &targets),
-        })
+        let (targets, classes) = (targets.clone().read()?, task.classes);
+        let rows = (PIECE / classes).max(1);
+        let piece = |(at, targets): (usize, &[f64])| -> Result<Vec<Vec<f64>>> {
+            let start = at * rows * classes;
+            let scores = scores.part(start..start + targets.len() * classes)?;
+            Ok(match scores.as_slice::<f32>() {
+                Ok(scores) => self.on_host(task, scores, targets),
+                Err(_) => self.on_host(task, &widen(&scores), targets),
+            })
+        };
+        if targets.len() <= rows {
+            return Ok(piece((0, &targets))?.into_iter().map(Column::from).collect());
+        }
+        let pieces: Vec<_> =
+            targets.par_chunks(rows).enumerate().map(piece).collect::<Result<_>>()?;
+        let whole =
+            |column| pieces.iter().flat_map(|piece| &piece[column]).copied().collect::<Vec<f64>>();
+        Ok((0..pieces[0].len()).map(|column| whole(column).into()).collect())
     }
 
     /// Where the witness is in a staged batch, which has the targets in column 1.
@@ -48,25 +67,29 @@ impl Summary {
         if matches!(self, Self::Confidence) { 3 } else { 2 }
     }
 
-    fn on_host<T>(self, task: &Task, scores: &[T], targets: &[f64]) -> Vec<Column>
+    fn on_host<T>(self, task: &Task, scores: &[T], targets: &[f64]) -> Vec<Vec<f64>>
     where
         T: Copy + PartialOrd + Into<f64>,
     {
         let rows = || scores.chunks_exact(task.classes);
-        let best: Vec<_> = rows().map(argmax).collect();
+        let best = argmaxes(scores, task.classes);
         let summarise = |((row, best), &target): ((&[T], &Option<usize>), &f64)| {
             let Some(best) = *best else { return f64::NAN };
             // The screen deals with a target out of range, whatever is computed for it here.
             let target = (target as usize).min(task.classes - 1);
-            let scores = row.iter().map(|&score| score.into());
             let value = match self {
                 Self::Decision(k) if k > 1 && rank(row, target) < k => target as f64,
                 Self::Decision(_) => best as f64,
                 Self::Confidence if task.predictions == Predictions::Logits => {
-                    scores.map(|score: f64| (score - row[best].into()).exp()).sum::<f64>().recip()
+                    let top: f64 = row[best].into();
+                    if top.is_finite() {
+                        (1.0 + rest_of_softmax(row, best)).recip()
+                    } else {
+                        f64::NAN
+                    }
                 }
                 Self::Confidence => row[best].into(),
-                Self::Loss(loss) => loss.multiclass(task, scores, best, target),
+                Self::Loss(loss) => loss.multiclass(task, row, best, target),
             };
             if value.is_nan() { DIVERGED } else { value }
         };
@@ -79,7 +102,7 @@ impl Summary {
                 |row: &[T]| row.iter().map(|&p| p.into()).find(|p| !(0.0..=1.0).contains(p));
             columns.push(rows().map(|row| stray(row).unwrap_or(0.0)).collect());
         }
-        columns.into_iter().map(Column::from).collect()
+        columns
     }
 
     fn on_device(self, task: &Task, scores: Tensor<2>, targets: Tensor<1, Int>) -> Vec<Column> {
@@ -133,25 +156,6 @@ pub(super) fn against_classes(
 /// Each row's entry at which `hot` is set.
 pub(super) fn pick(table: Tensor<2>, hot: Tensor<2, Bool>) -> Tensor<2> {
     table.mask_fill(!hot, 0).sum_dim(1)
-}
-
-/// The first index of the greatest value, or `None` if there is a NaN.
-#[inline]
-fn argmax<T: Copy + PartialOrd>(row: &[T]) -> Option<usize> {
-    // Independent lanes without branches let the compiler use vector instructions in both passes.
-    const LANES: usize = 8;
-    let larger = |a: T, b: T| if a > b { a } else { b };
-    let (chunks, rest) = row.as_chunks::<LANES>();
-    let mut tops = [row[0]; LANES];
-    for chunk in chunks {
-        tops = std::array::from_fn(|lane| larger(tops[lane], chunk[lane]));
-    }
-    let top = tops.iter().chain(rest).fold(row[0], |top, &value| larger(top, value));
-    let clean = row.iter().fold(true, |clean, value| clean & value.partial_cmp(value).is_some());
-    let holds_top =
-        |chunk: &[T; LANES]| chunk.iter().fold(false, |any, &value| any | (value == top));
-    let start = LANES * chunks.iter().position(holds_top).unwrap_or(chunks.len());
-    row[start..].iter().position(|&value| value == top).map(|at| start + at).filter(|_| clean)
 }
 
 /// How many classes come before `class`, when equal scores rank by index.

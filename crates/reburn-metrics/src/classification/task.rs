@@ -205,6 +205,11 @@ impl Task {
         if self.predictions == Predictions::Logits { sigmoid(prediction) } else { prediction }
     }
 
+    /// Whether logits are ranked as f32 probabilities, among which large ones tie.
+    pub(super) fn squashes(&self) -> bool {
+        self.convention.is_torchmetrics() && self.predictions == Predictions::Logits
+    }
+
     /// The entries of a row that aren't ignored, as (index, prediction, target).
     #[inline]
     pub(crate) fn entries(&self, row: Row) -> impl Iterator<Item = (usize, f64, f64)> {
@@ -289,6 +294,20 @@ impl Task {
         if let Some(index) = self.ignore_index {
             screen.ignore(1, index as f64);
         }
+        self.screen_values(screen, summary)
+    }
+
+    /// [`screen`](Self::screen) for a metric of whole samples. TorchMetrics keeps one that is
+    /// ignored whole.
+    pub(super) fn screen_samples(
+        &self,
+        screen: &mut Screen,
+        summary: Option<Summary>,
+    ) -> Result<()> {
+        let Some(index) = self.ignore_index.filter(|_| self.convention.is_torchmetrics()) else {
+            return self.screen(screen, summary);
+        };
+        screen.blank(1, index as f64);
         self.screen_values(screen, summary)
     }
 

@@ -9,6 +9,8 @@ use crate::input::Column;
 #[derive(Clone, Debug)]
 pub struct Batch {
     len: usize,
+    /// The length of the first leading axis.
+    pub(crate) samples: usize,
     columns: Vec<(&'static str, Column)>,
     lists: Vec<Lists<Column>>,
     weights: Option<Column>,
@@ -39,7 +41,8 @@ impl Batch {
         if let Some(weights) = &weights {
             check_weights(weights.shape(), leading)?;
         }
-        Ok(Self { len, columns, lists: Vec::new(), weights })
+        let samples = leading.first().copied().unwrap_or(1);
+        Ok(Self { len, samples, columns, lists: Vec::new(), weights })
     }
 
     /// Gives each row a list, such as an image's boxes, which [`Row::list`] reads.
@@ -84,6 +87,12 @@ impl Batch {
         self.with_lists(name, characters, counts)
     }
 
+    /// Adds a column that is known to have the same number of values for each row.
+    pub(crate) fn with_column(mut self, name: &'static str, column: Column) -> Self {
+        self.columns.push((name, column));
+        self
+    }
+
     /// The batch, unless it has weights.
     pub(crate) fn unweighted(self) -> Result<Self> {
         ensure!(self.weights.is_none(), Config, "this metric takes no weights; leave them out");
@@ -116,7 +125,7 @@ impl Batch {
             Ok(Lists { name, values: values.read()?, bounds })
         };
         let lists = self.lists.into_iter().map(read).collect::<Result<_>>()?;
-        Ok(Rows { len, fields, lists, weights })
+        Ok(Rows { len, fields, lists, weights, samples: self.samples, dropped: Vec::new() })
     }
 }
 
@@ -137,6 +146,10 @@ pub struct Rows {
     pub(crate) fields: Vec<Field>,
     pub(crate) lists: Vec<Lists<Vec<f64>>>,
     pub(crate) weights: Option<Vec<f64>>,
+    /// How many samples the staged rows were shared evenly among.
+    pub(crate) samples: usize,
+    /// Which of the staged rows the screen left out; empty if none.
+    pub(crate) dropped: Vec<bool>,
 }
 
 /// One column of [`Rows`], with `width` values in each row.
@@ -160,6 +173,38 @@ impl Rows {
     /// If the batch was staged with fewer columns.
     pub fn column(&self, column: usize) -> &[f64] {
         &self.fields[column].values
+    }
+
+    /// A table for each sample, with those of its rows that remain.
+    pub(crate) fn by_sample(&self) -> impl Iterator<Item = Self> {
+        let size = self.len.max(self.dropped.len()).checked_div(self.samples).unwrap_or(0);
+        let mut end = 0;
+        (0..self.samples).map(move |sample| {
+            let dropped = self.dropped.get(sample * size..(sample + 1) * size).unwrap_or_default();
+            let start = end;
+            end += size - dropped.iter().filter(|&&gone| gone).count();
+            self.select(start..end)
+        })
+    }
+
+    /// Some of the rows, as one sample.
+    pub(crate) fn select(&self, indices: impl Iterator<Item = usize> + Clone) -> Self {
+        let rows = || indices.clone().map(|index| Row { rows: self, index });
+        let field = |(column, field): (usize, &Field)| Field {
+            values: rows().flat_map(|row| row.values(column)).copied().collect(),
+            ..*field
+        };
+        let list = |lists: &Lists<Vec<f64>>| {
+            Lists::from_rows(lists.name, indices.clone().map(|index| lists.row(index)))
+        };
+        Self {
+            len: rows().count(),
+            fields: self.fields.iter().enumerate().map(field).collect(),
+            lists: self.lists.iter().map(list).collect(),
+            weights: self.weights.as_ref().map(|_| rows().map(Row::weight).collect()),
+            samples: 1,
+            dropped: Vec::new(),
+        }
     }
 }
 

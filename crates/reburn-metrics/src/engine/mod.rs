@@ -7,7 +7,9 @@
 pub(crate) mod batch;
 pub(crate) mod lists;
 pub(crate) mod memory;
+pub(crate) mod nested;
 pub(crate) mod reader;
+pub(crate) mod records;
 pub(crate) mod screen;
 pub(crate) mod states;
 pub(crate) mod stream;

@@ -184,6 +184,7 @@ impl Screen {
                 *lists = Lists::from_rows(lists.name, kept.map(|(list, _)| list));
             }
             rows.len = dropped.iter().filter(|&&gone| !gone).count();
+            rows.dropped = dropped;
         }
         Ok(rows)
     }

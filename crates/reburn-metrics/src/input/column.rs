@@ -1,9 +1,13 @@
 //! One argument of an update, with its rank erased and its graph left behind.
 
+use std::ops::Range;
+
 use burn::prelude::*;
+use burn::tensor::kind::Basic;
 use burn::tensor::{DType, FloatDType, Transaction};
 
 use super::place::Place;
+use crate::error::ensure;
 use crate::{Error, ErrorKind, Result};
 
 /// A tensor that is off the tape, or numbers on the host.
@@ -59,6 +63,51 @@ impl Column {
         })
     }
 
+    /// A function of each value, computed on the host. This waits for the device; to avoid that,
+    /// compute on [`to_tensor`](Self::to_tensor).
+    pub fn map(&self, function: impl Fn(f64) -> f64) -> Result<Self> {
+        Ok(Self::of_numbers(&self.shape, self.clone().read()?.into_iter().map(function).collect()))
+    }
+
+    /// 1 for each value above `threshold` and 0 for the others, but NaN stays.
+    pub(crate) fn above(&self, threshold: f64) -> Result<Self> {
+        let Data::Float(tensor, Place::Away) = &self.data else {
+            return self.map(|x| if x.is_nan() { x } else { f64::from(x > threshold) });
+        };
+        // The greatest f32 that isn't above the threshold parts f32 values as the threshold does.
+        let single = threshold as f32;
+        let single = if f64::from(single) > threshold { single.next_down() } else { single };
+        let values = self.to_tensor(&tensor.device())?;
+        let cut = if values.dtype() == DType::F64 { threshold } else { single.into() };
+        let labels = values.zeros_like().mask_fill(values.clone().greater_scalar(cut), 1);
+        let data = Data::Float(labels.mask_fill(values.is_nan(), f64::NAN), Place::Away);
+        Ok(Self { shape: self.shape.clone(), data })
+    }
+
+    /// The values at one index of the last axis, which must have the length `outputs`.
+    pub(crate) fn output(&self, name: &str, index: usize, outputs: usize) -> Result<Self> {
+        let shape = self.shape.strip_suffix(&[outputs]).filter(|shape| !shape.is_empty());
+        ensure!(
+            shape.is_some(),
+            Shape,
+            "{name} have shape {:?}; give them the samples on the first axis, and the {outputs} \
+             outputs on the last",
+            self.shape
+        );
+        let dims = [self.len() / outputs, outputs];
+        let data = match &self.data {
+            Data::Float(t, at) => {
+                Data::Float(t.clone().reshape(dims).narrow(1, index, 1).flatten(0, 1), *at)
+            }
+            Data::Int(t, at) => {
+                Data::Int(t.clone().reshape(dims).narrow(1, index, 1).flatten(0, 1), *at)
+            }
+            Data::Numbers(all) => Data::Numbers(all.chunks(outputs).map(|it| it[index]).collect()),
+            Data::Traced => Data::Traced,
+        };
+        Ok(Self { shape: shape.unwrap_or_default().to_vec(), data })
+    }
+
     /// The values as labels on `device`.
     pub(crate) fn to_labels(&self, device: &Device) -> Result<Tensor<1, Int>> {
         Ok(match &self.data {
@@ -101,6 +150,38 @@ impl Column {
         Self { shape: vec![dims[0], inner, middle], data }
     }
 
+    /// The values of all the parts, end to end. They stay on their device if they share it and their type.
+    pub(crate) fn join<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Result<Self> {
+        let parts: Vec<_> = parts.into_iter().filter(|part| part.len() > 0).collect();
+        let (mut floats, mut ints) = (Vec::new(), Vec::new());
+        for part in &parts {
+            match &part.data {
+                Data::Float(tensor, Place::Away) => floats.push(tensor.clone()),
+                Data::Int(tensor, Place::Away) => ints.push(tensor.clone()),
+                _ => {}
+            }
+        }
+        fn alike<K: Basic>(tensors: &[Tensor<1, K>], count: usize) -> bool {
+            let same = |pair: &[Tensor<1, K>]| {
+                pair[0].dtype() == pair[1].dtype() && pair[0].device() == pair[1].device()
+            };
+            count > 0 && tensors.len() == count && tensors.windows(2).all(same)
+        }
+        let len = parts.iter().map(|part| part.len()).sum();
+        let data = if alike(&floats, parts.len()) {
+            Data::Float(Tensor::cat(floats, 0), Place::Away)
+        } else if alike(&ints, parts.len()) {
+            Data::Int(Tensor::cat(ints, 0), Place::Away)
+        } else {
+            let mut values = Vec::with_capacity(len);
+            for part in parts {
+                values.extend(part.clone().read()?);
+            }
+            Data::Numbers(values)
+        };
+        Ok(Self { shape: vec![len], data })
+    }
+
     /// Reads the values in their own type, waiting for the device if need be.
     pub(crate) fn to_data(&self) -> Result<TensorData> {
         match self.data.clone() {
@@ -117,6 +198,19 @@ impl Column {
             }
         }
         .map_err(unreadable)
+    }
+
+    /// [`to_data`](Self::to_data) of some of the values, which alone are copied.
+    pub(crate) fn part(&self, range: Range<usize>) -> Result<TensorData> {
+        match &self.data {
+            _ if range.len() == self.len() => self.to_data(),
+            Data::Numbers(values) => {
+                Ok(TensorData::new(values[range.clone()].to_vec(), [range.len()]))
+            }
+            Data::Float(t, _) => t.clone().slice([range]).try_into_data().map_err(unreadable),
+            Data::Int(t, _) => t.clone().slice([range]).try_into_data().map_err(unreadable),
+            Data::Traced => self.to_data(),
+        }
     }
 
     /// Reads the values, waiting for the device if need be.
@@ -182,6 +276,9 @@ pub trait Floats: Into<Column> {}
 /// Discrete input: an integer or boolean tensor, or a vector, slice, array or matrix of `i64`.
 pub trait Labels: Into<Column> {}
 
+impl Floats for Column {}
+impl Labels for Column {}
+
 macro_rules! tensors {
     ($($kind:ident: $marker:ident, $variant:ident, $convert:expr;)+) => {$(
         impl<const D: usize> From<Tensor<D, $kind>> for Column {
@@ -232,9 +329,21 @@ macro_rules! numbers {
         }
         impl<const N: usize, const M: usize> From<[[$number; M]; N]> for Column {
             fn from(rows: [[$number; M]; N]) -> Self {
-                Self { shape: vec![N, M], ..rows.as_flattened().into() }
+                rows.as_slice().into()
             }
         }
+        impl<const M: usize> From<&[[$number; M]]> for Column {
+            fn from(rows: &[[$number; M]]) -> Self {
+                Self { shape: vec![rows.len(), M], ..rows.as_flattened().into() }
+            }
+        }
+        impl<const M: usize> From<Vec<[$number; M]>> for Column {
+            fn from(rows: Vec<[$number; M]>) -> Self {
+                rows.as_slice().into()
+            }
+        }
+        impl<const M: usize> $marker for &[[$number; M]] {}
+        impl<const M: usize> $marker for Vec<[$number; M]> {}
         impl $marker for &[$number] {}
         impl $marker for Vec<$number> {}
         impl $marker for &Vec<$number> {}

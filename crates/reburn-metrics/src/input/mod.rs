@@ -6,18 +6,26 @@
 //! |---|---|
 //! | [`Values`] | `values`, `(values, weights)` |
 //! | [`Paired`] | `(predictions, targets)`, `(predictions, targets, weights)` |
+//! | [`Grouped`] | `(predictions, labels, groups)`, `(predictions, labels, groups, weights)` |
 //! | [`Labelled`] | `(predictions, labels)`, `(predictions, labels, weights)` |
 //! | [`Ranked`] | `(scores, relevance, queries)` |
+//! | [`Ratings`] | `counts`, `scores` |
 //! | [`Texts`] | `(predictions, references)` |
 //!
 //! A weight says how many times its row counts. Weights are one number for the whole batch, one for
 //! each sample (the first axis), or one for each row.
 
 pub(crate) mod column;
+mod divisible;
+mod grouped;
 mod place;
+mod ratings;
 
 pub use self::column::{Column, Floats, Labels};
+pub use self::ratings::Ratings;
 pub use crate::graph::Operands;
+
+pub use self::{divisible::Divisible, grouped::Grouped};
 
 use crate::Result;
 use crate::custom::Batch;
@@ -185,6 +193,15 @@ impl Texts {
 
     /// One row for each prediction, holding the numbers that `count` makes of it.
     pub fn batch(&self, count: impl Fn(&str, &[String]) -> Vec<f64>) -> Result<Batch> {
+        self.check()?;
+        let rows = self.predictions.iter().zip(&self.references);
+        let counts: Vec<f64> =
+            rows.flat_map(|(text, references)| count(text, references)).collect();
+        Batch::new(&[self.predictions.len()], [("counts", counts.into())], None)
+    }
+
+    /// Fails unless each prediction has references.
+    pub(crate) fn check(&self) -> Result<()> {
         let (predictions, references) = (self.predictions.len(), self.references.len());
         ensure!(
             predictions == references,
@@ -198,10 +215,7 @@ impl Texts {
             "prediction {} has no reference; give it one",
             bare.unwrap_or(0)
         );
-        let rows = self.predictions.iter().zip(&self.references);
-        let counts: Vec<f64> =
-            rows.flat_map(|(text, references)| count(text, references)).collect();
-        Batch::new(&[predictions], [("counts", counts.into())], None)
+        Ok(())
     }
 }
 

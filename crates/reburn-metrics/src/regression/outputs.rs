@@ -25,6 +25,11 @@ impl Outputs {
         Self { outputs: None, nan: NanPolicy::Reject, convention: Convention::Standard };
     pub(super) const ONE: Self = Self { outputs: Some(1), ..Self::POOLED };
 
+    /// The least denominator of a relative error. TorchMetrics' is about ten f32 epsilons.
+    pub(super) fn floor(&self) -> f64 {
+        if self.convention.is_torchmetrics() { 1.17e-6 } else { 0.0 }
+    }
+
     pub(super) fn count(&self) -> usize {
         self.outputs.unwrap_or(1)
     }
@@ -82,86 +87,25 @@ impl Tables {
     }
 }
 
-/// Declares a metric with one value for each output, which `$value` reads from the state.
-macro_rules! regression {
-    (
-        $(#[$doc:meta])*
-        $name:ident as $stored:literal ($layout:ident)
-        { $(#[$key:meta] $field:ident: $type:ty = $default:expr),* }: $statistic:ty,
-        |$this:ident| $make:expr, |$owner:pat_param, $part:ident| $value:expr $(, weigh $weigh:expr)?
-    ) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, serde::Serialize)]
-        pub struct $name {
-            #[serde(flatten)]
-            layout: Outputs,
-            $(#[$key] $field: $type,)*
-            #[serde(rename = "fill")]
-            fill: Option<f64>,
+/// The builder methods of a metric that has a `layout`, a `fill` and a value for each output.
+macro_rules! with_outputs {
+    () => {
+        /// Takes the last axis to hold this many outputs, and averages their values.
+        #[must_use]
+        pub fn with_outputs(mut self, outputs: usize) -> Self {
+            self.layout.outputs = Some(outputs);
+            self
         }
 
-        impl $name {
-            /// The metric for one output.
-            pub fn new() -> Self {
-                Self { layout: Outputs::$layout, $($field: $default,)* fill: None }
-            }
-
-            /// Takes the last axis to hold this many outputs, and averages their values.
-            #[must_use]
-            pub fn with_outputs(mut self, outputs: usize) -> Self {
-                self.layout.outputs = Some(outputs);
-                self
-            }
-
-            /// Reports one value for each output, in place of their average.
-            #[must_use]
-            pub fn per_output(self) -> $crate::wrappers::PerClass<Self> {
-                $crate::wrappers::PerClass::new(self)
-            }
-
-            $crate::options::with_nan!(layout.nan);
-            $crate::options::with_convention!(layout.convention);
-            $crate::options::with_fill!();
+        /// Reports one value for each output, in place of their average.
+        #[must_use]
+        pub fn per_output(self) -> $crate::wrappers::PerClass<Self> {
+            $crate::wrappers::PerClass::new(self)
         }
 
-        impl Default for $name {
-            fn default() -> Self {
-                Self::new()
-            }
-        }
-
-        impl $crate::custom::Measure for $name {
-            const NAME: &str = $stored;
-            type Statistic = $statistic;
-            type Value = Option<f64>;
-
-            fn check(&self) -> Result<()> {
-                self.layout.check()
-            }
-
-            fn statistic(&self) -> $statistic {
-                let $this = self;
-                $make
-            }
-
-            fn value(&self, state: &$crate::custom::StateOf<Self>) -> Option<f64> {
-                let $owner = self;
-                let values = state.iter().map(|$part| $value);
-                let weights = state.iter().map(|_part| 1.0 $(* $weigh(self, _part))?);
-                $crate::math::weighted_mean(values.zip(weights), self.fill)
-            }
-        }
-
-        impl $crate::custom::Breakdown for $name {
-            fn parts(&self) -> usize {
-                self.layout.count()
-            }
-
-            fn values(&self, state: &$crate::custom::StateOf<Self>) -> Vec<Option<f64>> {
-                let $owner = self;
-                state.iter().map(|$part| $value.or(self.fill)).collect()
-            }
-        }
+        $crate::options::with_nan!(layout.nan);
+        $crate::options::with_convention!(layout.convention);
+        $crate::options::with_fill!();
     };
 }
-pub(super) use regression;
+pub(super) use with_outputs;

@@ -13,8 +13,10 @@
 //! assert_eq!(moments.variance(0.0), Some(1.0));
 //! ```
 
+mod covariance;
 mod keyed;
 mod moments;
+mod powers;
 mod sums;
 mod tables;
 
@@ -22,7 +24,9 @@ pub use keyed::Key;
 pub use moments::Moments;
 pub use sums::{Extremes, Totals};
 pub use tables::{List, Tally};
-pub(crate) use {moments::CoMoments, sums::Partial, tables::PairTally};
+pub(crate) use {
+    covariance::Covariance, moments::CoMoments, powers::PowerSum, sums::Partial, tables::PairTally,
+};
 
 use sealed::{Stored, Words};
 

@@ -1,23 +1,42 @@
 //! Metrics for language models and for generated text.
 //!
 //! [`Perplexity`] takes scores and token ids. The others take [`Texts`](crate::input::Texts):
-//! `(predictions, references)`, two lists of strings. Words are split at white space, and nothing is
-//! normalised.
+//! `(predictions, references)`, two lists of strings. Unless a metric says otherwise, words are split
+//! at Unicode's white space, and nothing is normalised.
+//!
+//! Scores are fractions, where `sacrebleu` prints percentages. For the score of one sentence,
+//! `evaluate` a batch of one.
 
 mod bleu;
-mod edits;
+mod bleu_counts;
+mod chrf;
+mod counts;
+mod distance;
+mod edit_distance;
+mod eed;
+mod error_rates;
+mod lcs;
+mod ngrams;
 mod perplexity;
+mod porter;
+mod rouge;
+mod sacre_bleu;
+mod shifts;
+mod squad;
+mod ter;
+mod tokenizers;
+mod word_info;
 
 pub use bleu::Bleu;
-pub use edits::{CharErrorRate, WordErrorRate};
+pub use bleu_counts::BleuSmoothing;
+pub use chrf::Chrf;
+pub use edit_distance::EditDistance;
+pub use eed::ExtendedEditDistance;
+pub use error_rates::{CharErrorRate, WordErrorRate};
 pub use perplexity::Perplexity;
-
-use crate::custom::Rows;
-use crate::state::Tally;
-
-/// Adds each row's counts to the tally.
-fn add_counts(tally: &mut Tally, rows: &Rows) {
-    for (counter, &count) in rows.iter().flat_map(|row| row.values(0).iter().enumerate()) {
-        tally.add(counter, count);
-    }
-}
+pub use rouge::{Rouge, RougeScore};
+pub use sacre_bleu::SacreBleu;
+pub use squad::{Squad, SquadScore};
+pub use ter::TranslationEditRate;
+pub use tokenizers::BleuTokenizer;
+pub use word_info::{MatchErrorRate, WordInfoLost, WordInfoPreserved};

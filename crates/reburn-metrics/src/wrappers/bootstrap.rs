@@ -1,25 +1,39 @@
-//! A confidence interval for any scalar measure, by resampling.
+//! A confidence interval for any metric, by resampling.
+
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use serde::Serialize;
+use serde_json::{Value, json};
 
+use super::{Formula, Mapped, MultiOutput};
 use crate::custom::{Batch, Measure, Rows, Screen, Statistic};
-use crate::engine::batch::Field;
-use crate::engine::lists::Lists;
 use crate::engine::memory::Footprint;
+use crate::engine::nested::{Nested, Ticket};
+use crate::engine::records::{Draw, record_rows, recorded_units, row_units};
+use crate::engine::states::States;
 use crate::error::ensure;
 use crate::interval::check_level;
 use crate::math::quantile;
 use crate::state::{List, Moments};
-use crate::{Interval, Result};
+use crate::{Collection, Definition, Estimate, Interval, Report, Result};
 
-/// A scalar measure with its percentile bootstrap interval.
+/// A metric with a percentile bootstrap interval for each of its numbers.
 ///
-/// It keeps what the measure needs of each row, and `compute` draws rows with replacement. A row
-/// is a sample, or one of its positions for metrics that treat those as samples. The result depends
-/// on the seed, and not on batching, order or sharding. Resamples on which the measure is undefined
-/// are left out, and one on which it is NaN makes both ends NaN.
+/// It keeps what the metric needs of the data, and `compute` draws from that with replacement:
+///
+/// | The metric | What is drawn |
+/// |---|---|
+/// | a measure, also one with a value for each class | a row: a sample, or one of its positions for metrics that treat those as samples |
+/// | a [`Collection`], [`Formula`], [`Mapped`] or [`MultiOutput`] | a sample, along the first axis, for all members at once |
+/// | either, for retrieval | a query |
+///
+/// The result depends on the seed, and not on batching, order or sharding. Resamples on which a
+/// number is undefined are left out, and one on which it is NaN makes both ends NaN. A value that is
+/// a struct gets the interval of its [`Scalar`](crate::Scalar); for all its numbers, put its metric
+/// in a collection.
 ///
 /// ```
 /// # use reburn_metrics::prelude::*;
@@ -39,12 +53,14 @@ pub struct Bootstrap<M> {
     level: f64,
     #[serde(rename = "seed")]
     seed: u64,
+    #[serde(skip)]
+    ticket: Ticket,
 }
 
-impl<M: Measure<Value = Option<f64>>> Bootstrap<M> {
+impl<M> Bootstrap<M> {
     /// A 95% interval from 1,000 resamples, with seed 0.
     pub fn new(measure: M) -> Self {
-        Self { bootstrap: measure, resamples: 1000, level: 0.95, seed: 0 }
+        Self { bootstrap: measure, resamples: 1000, level: 0.95, seed: 0, ticket: Ticket::new() }
     }
 
     /// Sets the number of resamples. Each costs `compute` one pass over the data.
@@ -65,29 +81,71 @@ impl<M: Measure<Value = Option<f64>>> Bootstrap<M> {
         Self { seed, ..self }
     }
 
-    fn value_of<'a>(&self, rows: impl Iterator<Item = &'a Rows>) -> Option<f64> {
-        let statistic = self.bootstrap.statistic();
-        let mut state = statistic.empty();
-        rows.for_each(|row| statistic.fold(&mut state, row));
-        self.bootstrap.value(&state)
-    }
-}
-
-impl<M: Measure<Value = Option<f64>>> Measure for Bootstrap<M> {
-    const NAME: &str = M::NAME;
-    type Statistic = Records<M::Statistic>;
-    type Value = Option<Interval>;
-
-    fn check(&self) -> Result<()> {
+    fn check_settings(&self, draws: &[Draw]) -> Result<()> {
         ensure!(
-            M::Statistic::INDEPENDENT_ROWS,
+            draws.iter().all(|&draw| draw == Draw::Rows)
+                || draws.iter().all(|draw| matches!(draw, Draw::Groups(_))),
             Config,
             "this metric's rows depend on each other, so resampling them would mislead; give its \
-             values for whole groups, such as `per_query`'s, to `MeanInterval`"
+             values for whole groups to `MeanInterval`, or each member a `Bootstrap` of its own"
         );
         let resamples = self.resamples;
         ensure!(resamples >= 2, Config, "there are {resamples} resamples; give at least 2");
-        check_level(self.level)?;
+        check_level(self.level)
+    }
+
+    fn footprint(&self) -> Footprint {
+        Footprint::each::<(), f64>(self.resamples, "resamples")
+    }
+
+    /// `value_of` computes the metric from the units whose indices it is given.
+    fn intervals<V: Estimate>(
+        &self,
+        units: usize,
+        mut value_of: impl FnMut(&mut dyn Iterator<Item = usize>) -> V,
+    ) -> V::Intervals {
+        // A resample may lack a number, such as that of a key in a map, so they go by name.
+        let whole = value_of(&mut (0..units));
+        let (named, mut resampled) = (Report::of(&whole), HashMap::<String, Vec<f64>>::new());
+        let mut rng = Pcg64::seed_from_u64(self.seed);
+        for _ in 0..if units > 0 { self.resamples } else { 0 } {
+            let mut drawn = (0..units).map(|_| rng.random_range(0..units as u64) as usize);
+            for (name, value) in Report::of(&value_of(&mut drawn)).entries {
+                resampled.entry(name).or_default().extend(value);
+            }
+        }
+        let interval = |(name, value): (String, Option<f64>)| {
+            let interval = percentiles(value?, resampled.remove(&name)?, self.level, units)?;
+            Some((name, interval))
+        };
+        let intervals: HashMap<_, _> = named.entries.into_iter().filter_map(interval).collect();
+        whole.intervals("", &|name| intervals.get(name).copied())
+    }
+}
+
+fn percentiles(value: f64, mut resampled: Vec<f64>, level: f64, units: usize) -> Option<Interval> {
+    resampled.sort_unstable_by(f64::total_cmp);
+    let mut spread = Moments::default();
+    resampled.iter().for_each(|&value| spread.add(value, 1.0));
+    // NaN sorts to either end, where a percentile would pass over it.
+    let diverged = value.is_nan() || resampled.iter().any(|value| value.is_nan());
+    let end = |share| if diverged { Some(f64::NAN) } else { quantile(&resampled, share) };
+    Some(Interval {
+        value,
+        low: end((1.0 - level) / 2.0)?,
+        high: end((1.0 + level) / 2.0)?,
+        standard_error: spread.variance(1.0).map_or(f64::INFINITY, f64::sqrt),
+        count: units as u64,
+    })
+}
+
+impl<M: Measure<Value: Estimate>> Measure for Bootstrap<M> {
+    const NAME: &str = M::NAME;
+    type Statistic = Records<M::Statistic>;
+    type Value = <M::Value as Estimate>::Intervals;
+
+    fn check(&self) -> Result<()> {
+        self.check_settings(&[Draw::of::<M::Statistic>()])?;
         self.bootstrap.check()
     }
 
@@ -95,47 +153,36 @@ impl<M: Measure<Value = Option<f64>>> Measure for Bootstrap<M> {
         Records(self.bootstrap.statistic())
     }
 
-    fn value(&self, records: &List) -> Option<Interval> {
-        let rows = sorted_rows(records);
-        let value = self.value_of(rows.iter()).filter(|_| !rows.is_empty())?;
-        let mut rng = Pcg64::seed_from_u64(self.seed);
-        let mut resample = || {
-            let draws = (0..rows.len()).map(|_| rng.random_range(0..rows.len() as u64));
-            self.value_of(draws.map(|row| &rows[row as usize]))
-        };
-        let mut values = Vec::with_capacity(self.resamples);
-        values.extend((0..self.resamples).filter_map(|_| resample()));
-        values.sort_unstable_by(f64::total_cmp);
-        let mut spread = Moments::default();
-        values.iter().for_each(|&value| spread.add(value, 1.0));
-        // NaN sorts to either end, where a percentile would pass over it.
-        let diverged = value.is_nan() || values.iter().any(|value| value.is_nan());
-        let end = |share| if diverged { Some(f64::NAN) } else { quantile(&values, share) };
-        Some(Interval {
-            value,
-            low: end((1.0 - self.level) / 2.0)?,
-            high: end((1.0 + self.level) / 2.0)?,
-            standard_error: spread.variance(1.0).map_or(f64::INFINITY, f64::sqrt),
-            count: rows.len() as u64,
+    fn value(&self, records: &List) -> Self::Value {
+        let (statistic, draw) = (self.bootstrap.statistic(), Draw::of::<M::Statistic>());
+        let mut units = row_units(records, draw);
+        self.intervals(units.len(), |drawn| {
+            let mut state = statistic.empty();
+            for (number, unit) in drawn.enumerate() {
+                let pieces = units[unit].drawn(number, &[draw]);
+                pieces.iter().for_each(|piece| statistic.fold(&mut state, &piece[0]));
+            }
+            self.bootstrap.value(&state)
         })
     }
 
     fn value_footprint(&self) -> Footprint {
         let resample =
             self.bootstrap.statistic().state_footprint().and(self.bootstrap.value_footprint());
-        Footprint::each::<(), f64>(self.resamples, "resamples").and(resample.while_reading())
+        self.footprint().and(resample.while_reading())
     }
 }
 
-/// The rows that another statistic would fold. Each is a record: its length, its weight, and each
-/// column's width and values. If there are lists, a width of 0 follows, which no column has, and then
-/// each list's length and values.
+/// The rows that another statistic would fold.
 #[derive(Clone, PartialEq)]
 pub struct Records<S>(S);
 
 impl<S: Statistic> Statistic for Records<S> {
     type Input = S::Input;
     type State = List;
+
+    const INDEPENDENT_ROWS: bool = S::INDEPENDENT_ROWS;
+    const GROUP_COLUMN: Option<usize> = S::GROUP_COLUMN;
 
     fn stage(&self, input: &S::Input) -> Result<Batch> {
         self.0.stage(input)
@@ -146,42 +193,74 @@ impl<S: Statistic> Statistic for Records<S> {
     }
 
     fn fold(&self, records: &mut List, rows: &Rows) {
-        for row in rows.iter() {
-            let columns = (0..rows.fields.len()).map(|column| row.values(column));
-            let divider = (!rows.lists.is_empty()).then_some([].as_slice());
-            let runs =
-                columns.chain(divider).chain((0..rows.lists.len()).map(|list| row.list(list)));
-            let len = 1 + runs.clone().map(|run| 1 + run.len()).sum::<usize>();
-            records.extend(&[len as f64, row.weight()]);
-            for run in runs {
-                records.push(run.len() as f64);
-                records.extend(run);
-            }
-        }
+        record_rows(rows, records);
     }
 }
 
-/// Each record as a table of one row, in an order that doesn't depend on their arrival.
-fn sorted_rows(records: &[f64]) -> Vec<Rows> {
-    let mut records: Vec<_> = prefixed(records).collect();
-    records
-        .sort_unstable_by(|a, b| a.iter().map(|x| x.to_bits()).cmp(b.iter().map(|x| x.to_bits())));
-    let field = |values: &[f64]| Field { name: "", width: values.len(), values: values.to_vec() };
-    let row = |(&weight, runs): (&f64, &[f64])| {
-        let mut runs = prefixed(runs);
-        let fields = runs.by_ref().take_while(|run| !run.is_empty()).map(field).collect();
-        let lists = runs.map(|run| Lists::from_rows("", std::iter::once(run))).collect();
-        Rows { len: 1, fields, lists, weights: (weight != 1.0).then(|| vec![weight]) }
-    };
-    records.into_iter().filter_map(<[f64]>::split_first).map(row).collect()
+impl<D: Definition<Output: Estimate>> Bootstrap<D> {
+    fn plan_records(&self, states: &mut States<D::Input>) -> Result<()> {
+        let members = States::planned(&self.bootstrap)?;
+        self.check_settings(&members.draws())?;
+        self.footprint().and(members.footprint().clone()).check(1, 1)?;
+        states.nest(vec![Nested {
+            ticket: self.ticket,
+            place: self.bootstrap.name().into(),
+            route: Arc::new(|input: &D::Input| Ok(input.clone())),
+            states: members,
+            records: Some(List::default()),
+        }]);
+        Ok(())
+    }
+
+    fn read_records(&self, states: &States<D::Input>) -> <D::Output as Estimate>::Intervals {
+        let kept = states.nested::<D::Input>(self.ticket).next().expect("it was planned");
+        let draws = kept.states.draws();
+        let mut units = recorded_units(kept.records.as_deref().unwrap_or_default(), &draws);
+        self.intervals(units.len(), |drawn| {
+            let mut members = kept.states.emptied();
+            for (number, unit) in drawn.enumerate() {
+                units[unit].drawn(number, &draws).iter().for_each(|piece| members.fold(piece));
+            }
+            self.bootstrap.read(&members)
+        })
+    }
 }
 
-/// Splits runs of values that each start with their length.
-fn prefixed(mut values: &[f64]) -> impl Iterator<Item = &[f64]> {
-    std::iter::from_fn(move || {
-        let (&len, rest) = values.split_first()?;
-        let run;
-        (run, values) = rest.split_at_checked(len as usize)?;
-        Some(run)
-    })
+/// A bootstrap of a measure is a definition by being a measure, so the others are named one by one.
+macro_rules! composites {
+    ($([$($generic:tt)*] $type:ty;)+) => {$(
+        impl<$($generic)*> Definition for Bootstrap<$type>
+        where
+            $type: Definition<Output: Estimate>,
+        {
+            type Input = <$type as Definition>::Input;
+            type Output = <<$type as Definition>::Output as Estimate>::Intervals;
+
+            fn name(&self) -> String {
+                self.bootstrap.name()
+            }
+
+            fn plan(&self, states: &mut States<Self::Input>) -> Result<()> {
+                self.plan_records(states)
+            }
+
+            fn read(&self, states: &States<Self::Input>) -> Self::Output {
+                self.read_records(states)
+            }
+
+            fn describe(&self) -> Result<Value> {
+                let Self { resamples, level, seed, .. } = self;
+                let settings = json!({ "resamples": resamples, "level": level, "seed": seed });
+                let of = self.bootstrap.describe()?;
+                Ok(json!({ "metric": "Bootstrap", "settings": settings, "of": of }))
+            }
+        }
+    )+};
+}
+
+composites! {
+    [I] Collection<I>;
+    [I] Formula<I>;
+    [D: Definition, I] Mapped<D, I>;
+    [D] MultiOutput<D>;
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::per_sample::per_sample;
 use crate::Result;
 use crate::custom::{Breakdown, Measure, StateOf};
 use crate::engine::memory::Footprint;
@@ -35,6 +36,8 @@ impl<M: Breakdown> PerClass<M> {
     pub fn with_names(self, names: impl IntoIterator<Item: Into<String>>) -> Named<M> {
         Named { per_class: self.per_class, names: names.into_iter().map(Into::into).collect() }
     }
+
+    per_sample!();
 }
 
 impl<M: Breakdown> Measure for PerClass<M> {

@@ -8,7 +8,7 @@ use reburn_metrics::input::{Input, Texts};
 use reburn_metrics::prelude::*;
 use reburn_metrics::state::Totals;
 use reburn_metrics::{ErrorKind, Result};
-use reburn_test_support::{backends, flex};
+use reburn_test_support::{backends, flex, values};
 
 use crate::edges::assert_value;
 use crate::refusals::assert_refused;
@@ -195,5 +195,13 @@ fn labels_may_be_floats_that_are_whole() {
         assert_value(hinge.evaluate((&logits, floats([1.0, 0.0]))), 2.0);
         let soft = hinge.evaluate((&logits, floats([1.0, 0.5])));
         assert_refused(soft, ErrorKind::Value, "targets hold 0.5 in row 1");
+
+        let on_graph =
+            |hinge: Hinge, labels| values(&hinge.on_graph((logits.clone(), floats(labels))))[0];
+        assert_eq!(on_graph(hinge, [1.0, 0.0]), 2.0);
+        assert!([0.5, f32::NAN, 1e30].iter().all(|&label| on_graph(hinge, [1.0, label]).is_nan()));
+        let skipping =
+            Hinge::new(Task::multiclass(2, Predictions::Logits).with_nan(NanPolicy::Skip));
+        assert_eq!(on_graph(skipping, [f32::NAN, 0.0]), 4.0);
     }
 }

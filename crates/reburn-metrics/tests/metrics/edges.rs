@@ -322,3 +322,37 @@ fn long_rankings_match_their_definition() {
         assert_value(auroc, side(1).map(wins).sum::<f64>() / (20.0 * 39_980.0));
     }
 }
+
+/// Enough scores to be read piece by piece, against the textbook's formula.
+#[test]
+fn a_large_vocabulary_loses_no_digit() {
+    use rand::{RngExt, SeedableRng};
+
+    let mut rng = rand_pcg::Pcg64::seed_from_u64(2);
+    for (rows, classes) in [(2, 70_001), (7, 20_003)] {
+        let mut logits: Vec<f32> =
+            (0..rows * classes).map(|_| rng.random_range(-9.0..9.0)).collect();
+        let targets: Vec<i64> = (0..rows).map(|_| rng.random_range(0..classes as i64)).collect();
+        let loss = |(row, &target): (&[f32], &i64)| {
+            let total: f64 = row.iter().map(|&logit| f64::from(logit).exp()).sum();
+            total.ln() - f64::from(row[target as usize])
+        };
+        let losses: Vec<_> = logits.chunks(classes).zip(&targets).map(loss).collect();
+        let task = Task::multiclass(classes, Predictions::Logits);
+        let metric = PerSample::new(LogLoss::new(task));
+        let on = |logits: &[f32], device| {
+            Tensor::<2>::from_data(TensorData::new(logits.to_vec(), [rows, classes]), device)
+        };
+        let devices = cpu_backends();
+        for (_, device) in &devices {
+            let each = metric.evaluate((on(&logits, device), &targets)).unwrap();
+            assert_close(&each.into_iter().flatten().collect::<Vec<_>>(), &losses, 1e-13);
+        }
+        logits[rows * classes - 1] = f32::NAN;
+        let error = metric.evaluate((on(&logits, &devices[0].1), &targets)).unwrap_err();
+        assert!(error.to_string().contains(&format!("NaN in row {}", rows - 1)), "{error}");
+    }
+    let sure =
+        LogLoss::new(Task::multiclass(2, Predictions::Logits)).evaluate(([[50.0, 0.0]], [0]));
+    assert_value(sure.map(|loss| loss.map(|loss| loss * 50f64.exp())), 1.0);
+}

@@ -52,7 +52,19 @@ fn settings_are_checked_at_the_start() {
         Ssim::new(1.0).with_window(4, 1.0) => "size 4",
         Dice::new(Task::binary(Predictions::Logits)).without_background() => "scores one class",
         Bleu::new().with_order(0) => "the order is 0",
-        Bootstrap::new(RetrievalMrr::new()) => "rows depend on each other",
+        Bootstrap::new(F1::new(logits).per_sample()) => "rows depend on each other",
+        F1::new(labels).with_top_k(2) => "top-2 needs multiclass logits or probabilities",
+        Auroc::new(logits).with_max_fpr(0.0) => "false positive rate is 0",
+        Roc::new(logits).at_thresholds([0.5, f64::NAN]) => "a threshold is NaN",
+        Roc::new(logits).at_thresholds([]) => "there are 0 thresholds",
+        Roc::new(logits).with_thresholds(5).at_thresholds([0.5]) => "both a count of thresholds and a list",
+        LogAuc::new(logits).with_fpr_range(0.0, 0.1) => "run from 0 to 0.1",
+        RecallAtFixedPrecision::new(logits, 90.0) => "the least precision is 90",
+        RankingLoss::new(logits) => "the task is Multiclass; give a multilabel one",
+        OneVsAllHinge::new(Task::binary(Predictions::Logits)) => "the task is Binary",
+        DemographicParity::new(logits, 2) => "give a binary one",
+        GroupRates::new(Task::binary(Predictions::Labels), 1) => "there are 1 groups",
+        MultiOutput::new(Mean::new(), 0) => "0 outputs",
         Collection::new().with("a", Min::new()).with("a", Max::new()) => "\"a\" occurs twice",
         Collection::new().with("p99", Quantile::new(99.0)) => "Collection::init: p99: q is 99",
     }
@@ -137,6 +149,8 @@ fn values_are_named() {
         value,
         "weights hold -1 in row 1",
     );
+    let rates = GroupRates::new(Task::binary(Predictions::Labels), 2);
+    assert_refused(rates.evaluate(([1], [1], [2])), value, "groups hold 2 in row 0");
     assert_refused(Msle::new().evaluate((0.0, -1.0)), value, "targets hold -1");
     let kl = KlDivergence::new(Predictions::Probabilities);
     assert_refused(kl.evaluate(([0.0, 0.0], [0.5, 0.5])), value, "hold only 0 in row 0");

@@ -1,9 +1,12 @@
 //! Collections and wrappers.
 
+use burn::prelude::*;
 use reburn_metrics::ErrorKind;
+use reburn_metrics::input::Paired;
 use reburn_metrics::prelude::*;
-use reburn_test_support::assert_close;
+use reburn_test_support::{assert_close, backends};
 
+use crate::edges::assert_value;
 use crate::refusals::assert_refused;
 
 #[test]
@@ -125,4 +128,127 @@ fn a_bootstrap_keeps_weights_and_wide_rows() {
         bootstrap.evaluate(([[1.0, 3.0], [5.0, 7.0]], [[0.0; 2]; 2], [3.0, 1.0])).unwrap().unwrap();
     assert_eq!(format!("{interval:.0}"), "3 [2, 6]");
     assert_eq!(bootstrap.init().unwrap().compute(), Ok(None));
+}
+
+#[test]
+fn a_bootstrap_draws_the_same_samples_for_all_members() {
+    let (x, y) = ([[1.0, 2.0], [4.0, 8.0], [16.0, 32.0]], [[0.0; 2]; 3]);
+    let nothing =
+        Formula::of(Mae::new()) - Mapped::new("same", Mae::new(), |input: Paired| Ok(input));
+    let bootstrap = Bootstrap::new(Collection::new().with("mae", Mae::new()).with("gap", nothing));
+    // One resample in 27 has only the first sample, and one only the last. Drawn value by value,
+    // the ends would lie further in.
+    let expected = "mae 10.5, mae/low 1.5, mae/high 24.0, gap 0.0, gap/low 0.0, gap/high 0.0";
+    let bootstrap = bootstrap.with_level(0.98);
+    assert_eq!(format!("{:.1}", bootstrap.evaluate((x, y)).unwrap()), expected);
+
+    let (mut late, mut early) = (bootstrap.init().unwrap(), bootstrap.init().unwrap());
+    early.update((&x[..1], &y[..1])).unwrap();
+    late.update((&x[1..], &y[1..])).unwrap();
+    early.load(&early.save().unwrap()).unwrap();
+    late.merge(&early).unwrap();
+    assert_eq!(late.compute(), bootstrap.evaluate((x, y)));
+}
+
+#[test]
+fn a_bootstrap_draws_whole_queries() {
+    // The reciprocal ranks are 1, 1 and 0.5, and each query is split between two batches.
+    let halves = [([0.9; 3], [1, 1, 0], [7, 8, 9]), ([0.1; 3], [0, 0, 1], [7, 8, 9])];
+    let mrr = RetrievalMrr::new();
+    let both = (Bootstrap::new(mrr), Bootstrap::new(Formula::of(mrr)));
+    let mut metrics = both.init().unwrap();
+    halves.into_iter().for_each(|half| metrics.update(half).unwrap());
+    let (alone, composed) = metrics.compute().unwrap();
+    for interval in [alone.unwrap(), composed.unwrap()] {
+        assert_eq!((interval.count, interval.high), (3, 1.0));
+        assert_close(&[interval.value], &[5.0 / 6.0], 1e-15);
+        // That of a mean of three is √(1/54), known to 2%. If a query that is drawn twice counted
+        // once, it would be √(1/72).
+        assert_close(&[interval.standard_error], &[54f64.recip().sqrt()], 0.008);
+    }
+}
+
+#[test]
+fn a_bootstrap_has_an_interval_for_each_class() {
+    let recall = Recall::new(Task::multiclass(3, Predictions::Labels)).per_class();
+    let each = Bootstrap::new(recall).evaluate(([0, 0, 1, 0], [0, 0, 1, 1])).unwrap();
+    let ends: Vec<_> = each.iter().map(|it| it.map(|it| [it.low, it.value, it.high])).collect();
+    assert_eq!(ends, [Some([1.0; 3]), Some([0.0, 0.5, 1.0]), None]);
+}
+
+#[test]
+fn one_task_refusing_a_batch_keeps_it_from_all() {
+    let accuracy = Accuracy::new(Task::binary(Predictions::Labels));
+    let tasks = || Collection::multitask(["size", "kind"], (Mae::new(), accuracy));
+    let (mut metrics, mut shard) = (tasks().init().unwrap(), tasks().init().unwrap());
+    metrics.update(((3.0, 1.0), ([1, 1], [1, 0]))).unwrap();
+    let refusal = metrics.update(((9.0, 0.0), ([1], [2])));
+    assert_refused(refusal, ErrorKind::Value, "kind: targets hold 2");
+    shard.update(((4.0, 0.0), ([1, 1], [1, 1]))).unwrap();
+    metrics.merge(&shard).unwrap();
+    shard.load(&metrics.save().unwrap()).unwrap();
+    assert_eq!(format!("{:.2}", shard.compute().unwrap()), "size 3.00, kind 0.75");
+
+    let mut window = Window::new(tasks(), 1).unwrap();
+    for miss in [1.0, 5.0] {
+        window.update(((miss, 0.0), ([1], [1]))).unwrap();
+    }
+    assert_eq!(window.compute().unwrap()["size"], Some(5.0));
+}
+
+#[test]
+fn the_best_of_a_collection_keeps_its_reports() {
+    let metrics = || Collection::new().with("mean", Mean::new()).with("worst", Max::new());
+    let by = |entry| Best::by(entry, metrics(), Goal::Minimize);
+    assert_refused(by("best"), ErrorKind::Config, "no entry \"best\"; give one of [\"mean\"");
+    let (mut best, mut resumed) = (by("worst").unwrap(), by("worst").unwrap());
+    for epoch in [vec![3.0, 3.0], vec![], vec![0.0, 4.0]] {
+        best.update(epoch).unwrap();
+        best.end_epoch().unwrap();
+    }
+    resumed.load(&best.save().unwrap()).unwrap();
+    assert_eq!((resumed.best(), resumed.reports()), (Some((0, 3.0)), best.reports()));
+    assert_eq!(resumed.best_of("mean", Goal::Minimize), Ok(Some((2, 2.0))));
+    assert_refused(by("mean").unwrap().load(&best.save().unwrap()), ErrorKind::Mismatch, "`by`");
+}
+
+#[test]
+fn a_formula_keeps_undefined_and_diverged_apart() {
+    let (mean, variance) = (|| Formula::of(Mean::new()), Variance::new());
+    assert_value((2.0 * mean() / variance + 1.0).powf(2.0).evaluate([1.0, 3.0]), 9.0);
+    assert_value((-mean()).abs().evaluate(3.0), 3.0);
+    assert_eq!((mean() / variance).evaluate([1.0, 1.0]), Ok(None));
+    assert_eq!((mean() + variance).evaluate(1.0), Ok(None));
+    assert!((mean() / 0.0 + Sum::new()).evaluate(f64::INFINITY).unwrap().is_some());
+    let other = (mean() - 1.0).init().unwrap();
+    assert_refused((mean() - 2.0).init().unwrap().merge(&other), ErrorKind::Mismatch, "\"2\" here");
+}
+
+#[test]
+fn outputs_and_thresholds_are_taken_on_every_backend() {
+    for (_, device) in backends() {
+        let floats = |rows: [[f32; 2]; 2]| Tensor::<2>::from_floats(rows, &device);
+        let (scores, sizes) = (floats([[1.0, 1.0], [-1.0, 1.0]]), floats([[0.7, 0.1], [0.9, 0.8]]));
+        // As an f32, 0.7 is just below the threshold, and 0.8 just above its own.
+        let accuracy =
+            |above| Mapped::targets_above(above, Accuracy::new(Task::binary(Predictions::Logits)));
+        let outputs =
+            |above| MultiOutput::new(accuracy(above), 2).evaluate((&scores, &sizes, [1.0, 3.0]));
+        assert_eq!(outputs(0.7), Ok(vec![Some(0.0), Some(0.75)]));
+        assert_eq!(outputs(0.8), outputs(0.7));
+        let three = MultiOutput::new(Mae::new(), 3).evaluate((&scores, &sizes));
+        assert_refused(three, ErrorKind::Shape, "output 0: predictions have shape [2, 2]");
+    }
+}
+
+#[test]
+fn a_sample_that_is_left_out_keeps_its_place() {
+    let rows = [[f64::NAN, f64::NAN], [1.0, f64::NAN], [2.0, 4.0], [5.0, 5.0]];
+    let means = PerSample::new(Mean::new().with_nan(NanPolicy::Skip));
+    assert_eq!(
+        means.evaluate((rows, [1.0, 1.0, 1.0, 0.0])),
+        Ok(vec![None, Some(1.0), Some(3.0), None])
+    );
+    let errors = PerSample::new(Mae::new()).evaluate(([[1.0, 3.0], [5.0, 7.0]], [[0.0; 2]; 2]));
+    assert_eq!(errors, Ok(vec![Some(2.0), Some(6.0)]));
 }

@@ -184,11 +184,14 @@ fn shaped<const D: usize>(flat: Tensor<1>, array: &Array) -> Tensor<D> {
 impl<D: Differentiable<Targets = ()>> Targets<D> for () {
     fn call(definition: &D, flat: Tensor<1>, data: &Dataset) -> Tensor<1> {
         let on = (&flat.device(), flat.dtype());
-        let values = shaped::<2>(flat, &data.arrays[0]);
-        match data.arrays.get(1) {
-            Some(weights) => definition.on_graph((values, weights.floats::<1>(on))),
-            None => definition.on_graph(values),
-        }
+        let weights = data.arrays.get(1).map(|weights| weights.floats::<1>(on));
+        definition.on_graph(with_rank!(data.arrays[0], R => {
+            let values = shaped::<R>(flat, &data.arrays[0]);
+            match weights {
+                Some(weights) => Operands::from((values, weights)),
+                None => Operands::from(values),
+            }
+        }))
     }
 }
 

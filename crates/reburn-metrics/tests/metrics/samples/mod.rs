@@ -121,10 +121,10 @@ pub fn stored_names() -> Vec<String> {
 
 fn names_in(folder: &Path) -> Vec<String> {
     let in_line = |line: &str| {
-        let name = [" as \"", "NAME: &str = \"", "\"metric\": \""]
+        let name = ["NAME: &str = \"", "\"metric\": \""]
             .iter()
             .find_map(|marker| line.split_once(marker)?.1.split('"').next());
-        let passed_on = line.ends_with("= $stored;") || line.ends_with("= M::NAME;");
+        let passed_on = line.ends_with("= M::NAME;");
         let derived = line.contains("NAME: &str =") && name.is_none() && !passed_on;
         assert!(!derived, "a stored name must be written out, and not be derived: {line}");
         name.map(str::to_owned)

@@ -55,6 +55,8 @@ pub fn every_input() -> Result<Vec<Box<dyn Subject>>> {
         metric(CosineSimilarity::new(), Outputs::pairs),
         metric(KlDivergence::new(Predictions::Logits), Outputs::pairs),
         metric(RetrievalMrr::new(), Outputs::ranked),
+        metric(DemographicParity::new(binary, CLASSES), Outputs::ranked),
+        metric(MeanAveragePrecision::new(CLASSES), Outputs::detections),
         metric(AdjustedRand::new(), Outputs::clusters),
         metric(Psnr::new(1.0), Outputs::images),
         metric(Ssim::new(1.0).with_window(3, 1.0), Outputs::images),
@@ -66,6 +68,19 @@ pub fn every_input() -> Result<Vec<Box<dyn Subject>>> {
         metric((Accuracy::new(multiclass), Roc::new(multiclass)), Outputs::multiclass),
         metric(Collection::new().with("mae", Mae::new()).with("r2", R2::new()), Outputs::pairs),
         metric(Bootstrap::new(Mean::new()).with_resamples(2), Outputs::values),
+        metric(
+            Bootstrap::new(Formula::of(Mae::new()) / Rmse::new()).with_resamples(2),
+            Outputs::pairs,
+        ),
+        metric(Mapped::new("itself", Mae::new(), Ok), Outputs::pairs),
+        metric(Collection::multitask(["loss", "fit"], (Mean::new(), Mae::new())), |outputs| {
+            (outputs.values(), outputs.pairs())
+        }),
+        metric(Accuracy::new(multiclass).per_sample(), Outputs::multiclass),
+        metric(
+            MultiOutput::new(Accuracy::new(Task::binary(Predictions::Logits)), CLASSES),
+            Outputs::multilabel,
+        ),
         Ok(Box::new(Window::new(Mean::new(), 2)?)),
         Ok(Box::new(Best::new(Mean::new(), Goal::Maximize)?)),
     ]

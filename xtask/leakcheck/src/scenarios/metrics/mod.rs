@@ -40,7 +40,8 @@ pub fn kept_list(probe: &mut Probe) -> Result<()> {
 
 /// Each metric alone, so that a leak has a name. Samples are slow on a GPU, so there they share.
 fn subjects(probe: &Probe, metrics: Vec<Box<dyn Subject>>) -> Vec<Box<dyn Subject>> {
-    let stride = if probe.job.is_hurried() { 16 } else { 1 };
+    // A hurried run takes no more than seven, however the catalogue grows.
+    let stride = if probe.job.is_hurried() { metrics.len().div_ceil(7).max(16) } else { 1 };
     let metrics: Vec<_> = metrics.into_iter().step_by(stride).collect();
     if probe.job.backend == Backend::Wgpu { vec![Box::new(metrics)] } else { metrics }
 }

@@ -4,6 +4,7 @@ use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
 use burn::tensor::activation::sigmoid;
 use burn::tensor::{Distribution, Gradients};
+use reburn::metrics::detection::Objects;
 
 pub const ROWS: usize = 6;
 pub const CLASSES: usize = 3;
@@ -61,6 +62,11 @@ impl Outputs {
 
     pub fn clusters(&self) -> (Tensor<1, Int>, Tensor<1, Int>) {
         (self.hits.clone(), self.labels.clone())
+    }
+
+    pub fn detections(&self) -> (Objects, Objects) {
+        let objects = Objects::from_boxes([[0.0, 0.0, 1.0, 1.0]; ROWS], &self.labels);
+        (objects.clone().with_scores(&self.scores), objects)
     }
 
     pub fn texts(&self) -> ([&'static str; 1], [&'static str; 1]) {

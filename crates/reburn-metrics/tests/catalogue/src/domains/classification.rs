@@ -7,7 +7,7 @@ use crate::Table;
 const AVERAGES: [(&str, Average); 3] =
     [("micro", Average::Micro), ("macro", Average::Macro), ("weighted", Average::Weighted)];
 
-pub fn list(table: &mut Table) {
+pub fn task(table: &Table) -> Task {
     let form = match table.data.form.as_str() {
         "logits" => Predictions::Logits,
         "probabilities" => Predictions::Probabilities,
@@ -22,7 +22,11 @@ pub fn list(table: &mut Table) {
     if let Some(index) = table.data.ignore_index.or(padding) {
         task = task.with_ignore_index(index);
     }
-    let task = task.with_convention(table.convention);
+    task.with_convention(table.convention)
+}
+
+pub fn list(table: &mut Table) {
+    let task = task(table);
     macro_rules! averaged {
             ($($name:literal: $definition:expr,)+) => {$(
                 for (average, value) in AVERAGES {

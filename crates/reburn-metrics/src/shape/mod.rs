@@ -1,0 +1,5 @@
+//! Metrics for sets of points.
+
+mod procrustes;
+
+pub use procrustes::ProcrustesDisparity;
