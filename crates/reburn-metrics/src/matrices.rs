@@ -36,9 +36,20 @@ pub(crate) fn nuclear_norm(matrix: &[f64], columns: usize) -> f64 {
     values.flatten().map_or(f64::NAN, |values| values.iter().sum())
 }
 
+/// tr √(AB) of two positive semi-definite matrices. It is NaN if they aren't finite.
+pub(crate) fn trace_of_root(matrices: [&[f64]; 2], side: usize) -> f64 {
+    // With each as RᵀR, it is the sum of the singular values of R₁R₂ᵀ. Unlike the eigenvalues of AB
+    // they need no root, which would magnify the rounding of small ones.
+    match matrices.map(|matrix| square_root(matrix, side)) {
+        [Some(a), Some(b)] if a.is_empty() || b.is_empty() => 0.0,
+        [Some(a), Some(b)] => nuclear_norm(&row_products(&a, &b, side), b.len() / side),
+        _ => f64::NAN,
+    }
+}
+
 /// An R for which RᵀR is a positive semi-definite matrix, with as many rows as that has rank. It is
 /// `None` if the matrix isn't finite.
-pub(crate) fn square_root(matrix: &[f64], side: usize) -> Option<Vec<f64>> {
+fn square_root(matrix: &[f64], side: usize) -> Option<Vec<f64>> {
     let eigen =
         is_finite(matrix).then(|| view(matrix, side).self_adjoint_eigen(Side::Lower).ok())??;
     let (values, vectors) = (eigen.S().column_vector(), eigen.U());

@@ -75,7 +75,11 @@ impl Mask {
         let bits: Vec<u64> = pixels.chunks(64).map(word).collect();
         let ones: usize = bits.iter().map(|word| word.count_ones() as usize).sum();
         let zeros = pixels.iter().filter(|&&pixel| pixel.into() == 0.0).count();
-        let area = if ones + zeros == pixels.len() { ones as f64 } else { NOT_BINARY };
+        let area = match ones + zeros == pixels.len() {
+            true => ones as f64,
+            false if pixels.iter().any(|&pixel| pixel.into().is_nan()) => f64::NAN,
+            false => NOT_BINARY,
+        };
         Self { bits, area }
     }
 

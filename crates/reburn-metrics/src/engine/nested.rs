@@ -14,7 +14,7 @@ use crate::state::List;
 use crate::state::sealed::{Stored, Words};
 use crate::{Error, Result};
 
-/// How a wrapper finds its states again. Functions can't be compared, so only its clones share them.
+/// How a wrapper finds its states again. Functions can't be compared, so it has a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Ticket(u64);
 
@@ -39,13 +39,13 @@ pub(crate) struct Nested<I, J> {
 }
 
 impl<I: 'static> States<I> {
-    /// Plans a wrapper's parts, unless a clone of it has done so.
+    /// Plans a wrapper's parts. A clone adds its own, or else two definitions that are described
+    /// alike could differ in their states, and be merged wrongly.
     pub(crate) fn nest<J: 'static>(&mut self, parts: Vec<Nested<I, J>>) {
-        if parts.first().is_some_and(|first| self.nested::<J>(first.ticket).next().is_none()) {
-            parts.into_iter().for_each(|part| self.push(part));
-        }
+        parts.into_iter().for_each(|part| self.push(part));
     }
 
+    /// A wrapper's parts, and then the equal ones of its clones.
     pub(crate) fn nested<J: 'static>(&self, ticket: Ticket) -> impl Iterator<Item = &Nested<I, J>> {
         self.all::<Nested<I, J>>().filter(move |part| part.ticket == ticket)
     }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::NanPolicy;
 use crate::custom::Measure;
 use crate::math::ratio;
-use crate::matrices::{add_column_products, nuclear_norm};
+use crate::matrices::{add_column_products, nuclear_norm, row_products, trace_of_root};
 use crate::options::{with_fill, with_nan};
 use crate::scores::{Scorer, Scores};
 use crate::state::Partial;
@@ -88,10 +88,16 @@ impl Scorer for Disparity {
             let centre: Vec<_> = (0..width).map(mean).collect();
             set.iter().zip(centre.iter().cycle()).map(|(x, centre)| x - centre).collect::<Vec<_>>()
         });
-        let mut products = vec![0.0; width * width];
-        add_column_products(&mut products, &x, &y, width);
+        // The sum of the singular values of XᵀY, from matrices of the shorter side.
+        let shared = if width <= shape[0] {
+            let mut products = vec![0.0; width * width];
+            add_column_products(&mut products, &x, &y, width);
+            nuclear_norm(&products, width)
+        } else {
+            trace_of_root([&row_products(&x, &x, width), &row_products(&y, &y, width)], shape[0])
+        };
         let size = |set: &[f64]| set.iter().map(|x| x * x).sum::<f64>().sqrt();
-        let fit = ratio(nuclear_norm(&products, width), size(&x) * size(&y))?;
+        let fit = ratio(shared, size(&x) * size(&y))?;
         Some((1.0 - fit * fit).clamp(0.0, 1.0))
     }
 }

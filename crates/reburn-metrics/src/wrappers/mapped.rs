@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::engine::nested::{Nested, Route, Ticket};
 use crate::engine::states::States;
+use crate::error::ensure;
 use crate::input::{Input, Labelled, Paired};
 use crate::{Definition, Result};
 
@@ -56,6 +57,7 @@ impl<D: Definition<Input = Labelled>> Mapped<D, Paired> {
     /// ```
     pub fn targets_above(threshold: f64, definition: D) -> Self {
         Self::new(format!("targets above {threshold}"), definition, move |input: Paired| {
+            ensure!(!threshold.is_nan(), Config, "the threshold is NaN; give a number");
             let Paired { predictions, targets, weights } = input;
             Ok(Labelled { predictions, targets: targets.above(threshold)?, weights })
         })

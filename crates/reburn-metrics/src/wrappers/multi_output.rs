@@ -60,7 +60,11 @@ impl<D: Definition<Input: Divisible>> Definition for MultiOutput<D> {
     }
 
     fn read(&self, states: &States<D::Input>) -> Self::Output {
-        states.nested(self.ticket).map(|part| self.definition.read(&part.states)).collect()
+        states
+            .nested(self.ticket)
+            .take(self.outputs)
+            .map(|part| self.definition.read(&part.states))
+            .collect()
     }
 
     fn describe(&self) -> Result<Value> {

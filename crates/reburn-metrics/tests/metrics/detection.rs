@@ -76,6 +76,9 @@ fn one_input_serves_boxes_and_masks() {
         // An IoU of ¾ passes six thresholds of ten.
         assert_value(Ok(report["masks/mar_100"]), 0.6);
 
+        let spoilt = detection(HERE, 0.5).with_masks(mask([1.0, f32::NAN, 0.0, 0.0]));
+        let skipped = masks.clone().with_nan(NanPolicy::Skip).evaluate((spoilt, actual.clone()));
+        assert_eq!(skipped.unwrap().map, None);
         let soft = detection(HERE, 0.5).with_masks(mask([0.9, 0.8, 0.7, 0.1]));
         assert_refused(masks.evaluate((soft, actual)), ErrorKind::Value, "so threshold it");
     }

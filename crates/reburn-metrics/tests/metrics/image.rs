@@ -1,6 +1,7 @@
 //! Images that are too large for the shared tester, flat and empty ones, and what is refused.
 
 use burn::prelude::*;
+use burn::tensor::DType;
 use reburn_metrics::ErrorKind;
 use reburn_metrics::prelude::*;
 use reburn_metrics_catalogue::fixtures::DATASETS;
@@ -130,6 +131,17 @@ fn a_mask_with_a_nan_is_skipped_whole_on_the_graph() {
     let on_graph = |nan| values(&dice(nan).on_graph((x.clone(), y.clone())))[0];
     assert_close(&[on_graph(NanPolicy::Skip)], &[4.0 / 7.0], 1e-14);
     assert!(on_graph(NanPolicy::Reject).is_nan());
+}
+
+/// Repeating each coordinate only scales a set and turns it, so the disparity stays.
+#[test]
+fn a_few_points_may_have_many_coordinates() {
+    let data = &DATASETS["meshes"];
+    let [x, y] = [0, 1].map(|at| data.arrays[at].floats::<3>((&flex(), DType::F64)));
+    let wide =
+        |sets: Tensor<3>| sets.reshape([4, 5, 1, 3]).expand([4, 5, 40, 3]).flatten::<3>(2, 3);
+    let value = ProcrustesDisparity::new().evaluate((wide(x), wide(y))).unwrap().unwrap();
+    assert_close(&[value], &[data.expected["procrustes"][0].unwrap()], 1e-11);
 }
 
 #[test]

@@ -236,6 +236,7 @@ fn outputs_and_thresholds_are_taken_on_every_backend() {
             |above| MultiOutput::new(accuracy(above), 2).evaluate((&scores, &sizes, [1.0, 3.0]));
         assert_eq!(outputs(0.7), Ok(vec![Some(0.0), Some(0.75)]));
         assert_eq!(outputs(0.8), outputs(0.7));
+        assert_refused(outputs(f64::NAN), ErrorKind::Config, "the threshold is NaN");
         let three = MultiOutput::new(Mae::new(), 3).evaluate((&scores, &sizes));
         assert_refused(three, ErrorKind::Shape, "output 0: predictions have shape [2, 2]");
     }
@@ -249,6 +250,25 @@ fn a_sample_that_is_left_out_keeps_its_place() {
         means.evaluate((rows, [1.0, 1.0, 1.0, 0.0])),
         Ok(vec![None, Some(1.0), Some(3.0), None])
     );
+    let matrices = ConfusionMatrix::new(Task::binary(Predictions::Labels)).per_sample();
+    let matrices = matrices.evaluate(([[1, 0], [1, 1]], [[1, 1], [0, 1]])).unwrap();
+    let counts: Vec<_> = matrices.into_iter().map(|it| it.unwrap().counts.concat()).collect();
+    assert_eq!(counts, [[0.0, 0.0, 1.0, 1.0], [0.0, 1.0, 0.0, 1.0]]);
     let errors = PerSample::new(Mae::new()).evaluate(([[1.0, 3.0], [5.0, 7.0]], [[0.0; 2]; 2]));
     assert_eq!(errors, Ok(vec![Some(2.0), Some(6.0)]));
+}
+
+#[test]
+fn a_wrapper_that_was_cloned_merges_with_one_that_was_made_twice() {
+    let means = || MultiOutput::new(Mean::new(), 2);
+    let one = means();
+    let (mut cloned, mut apart) = ((one, one).init().unwrap(), (means(), means()).init().unwrap());
+    cloned.update([[1.0, 2.0]]).unwrap();
+    apart.update([[3.0, 6.0]]).unwrap();
+    apart.merge(&cloned).unwrap();
+    cloned.load(&apart.save().unwrap()).unwrap();
+    let pooled = vec![Some(2.0), Some(4.0)];
+    for metric in [apart, cloned] {
+        assert_eq!(metric.compute(), Ok((pooled.clone(), pooled.clone())));
+    }
 }

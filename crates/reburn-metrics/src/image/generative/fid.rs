@@ -6,7 +6,7 @@ use super::features::{Features, Samples};
 use crate::Result;
 use crate::custom::{Batch, Measure, Rows, Screen, StateOf, Statistic};
 use crate::engine::memory::Footprint;
-use crate::matrices::{nuclear_norm, row_products, square_root};
+use crate::matrices::trace_of_root;
 use crate::options::{with_fill, with_nan};
 use crate::state::Covariance;
 
@@ -62,13 +62,7 @@ pub(super) fn frechet(sides: [&Covariance; 2]) -> Option<f64> {
     if freedoms.iter().any(|&freedom| freedom < 1.0) {
         return None;
     }
-    // With Σ = RᵀR, the last trace is the sum of the singular values of R₁R₂ᵀ. Unlike the
-    // eigenvalues of Σ₁Σ₂ they need no root, which would magnify the rounding of small ones.
-    let shared = match sides.map(|side| square_root(side.scatter(), len)) {
-        [Some(a), Some(b)] if a.is_empty() || b.is_empty() => 0.0,
-        [Some(a), Some(b)] => nuclear_norm(&row_products(&a, &b, len), b.len() / len),
-        _ => f64::NAN,
-    };
+    let shared = trace_of_root(sides.map(Covariance::scatter), len);
     let trace = |at: usize| sides[at].scatter().iter().step_by(len + 1).sum::<f64>() / freedoms[at];
     let shapes = trace(0) + trace(1) - 2.0 * shared / (freedoms[0] * freedoms[1]).sqrt();
     let means: f64 =
