@@ -9,5 +9,9 @@ struct MetricsManual;
 struct DerivativesManual;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/linalg.md")]
+struct LinalgManual;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/recipes.md")]
 struct Recipes;

@@ -24,8 +24,15 @@ const BACKENDS: [&str; 8] = [
     "burn-tch",
     "burn-wgpu",
 ];
-const TRACING_AND_ENGINES: [&str; 6] =
-    ["burn-capture", "reburn-cpu", "reburn-derive", "reburn-diff", "reburn-graph", "reburn-plan"];
+const TRACING_AND_ENGINES: [&str; 7] = [
+    "burn-capture",
+    "reburn-cpu",
+    "reburn-derive",
+    "reburn-diff",
+    "reburn-graph",
+    "reburn-numeric",
+    "reburn-plan",
+];
 
 const DEFAULT_FEATURES_ONLY: [&str; 4] = ["image", "indicatif", "plotters", "zip"];
 

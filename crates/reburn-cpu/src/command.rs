@@ -14,6 +14,7 @@ use crate::kernels::fused::Fused;
 use crate::kernels::index::Index;
 use crate::kernels::lines::Lines;
 use crate::kernels::matrix::Product;
+use crate::kernels::numeric::Numeric;
 use crate::kernels::transpose::Transpose;
 use crate::pool;
 use crate::threads::share;
@@ -68,6 +69,7 @@ pub enum Command {
     Lines(Box<Lines>),
     Index(Box<Index>),
     Iota(Address, usize),
+    Numeric(Box<Numeric>),
     Callback(Box<Callback>),
     Cond(Address, [Commands; 2]),
     Repeat(Box<Repeat>),
@@ -128,6 +130,7 @@ pub unsafe fn run(commands: &[Command], slots: Slots, host: &mut dyn Host) -> Re
                 Command::Iota(out, len) => {
                     (0..*len).for_each(|i| *slots.get::<i64>(*out).add(i) = i as i64)
                 }
+                Command::Numeric(command) => command.run(slots)?,
                 Command::Callback(command) => command.run(slots, host)?,
                 Command::Cond(predicate, [yes, no]) => {
                     run(if *slots.get(*predicate) { yes } else { no }, slots, host)?

@@ -7,8 +7,7 @@ use std::mem::MaybeUninit;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use reburn_graph::RunError;
-
-use crate::command::Line;
+use reburn_plan::LINE;
 
 /// The bytes of the arenas that no call is using.
 pub fn bytes() -> usize {
@@ -43,7 +42,28 @@ pub fn allocate<T>(bytes: usize, attempt: impl Fn() -> Option<T>) -> Result<T, R
     attempt().or_else(again).ok_or(RunError::OutOfMemory { bytes })
 }
 
-type Arena = Box<[MaybeUninit<Line>]>;
+/// An arena of up to so many bytes grows by `realloc`, which keeps the pages that it has touched.
+/// A larger one is freed first, since some allocators would hold both copies at once.
+const MAX_GROWN: usize = 256 << 20;
+
+/// Bytes, with a spare [`LINE`] so that they can start on one. `realloc` would copy aligned memory.
+#[derive(Default)]
+struct Arena(Vec<MaybeUninit<u8>>);
+
+impl Arena {
+    fn bytes(&self) -> usize {
+        self.0.len().saturating_sub(LINE)
+    }
+
+    /// With at least so many bytes, which is more than it has.
+    fn grown(mut self, bytes: usize) -> Option<Self> {
+        let len = bytes.checked_next_multiple_of(LINE)?.checked_add(LINE)?;
+        self.0.try_reserve_exact(len - self.0.len()).ok()?;
+        // SAFETY: there is room for that many, and they need no values.
+        unsafe { self.0.set_len(len) };
+        Some(self)
+    }
+}
 
 struct Pool {
     /// From the shortest to the longest.
@@ -62,12 +82,12 @@ fn lock() -> MutexGuard<'static, Pool> {
 impl Pool {
     /// The place of the first arena of at least so many bytes.
     fn position(&self, bytes: usize) -> usize {
-        self.idle.partition_point(|arena| size_of_val(&**arena) < bytes)
+        self.idle.partition_point(|arena| arena.bytes() < bytes)
     }
 
     fn remove(&mut self, at: usize) -> Arena {
         let arena = self.idle.remove(at);
-        self.bytes -= size_of_val(&*arena);
+        self.bytes -= arena.bytes();
         arena
     }
 }
@@ -76,7 +96,7 @@ impl Pool {
 fn trim(mut pool: MutexGuard<'_, Pool>) {
     let mut freed = Vec::new();
     while let Some(longest) = pool.idle.last() {
-        let at = match size_of_val(&**longest) > pool.total.min(pool.each) {
+        let at = match longest.bytes() > pool.total.min(pool.each) {
             true => pool.idle.len() - 1,
             false if pool.bytes > pool.total => 0,
             false => break,
@@ -90,38 +110,32 @@ fn trim(mut pool: MutexGuard<'_, Pool>) {
 pub(crate) struct Loan(Arena);
 
 impl Loan {
-    /// The shortest idle arena that has so many bytes, or a new one in place of the longest.
+    /// The shortest idle arena that has so many bytes, or else the longest, made longer.
     pub fn new(bytes: usize) -> Result<Self, RunError> {
         let mut pool = lock();
         let at = pool.idle.len().checked_sub(1).map(|last| pool.position(bytes).min(last));
         let idle = at.map(|at| pool.remove(at));
         drop(pool);
-        match idle.filter(|arena| size_of_val(&**arena) >= bytes) {
-            Some(arena) => Ok(Self(arena)),
-            None => allocate(bytes, || new_arena(bytes)).map(Self),
-        }
+        let reused = idle.and_then(|arena| match arena.bytes() {
+            own if own >= bytes => Some(arena),
+            own if own <= MAX_GROWN => arena.grown(bytes),
+            _ => None,
+        });
+        reused.map_or_else(|| allocate(bytes, || Arena::default().grown(bytes)), Ok).map(Self)
     }
 
     pub fn start(&mut self) -> *mut u8 {
-        self.0.as_mut_ptr().cast()
+        let start = self.0.0.as_mut_ptr();
+        start.wrapping_add(start.addr().wrapping_neg() % LINE).cast()
     }
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        let (mut pool, bytes) = (lock(), size_of_val(&*self.0));
+        let (mut pool, bytes) = (lock(), self.0.bytes());
         let at = pool.position(bytes);
         pool.idle.insert(at, std::mem::take(&mut self.0));
         pool.bytes += bytes;
         trim(pool);
     }
-}
-
-fn new_arena(bytes: usize) -> Option<Arena> {
-    let lines = bytes.div_ceil(size_of::<Line>());
-    let mut arena = Vec::new();
-    arena.try_reserve_exact(lines).ok()?;
-    // SAFETY: there is room for that many, and they need no values.
-    unsafe { arena.set_len(lines) };
-    Some(arena.into_boxed_slice())
 }

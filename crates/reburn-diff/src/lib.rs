@@ -15,11 +15,12 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | differentiate | [`grad`], [`value_and_grad`], [`value_and_grad_with_aux`], [`jvp`], [`vjp`], [`jacobian`] |
+//! | differentiate | [`grad`], [`value_and_grad`], [`value_and_grad_with_aux`], [`jvp`], [`vjp`], [`linearize`], [`jacobian`] |
 //! | study curvature | [`hvp`], [`hessian`], [`hessian_diagonal`], [`laplacian`], [`gauss_newton_vp`], [`hessian_trace`], [`hessian_eigenvalues`] |
 //! | map over rows | [`vmap`], [`vmap_chunked`], [`per_sample_grads`] |
-//! | branch and loop | [`cond`], [`scan`], [`while_loop`], [`checkpoint`] |
-//! | give your own rules | [`stop_gradient`], [`custom_jvp`], [`linear_solve`], [`callback`], [`check_grads`] |
+//! | branch and loop | [`cond`], [`scan`], [`while_loop`], [`while_loop_bounded`], [`checkpoint`] |
+//! | factor matrices and solve with them | [`linalg`] |
+//! | give your own rules | [`stop_gradient`], [`custom_jvp`], [`custom_vjp`], [`linear_solve`], [`callback`], [`linear_callback`], [`check_grads`] |
 //! | run fast, and train | [`compile`], [`optimizer_step`], [`Settings`] |
 //!
 //! # Inside a closure
@@ -71,7 +72,9 @@ pub use reburn_derive::Tree;
 pub use run::cache;
 pub use run::program::Program;
 pub use settings::{Engine, Settings, Statistics, Tape};
+pub use transforms::adjoint::{custom_vjp, linear_callback, try_custom_vjp, try_linear_callback};
 pub use transforms::basic::{constant, one_hot, stop_gradient};
+pub use transforms::bounded::{try_while_loop_bounded, while_loop_bounded};
 pub use transforms::check::check_grads;
 pub use transforms::compile::{Compiled, compile};
 pub use transforms::control::{
@@ -95,6 +98,8 @@ pub use transforms::jacobian::{
 pub use transforms::lanczos::{
     Eigenpair, LanczosConfig, hessian_eigenvalues, try_hessian_eigenvalues,
 };
+pub use transforms::linalg;
+pub use transforms::linearize::{Linearization, linearize, try_linearize};
 pub use transforms::optim::{gradients_params, optimizer_step};
 pub use transforms::vmap::{
     per_sample_grads, try_per_sample_grads, try_vmap, try_vmap_chunked, vmap, vmap_chunked,

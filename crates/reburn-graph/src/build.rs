@@ -290,6 +290,13 @@ impl Graph {
         self.binary_scalar(Binary::Div, sum, count as f64)
     }
 
+    /// Whether any element holds, as a vector of one.
+    pub(crate) fn any(&mut self, mask: Value) -> Value {
+        let axes: Axes = (0..self.ty(mask).rank()).collect();
+        let any = self.reduce(Reduction::Max, mask, &axes);
+        self.reshape(any, &[1])
+    }
+
     /// The position of the first extreme along an axis, as integers of `dtype`.
     pub fn arg_extreme(&mut self, extreme: Extreme, x: Value, axis: usize, dtype: DType) -> Value {
         let ty = self.ty(x).with_len(axis, 1).with_dtype(dtype);

@@ -6,7 +6,7 @@ use crate::Graph;
 
 /// Control flow, and calls with special derivatives.
 ///
-/// Engines never meet `CustomRule` or `LinearSolve`: lowering replaces them by their bodies.
+/// Engines never meet `CustomRule`, `Adjoint` or `LinearSolve`: lowering replaces them by their bodies.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Control {
     /// Runs the body on the operands as one unit. Reverse mode recomputes it instead of keeping
@@ -23,6 +23,8 @@ pub enum Control {
     Callback(usize),
     /// A function with a derivative rule of its own.
     CustomRule(CustomRule),
+    /// A function with a reverse mode of its own.
+    Adjoint(Adjoint),
     /// The solution of a linear system, differentiated implicitly.
     LinearSolve(LinearSolve),
 }
@@ -66,6 +68,19 @@ pub struct CustomRule {
     pub shared: usize,
 }
 
+/// `(shared.., x..) -> y..`, where `shared` must not be differentiated.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Adjoint {
+    /// `(shared.., x..) -> y..`. It is never differentiated.
+    pub body: Arc<Graph>,
+    /// `(shared.., x.., y.., w..) ->` the cotangents of `x`, or if `linear` from `(shared.., w..)`.
+    pub pullback: Arc<Graph>,
+    /// How many operands the bodies captured.
+    pub shared: usize,
+    /// Whether the body is linear in `x`. Then each graph is the other's pullback, and neither is differentiated.
+    pub linear: bool,
+}
+
 /// `(shared.., b..) -> x..` such that `apply(x) = b`. All three graphs have that signature.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct LinearSolve {
@@ -88,6 +103,7 @@ impl Control {
             Self::While(op) => vec![&op.condition, &op.body],
             Self::Callback(_) => vec![],
             Self::CustomRule(op) => vec![&op.body, &op.rule],
+            Self::Adjoint(op) => vec![&op.body, &op.pullback],
             Self::LinearSolve(op) => vec![&op.apply, &op.solve, &op.solve_transposed],
         }
     }
@@ -101,6 +117,7 @@ impl Control {
             Self::While(op) => vec![&mut op.condition, &mut op.body],
             Self::Callback(_) => vec![],
             Self::CustomRule(op) => vec![&mut op.body, &mut op.rule],
+            Self::Adjoint(op) => vec![&mut op.body, &mut op.pullback],
             Self::LinearSolve(op) => vec![&mut op.apply, &mut op.solve, &mut op.solve_transposed],
         };
         for body in bodies {

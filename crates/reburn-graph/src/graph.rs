@@ -1,8 +1,9 @@
 //! The arena.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::{Control, DType, Op, Scalar, Type};
@@ -200,29 +201,27 @@ impl Graph {
     }
 
     /// The part that gives `outputs` from inputs and from the values that are `given`. Its inputs
-    /// stand for those of them that it reads, which are returned too, in order.
+    /// stand for those of them that it reads, which are returned too, in order. The cost follows the
+    /// part, and not the whole.
     pub fn between(&self, given: impl Fn(Value) -> bool, outputs: &[Value]) -> (Self, Vec<Value>) {
-        let (mut pending, mut seen) = (outputs.to_vec(), FxHashSet::default());
-        let (mut inputs, mut nodes) = (Vec::new(), Vec::new());
-        while let Some(value) = pending.pop() {
+        let mut open: BTreeSet<_> = outputs.iter().copied().collect();
+        let (mut inputs, mut nodes) = (Vec::new(), Vec::<&Node>::new());
+        while let Some(value) = open.pop_last() {
             let node = self.producer(value);
-            if !seen.insert(value) {
-                continue;
-            } else if matches!(node.op, Op::Input) || given(value) {
+            if matches!(node.op, Op::Input) || given(value) {
                 inputs.push(value);
-            } else {
-                nodes.push(self.values[value.index()].1 as usize);
-                pending.extend(&node.args);
+            } else if nodes.last().is_none_or(|last| last.results != node.results) {
+                nodes.push(node);
+                open.extend(&node.args);
             }
         }
-        inputs.sort_unstable();
-        nodes.sort_unstable();
-        nodes.dedup();
+        inputs.reverse();
 
-        let mut part = Self::new();
-        let mut copies: FxHashMap<_, _> =
-            inputs.iter().copied().zip(part.inputs_of(&self.types(&inputs))).collect();
-        for node in nodes.into_iter().map(|index| &self.nodes[index]) {
+        let (mut part, mut copies) = (Self::new(), FxHashMap::default());
+        part.reserve(inputs.len() + nodes.len());
+        copies.reserve(inputs.len() + nodes.len());
+        copies.extend(inputs.iter().map(|&value| (value, part.input(self.ty(value).clone()))));
+        for node in nodes.into_iter().rev() {
             let args: SmallVec<[_; 3]> = node.args.iter().map(|arg| copies[arg]).collect();
             for (value, copy) in node.results().zip(part.copy_node(self, node, &args).results()) {
                 copies.entry(value).or_insert(copy);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{Array, Axes, Composite, Control, Scalar};
+use crate::{Array, Axes, Composite, Control, Numeric, Scalar};
 
 /// What a node computes. Sizes that an operation doesn't state are those of its results' types.
 ///
@@ -82,6 +82,8 @@ pub enum Op {
     },
     /// A product of two operands: every matrix product, in any layout.
     Contract(Contraction),
+    /// A factorisation, solve or Fourier transform on the last two axes. It may have several results.
+    Numeric(Numeric),
 
     /// `(x, indices)`: `out[.., i, ..] = x[.., indices[.., i, ..], ..]`. The output has the shape
     /// of `indices`. On each other axis `x` has their length, or length one and is then shared.

@@ -148,6 +148,7 @@ impl Display for Op {
             Self::Contract(c) => {
                 write!(f, "contract({},{}->{})", letters(&c.lhs), letters(&c.rhs), letters(&c.out))
             }
+            Self::Numeric(op) => op.fmt(f),
             Self::Gather { axis } => write!(f, "gather({axis})"),
             Self::Scatter { axis, reduction } => write!(f, "scatter_{}({axis})", lower(reduction)),
             Self::Composite(op) => write!(f, "composite {op}"),
@@ -189,6 +190,7 @@ impl Display for Control {
             Self::While(_) => f.write_str("while"),
             Self::Callback(slot) => write!(f, "callback({slot})"),
             Self::CustomRule(_) => f.write_str("custom_rule"),
+            Self::Adjoint(_) => f.write_str("adjoint"),
             Self::LinearSolve(_) => f.write_str("linear_solve"),
         }
     }

@@ -28,6 +28,9 @@ impl Graph {
                 let body = op.decomposition(&self.types(&node.args));
                 body.outputs().iter().map(|&output| body.ty(output)).eq(results.iter().copied())
             }
+            (Op::Numeric(op), _) => {
+                op.result_types(&args).is_some_and(|types| types.iter().eq(results.iter().copied()))
+            }
             (op, [out]) => primitive_holds(op, &args, out),
             (op, _) => several_hold(op, &args, &results),
         };
@@ -166,6 +169,12 @@ fn control_holds(control: &Control, args: &[&Type], results: &[&Type]) -> bool {
         Control::CustomRule(op) => {
             maps(&op.body, args, results)
                 && maps(&op.rule, &[args, results, &args[op.shared..]].concat(), results)
+        }
+        Control::Adjoint(op) => {
+            let given =
+                if op.linear { args[..op.shared].to_vec() } else { [args, results].concat() };
+            maps(&op.body, args, results)
+                && maps(&op.pullback, &[&given, results].concat(), &args[op.shared..])
         }
         Control::LinearSolve(op) => {
             args[op.shared..] == *results

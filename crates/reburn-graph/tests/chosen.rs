@@ -216,6 +216,38 @@ fn the_law_holds_after_a_product_for_finite_arguments() {
 }
 
 #[test]
+fn the_laplacian_and_its_gradient_obey_the_law() {
+    let mut telling = 0;
+    for seed in seeds() {
+        let mut generator = Generator { rng: Pcg64::seed_from_u64(seed), product: false };
+        let (f, data) = (generator.program(), [floats(&SHAPE)]);
+        let laplacians = function(4, &data, |g, args| g.laplacian(&f, args).unwrap());
+        let slope = gradient(&f, Mode::Forward);
+        let diagonal = function(4, &data, |g, args| {
+            let hessian = g.jacobian(&slope, args, Mode::Forward).unwrap();
+            let positions = g.iota(0, Type::new(DType::I32, [4, 1]));
+            g.gather(hessian, positions, 1)
+        });
+        let slopes = [gradient(&laplacians, Mode::Reverse), gradient(&diagonal, Mode::Forward)];
+        for _ in 0..4 {
+            let (x, data) = (generator.point(&[0.0]), generator.point(&[0.0, f64::NAN]));
+            let [got, expected] =
+                [[&laplacians, &slopes[0]], [&diagonal, &slopes[1]]].map(|pair| {
+                    let [terms, slopes] = pair.map(|graph| run(graph, &[&x, &data]));
+                    [vec![terms.iter().sum()], slopes].concat()
+                });
+            if expected.iter().all(|x| x.is_finite()) {
+                telling += usize::from(has_value_that_is_not_finite(&f, &[&x, &data]));
+                let scale = expected.iter().fold(1.0, |scale, x| x.abs().max(scale));
+                let close = got.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= 1e-7 * scale);
+                assert!(close, "seed {seed} at {x:?}, {data:?}: {got:?} is not {expected:?}\n{f}");
+            }
+        }
+    }
+    assert!(telling >= 50, "{telling}");
+}
+
+#[test]
 fn a_zero_that_no_selection_made_does_not_beat_infinity() {
     let squared_root = |g: &mut Graph, x| {
         let root = g.unary(Unary::Sqrt, x);

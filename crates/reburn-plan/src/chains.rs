@@ -1,8 +1,9 @@
 //! Leaves out a large matrix that is the product of two thin ones, if it is only multiplied again.
 //!
 //! `x (W + s A B)` is `x W + s (x A) B`, and `(xᵀ dy) Bᵀ` is `xᵀ (dy Bᵀ)`. Both come from a
-//! low-rank adapter, whose merged weights and their gradient then never exist. The sums are taken
-//! in another order, so rounding differs, and one kind of non-finite result may become another.
+//! low-rank adapter, whose merged weights and their gradient then never exist. So it is with a
+//! matrix for each row of a `vmap`. The sums are taken in another order,
+//! so rounding differs, and one kind of non-finite result may become another.
 
 use std::cmp::Reverse;
 
@@ -18,6 +19,8 @@ const GAIN: f64 = 2.0;
 #[derive(Clone, Copy)]
 struct Factored<'g> {
     product: &'g Node,
+    /// The axes of its rows and columns. Any others run over both factors.
+    axes: [usize; 2],
     scale: Option<Scalar>,
     base: Option<Value>,
 }
@@ -45,7 +48,8 @@ pub fn regroup(old: &Graph, hardware: &Hardware) -> Option<Graph> {
 /// For each product that is to be regrouped, the matrix to leave out and which operand it is.
 fn choose<'g>(graph: &'g Graph, hardware: &Hardware) -> FxHashMap<Value, (Factored<'g>, usize)> {
     let mut chosen = FxHashMap::default();
-    let mut products = graph.operations().filter(|node| is_matrix_product(graph, node)).peekable();
+    let products = graph.operations().filter_map(|node| Some((node, matrix_axes(graph, node)?)));
+    let mut products = products.peekable();
     if products.peek().is_none() {
         return chosen;
     }
@@ -55,16 +59,16 @@ fn choose<'g>(graph: &'g Graph, hardware: &Hardware) -> FxHashMap<Value, (Factor
     for node in graph.operations() {
         node.args.iter().for_each(|arg| readers[arg.index()].push(Some(node)));
     }
-    for product in products {
+    for (product, axes) in products {
         if chosen.contains_key(&product.result()) {
             continue;
         }
-        let (matrix, steps) = Factored::follow(graph, product, &readers);
+        let (matrix, steps) = Factored::follow(graph, product, axes, &readers);
         let value = steps[steps.len() - 1].result();
         let side = |reader: &Option<&'g Node>| {
             let reader = (*reader)?;
             let side = reader.args.iter().position(|&arg| arg == value)?;
-            summed_axis(reader, side)?;
+            matrix.summed_axis(reader, side)?;
             let free = reader.args[1 - side] != value && !chosen.contains_key(&reader.result());
             free.then_some((reader, side))
         };
@@ -89,19 +93,15 @@ fn choose<'g>(graph: &'g Graph, hardware: &Hardware) -> FxHashMap<Value, (Factor
     chosen
 }
 
-/// Whether the node gives a float matrix, with one axis from each operand.
-fn is_matrix_product(graph: &Graph, node: &Node) -> bool {
-    let Op::Contract(Contraction { lhs, rhs, out }) = &node.op else { return false };
-    let kept = |own: &Axes| own.iter().filter(|label| out.contains(label)).count();
-    out.len() == 2 && kept(lhs) == 1 && kept(rhs) == 1 && graph.dtype(node.result()).is_float()
-}
-
-/// If the node is a product that sums one axis of the matrix at `side`, and keeps the other as an
-/// axis of that operand alone, the first of the two.
-fn summed_axis(node: &Node, side: usize) -> Option<usize> {
-    let Op::Contract(labels) = &node.op else { return None };
-    let (own, other) = ([&labels.lhs, &labels.rhs][side], [&labels.rhs, &labels.lhs][side]);
-    (0..2).find(|&axis| !labels.out.contains(&own[axis]) && !other.contains(&own[1 - axis]))
+/// If the node gives float matrices, with one axis from each operand alone, those two axes.
+fn matrix_axes(graph: &Graph, node: &Node) -> Option<[usize; 2]> {
+    let Op::Contract(Contraction { lhs, rhs, out }) = &node.op else { return None };
+    let only_axis_outside = |other: &Axes| {
+        let mut axes = (0..out.len()).filter(|&axis| !other.contains(&out[axis]));
+        axes.next().filter(|_| axes.next().is_none())
+    };
+    let axes = [only_axis_outside(rhs)?, only_axis_outside(lhs)?];
+    graph.dtype(node.result()).is_float().then_some(axes)
 }
 
 impl<'g> Factored<'g> {
@@ -109,9 +109,11 @@ impl<'g> Factored<'g> {
     fn follow(
         graph: &Graph,
         product: &'g Node,
+        axes: [usize; 2],
         readers: &[Vec<Option<&'g Node>>],
     ) -> (Self, Vec<&'g Node>) {
-        let (mut matrix, mut steps) = (Self { product, scale: None, base: None }, vec![product]);
+        let (mut matrix, mut steps) =
+            (Self { product, axes, scale: None, base: None }, vec![product]);
         let mut value = product.result();
         while let [Some(step)] = readers[value.index()][..] {
             let other = || step.args[usize::from(step.args[0] == value)];
@@ -128,6 +130,18 @@ impl<'g> Factored<'g> {
         (matrix, steps)
     }
 
+    /// If the node is a product that sums the rows or the columns of this matrix at `side`, and keeps
+    /// the others as an axis of that operand alone, the axis that it sums.
+    fn summed_axis(&self, node: &Node, side: usize) -> Option<usize> {
+        let Op::Contract(labels) = &node.op else { return None };
+        let (own, other) = ([&labels.lhs, &labels.rhs][side], [&labels.rhs, &labels.lhs][side]);
+        let [rows, columns] = self.axes;
+        let fits = |&(summed, kept): &(usize, usize)| {
+            !labels.out.contains(&own[summed]) && !other.contains(&own[kept])
+        };
+        [(rows, columns), (columns, rows)].into_iter().find(fits).map(|(summed, _)| summed)
+    }
+
     /// Appends the product `reader`, which has this matrix at `side`, one factor at a time. `copy`
     /// gives the new graph's value for one of the old.
     fn apply(
@@ -138,7 +152,7 @@ impl<'g> Factored<'g> {
         copy: &mut dyn FnMut(&mut Graph, Value) -> Value,
     ) -> Value {
         let (Op::Contract(outer), Op::Contract(inner), Some(axis)) =
-            (&reader.op, &self.product.op, summed_axis(reader, side))
+            (&reader.op, &self.product.op, self.summed_axis(reader, side))
         else {
             unreachable!("only products are chosen");
         };
@@ -167,13 +181,14 @@ impl<'g> Factored<'g> {
     }
 }
 
-/// The product of two values that share one label, and its labels. It has one spelling, so that the
+/// The product of two values, summed over one label, and its labels. It has one spelling, so that the
 /// forward pass and the backward pass share it.
 fn sum_over(g: &mut Graph, summed: usize, mut operands: [(Value, &Axes); 2]) -> (Value, Axes) {
     operands.sort_by_key(|&(value, _)| (Reverse(g.ty(value).count()), value.index()));
     let [(a, lhs), (b, rhs)] = operands;
     let all = [&lhs[..], rhs].concat();
-    let out: Axes = all.iter().copied().filter(|&label| label != summed).collect();
+    let others = rhs.iter().filter(|label| !lhs.contains(label));
+    let out: Axes = lhs.iter().chain(others).copied().filter(|&label| label != summed).collect();
     let [lhs, rhs, numbered] = [lhs, rhs, &out].map(|labels| -> Axes {
         labels.iter().filter_map(|label| all.iter().position(|other| other == label)).collect()
     });

@@ -1,7 +1,7 @@
 //! Estimates of time, in cycles: arithmetic, and the bytes that have to come from beyond a core's
 //! own cache. They need only rank the planner's choices.
 
-use reburn_graph::{Graph, Node, Op, Value};
+use reburn_graph::{Graph, Node, Numeric, Op, Value};
 
 use crate::Hardware;
 
@@ -36,6 +36,12 @@ pub fn cycles(graph: &Graph, node: &Node) -> usize {
             let axes = labels.lhs.iter().zip(graph.shape(node.args[0]));
             let summed = axes.filter(|(label, _)| !labels.out.contains(label));
             summed.fold(results, |count, (_, &len)| count.saturating_mul(len)) / TERMS_PER_CYCLE
+        }
+        Op::Numeric(Numeric::Kernel(kernel)) => {
+            let last = node.args.last().and_then(|&last| graph.shape(last).split_last_chunk());
+            last.map_or(0, |(batch, &sides)| {
+                kernel.cycles(sides).saturating_mul(batch.iter().product())
+            })
         }
         // Most are polynomials, of about as many instructions as a vector has elements.
         Op::Unary(_) => results,

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use reburn_graph::{Array, Binary, Compare, DType, Extreme, Reduction, Scalar, Type, Unary};
+use reburn_numeric::{Kernel, Layout};
 use smallvec::SmallVec;
 
 use crate::view::View;
@@ -286,6 +287,8 @@ pub enum Other {
         values: View,
         scatter: Option<Reduction>,
     },
+    /// A kernel on dense matrices that lie one after another. Its results are row-major.
+    Numeric { kernel: Kernel, args: Vec<(View, Layout)>, results: Vec<View> },
     /// Calls the host function in `slot`, on dense arrays of these types.
     Callback { slot: usize, args: Vec<(View, Type)>, results: Vec<(View, Type)> },
     /// The first branch if `predicate` holds, and otherwise the second.
@@ -344,6 +347,9 @@ impl Instr {
             | Other::Cond { predicate: x, .. } => views(&[x]),
             Other::Product { a, b, .. } => views(&[a, b]),
             Other::Index { table, indices, values, .. } => views(&[table, indices, values]),
+            Other::Numeric { args, results, .. } => {
+                args.iter().map(|(view, _)| view).chain(results).for_each(|view| views(&[view]));
+            }
             Other::Callback { args, results, .. } => {
                 args.iter().chain(results).for_each(|(view, _)| views(&[view]));
             }

@@ -1,6 +1,6 @@
 //! All that is decided about a graph before kernels are picked.
 
-use reburn_graph::{DType, Graph, Type};
+use reburn_graph::{Axes, DType, Graph, Type};
 
 use crate::banded::follow_identities;
 use crate::chains::regroup;
@@ -33,6 +33,7 @@ pub struct Plan {
     pub(crate) arena_bytes: usize,
     pub(crate) inputs: Vec<Type>,
     pub(crate) outputs: Vec<Type>,
+    pub(crate) orders: Vec<Option<Axes>>,
 }
 
 impl Plan {
@@ -65,12 +66,13 @@ impl Plan {
         let (inputs, outputs) = (graph.types(graph.inputs()), graph.types(graph.outputs()));
         let banded = follow_identities(graph);
         let graph = banded.as_ref().unwrap_or(graph);
-        let (block, buffers) = lower(regroup(graph, hardware).as_ref().unwrap_or(graph), hardware);
+        let (block, buffers, orders) =
+            lower(regroup(graph, hardware).as_ref().unwrap_or(graph), hardware);
         let mut reads = vec![0; buffers.len()];
         count_reads(&block, &buffers, &mut reads);
         let mut block = fuse(block, &buffers, &reads, hardware.loop_len);
         let (places, arena_bytes) = place(&mut block, &buffers, &reads);
-        let plan = Self { block, buffers, reads, places, arena_bytes, inputs, outputs };
+        let plan = Self { block, buffers, reads, places, arena_bytes, inputs, outputs, orders };
         if cfg!(debug_assertions)
             && let Err(fault) = plan.verify()
         {
@@ -107,6 +109,12 @@ impl Plan {
     /// The types of the results.
     pub fn outputs(&self) -> &[Type] {
         &self.outputs
+    }
+
+    /// For each result that is copied into row-major order, the order of axes that it is computed
+    /// in, outermost first. Permuted to that, it would need no copy.
+    pub fn output_orders(&self) -> &[Option<Axes>] {
+        &self.orders
     }
 
     /// Whether a buffer is no result, and is read once.

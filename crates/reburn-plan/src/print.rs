@@ -57,6 +57,9 @@ impl Plan {
                 None => self.line(values, Write::Set, "gather", [table, indices]),
                 Some(by) => self.line(table, Write::Reduce(*by), "scatter", [values, indices]),
             },
+            Other::Numeric { kernel, args, results } => {
+                self.line(&results[0], Write::Set, &lower(kernel), args.iter().map(|arg| &arg.0))
+            }
             Other::Callback { slot, .. } => format!("callback {slot}"),
             Other::Cond { predicate, .. } => format!("if {}", self.view_text(predicate)),
             Other::Repeat { condition: Some(_), .. } => "while".to_owned(),

@@ -81,7 +81,9 @@ const MISTAKES: &[(&[&str], Mistake)] = &[
         flat(module::adaptive_avg_pool1d(m.floats([1, 1, 0]), 2))
     }),
     (&["`attention`", "head"], |m| m.attention([[1, 4, 2, 1], [1, 3, 2, 1], [1, 3, 2, 1]], None)),
-    (&["`linalg::svd`", "callback"], |m| burn_linalg::svd::<2, 1>(m.floats([2, 2]), 5).1),
+    (&["`linalg::svd`", "reburn::diff::linalg::svd"], |m| {
+        burn_linalg::svd::<2, 1>(m.floats([2, 2]), 5).1
+    }),
     (&["'Add'", "[2]", "[3]"], |m| m.floats([2]) + m.floats([3])),
     (&["'Matmul'", "[2, 3]"], |m| flat(m.floats([2, 3]).matmul(m.floats([2, 3])))),
     (&["'Reshape'"], |m| m.floats([2]).reshape([3])),

@@ -5,7 +5,7 @@ use burn::prelude::*;
 use clap::ValueEnum;
 
 use crate::workloads::maml::{self, Convnet, Sinusoids};
-use crate::workloads::{Draws, Workload, curvature, gpt, images, physics, pinn};
+use crate::workloads::{Draws, Workload, curvature, gaussian, gpt, images, physics, pinn};
 use crate::{metrics, sentences, vision};
 
 /// A group of workloads.
@@ -156,6 +156,12 @@ pub const ALL: &[Entry] = {
             "laplacian-mlp",
             "a network's Laplacian in 100 unknowns, at 128 points",
             |d| physics::laplacians(&[100, 256, 256, 256, 1], 128, d),
+        ),
+        entry(
+            Scale,
+            "gp-likelihood",
+            "the gradient of a Gaussian process's likelihood, at 1,000 points",
+            |d| gaussian::likelihood(1000, 8, d),
         ),
         entry(Variants, "maml-gpt-checkpoint", "each step in a checkpoint", |d| {
             gpt::maml(GPT, 8, true, d)

@@ -62,6 +62,7 @@ impl Emitter<'_> {
                 };
                 Command::Index(self.boxed(index, nest_bytes(values)))
             }
+            Other::Numeric { kernel, args, results } => self.numeric(*kernel, args, results),
             Other::Callback { slot, args, results } => {
                 let each = size_of::<(Address, Type)>();
                 let extra =

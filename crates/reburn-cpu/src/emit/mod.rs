@@ -2,6 +2,7 @@
 
 mod commands;
 mod loops;
+mod numeric;
 mod pairs;
 mod product;
 

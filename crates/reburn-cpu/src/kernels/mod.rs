@@ -15,6 +15,7 @@ pub mod index;
 pub mod lines;
 mod math;
 pub mod matrix;
+pub mod numeric;
 pub mod runs;
 mod scalar;
 mod simd;

@@ -1,13 +1,16 @@
 //! Turns a recording into the graph that an engine runs.
 
 mod import;
+mod layouts;
 mod link;
+pub(crate) mod stages;
 
 use reburn_graph::{
     Graph, Group, Kernels, NotDifferentiable, Pullback, Split, lower_for_tape, optimize_for,
 };
-use reburn_plan::{Fusion, residuals};
+use reburn_plan::{Fusion, Hardware, residuals};
 
+pub(crate) use self::layouts::Layouts;
 use self::link::Linked;
 pub(crate) use self::link::SEED_WORDS;
 use crate::Error;
@@ -29,9 +32,16 @@ pub(crate) enum Backward {
     /// The results are not tracked.
     None,
     /// By pullbacks of ours. The graph gives their residuals after its results.
-    Split(Box<Split>, Vec<(Group, Pullback)>),
+    Split(Box<Derivative>),
     /// burn runs the graph on its tape. Only that can follow a loop of unknown length.
     Burn,
+}
+
+/// What a forward program's pullbacks are made from.
+pub(crate) struct Derivative {
+    pub split: Split,
+    pub groups: Vec<(Group, Pullback)>,
+    pub layouts: Layouts,
 }
 
 /// What is known of a call, besides its recording.
@@ -42,7 +52,8 @@ pub(crate) struct Facts<'a> {
     pub zeros: &'a [usize],
     /// The composites that the engine takes whole.
     pub kernels: Kernels<'a>,
-    pub fusion: Fusion,
+    /// The compiled engine's description, if that runs the call.
+    pub hardware: Option<Hardware>,
 }
 
 /// Imports the operations, applies the transforms, and simplifies what they give.
@@ -58,11 +69,16 @@ pub(crate) fn graph(
         return Ok(Built { graph, draws, backward: Backward::None });
     };
     let tracked = [tracked, &[false][..usize::from(draws)]].concat();
-    let keep = |forward: &Graph, reads: &[_]| residuals(forward, reads, facts.fusion);
+    let fusion = if facts.hardware.is_some() { Fusion::Fused } else { Fusion::Separate };
+    let keep = |forward: &Graph, reads: &[_]| residuals(forward, reads, fusion);
     let built = match Split::new(&graph, &tracked, MAX_RANK, keep) {
         Ok((split, groups)) => {
             let forward = optimize_for(&split.forward(), facts.kernels);
-            Ok((forward, Backward::Split(Box::new(split), groups)))
+            let (forward, layouts) = match &facts.hardware {
+                Some(hardware) => Layouts::choose(forward, graph.outputs().len(), hardware),
+                None => (forward, Layouts::default()),
+            };
+            Ok((forward, Backward::Split(Box::new(Derivative { split, groups, layouts }))))
         }
         Err(NotDifferentiable::While) => {
             lower_for_tape(&graph, &tracked).map(|graph| (graph, Backward::Burn))

@@ -16,5 +16,6 @@ pub(crate) mod node;
 pub(crate) mod panics;
 pub(crate) mod printing;
 pub(crate) mod raw;
+pub(crate) mod signal;
 pub(crate) mod tape;
 pub(crate) mod walk;

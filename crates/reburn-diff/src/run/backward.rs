@@ -10,7 +10,7 @@ use super::executable::{Executable, Indices, Placement};
 use super::kept::Kept;
 use super::results::Held;
 use crate::Error;
-use crate::build::{Backward, Built};
+use crate::build::{Backward, Built, Derivative, Layouts};
 use crate::compat::node;
 use crate::compat::raw::{self, Raw};
 use crate::trace::Callback;
@@ -23,6 +23,7 @@ const CHOICES: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 pub(super) struct Pullbacks {
     name: &'static str,
     split: Split,
+    layouts: Layouts,
     placement: Placement,
     /// For each result, the tracked input that it is, if it is one.
     unchanged: Vec<Option<usize>>,
@@ -34,13 +35,13 @@ pub(super) struct Pullbacks {
 /// Results that share a node on the tape. Those of another node can have a backward pass of their own.
 struct Node {
     group: Group,
-    whole: Arc<Stage>,
+    whole: Arc<Ready>,
     /// By the results that have a cotangent. Each is compiled when a backward pass first needs it.
-    partial: Mutex<LruCache<Vec<usize>, Arc<Stage>>>,
+    partial: Mutex<LruCache<Vec<usize>, Arc<Ready>>>,
 }
 
 /// A [`Pullback`], readied for an engine.
-struct Stage {
+struct Ready {
     executable: Executable,
     sources: Vec<Source>,
     inputs: Vec<usize>,
@@ -57,14 +58,13 @@ struct Saved {
 impl Pullbacks {
     pub fn new(
         name: &'static str,
-        split: Split,
-        groups: Vec<(Group, Pullback)>,
+        Derivative { split, groups, layouts }: Derivative,
         inputs: usize,
         placement: &Placement,
     ) -> Result<Self, Error> {
         let placement = Placement { tracked: None, zeros: Vec::new(), ..placement.clone() };
         let node = |(group, pullback)| {
-            let whole = Arc::new(Stage::new(name, pullback, &placement)?);
+            let whole = Arc::new(Ready::new(name, layouts.apply(pullback), &placement)?);
             Ok(Node { group, whole, partial: Mutex::new(LruCache::new(CHOICES)) })
         };
         let nodes: Vec<_> = groups.into_iter().map(node).collect::<Result<_, Error>>()?;
@@ -75,7 +75,7 @@ impl Pullbacks {
                 is_read[i] = true;
             }
         }
-        Ok(Self { name, unchanged: split.unchanged(), split, placement, nodes, is_read })
+        Ok(Self { name, unchanged: split.unchanged(), split, layouts, placement, nodes, is_read })
     }
 
     /// How many of the forward program's outputs are results. The others are residuals.
@@ -154,7 +154,7 @@ impl Pullbacks {
         let given = node.group.results.iter().zip(cotangents);
         let (results, cotangents): (Vec<_>, Vec<_>) =
             given.filter_map(|(&result, cotangent)| Some((result, cotangent?))).unzip();
-        let stage = self.stage(node, &results)?;
+        let ready = self.ready(node, &results)?;
         let read = |source: &Source| match *source {
             Source::Input(i) => saved.inputs[i].clone().expect("a pullback reads what is kept"),
             Source::Output(i) => saved.outputs[i].clone().expect("a pullback reads what is kept"),
@@ -162,37 +162,37 @@ impl Pullbacks {
                 Held::Tensor(cotangents[results.partition_point(|&other| other < result)].clone())
             }
         };
-        let inputs = stage.sources.iter().map(read).collect();
+        let inputs = ready.sources.iter().map(read).collect();
         let call = |slot, args| {
             saved.callbacks.as_ref().expect("a callback was bound").call(self.name, slot, args)
         };
-        let (executable, count) = (&stage.executable, stage.inputs.len());
+        let (executable, count) = (&ready.executable, ready.inputs.len());
         let outputs = executable.compute(self.name, inputs, count, &call, Indices::Unchecked)?;
 
         let mut gradients = vec![None; node.group.inputs.len()];
-        for (input, output) in stage.inputs.iter().zip(outputs) {
+        for (input, output) in ready.inputs.iter().zip(outputs) {
             let at = node.group.inputs.binary_search(input).expect("a group lists its inputs");
             gradients[at] = Some(output.into_tensor(&self.placement.device));
         }
         Ok(gradients)
     }
 
-    fn stage(&self, node: &Node, results: &[usize]) -> Result<Arc<Stage>, Error> {
+    fn ready(&self, node: &Node, results: &[usize]) -> Result<Arc<Ready>, Error> {
         if results == node.group.results {
             return Ok(node.whole.clone());
         }
         let lock = || node.partial.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(stage) = lock().get(results) {
-            return Ok(stage.clone());
+        if let Some(ready) = lock().get(results) {
+            return Ok(ready.clone());
         }
         let pullback = self.split.pullback(results).expect("a part of a derivative exists");
-        let stage = Arc::new(Stage::new(self.name, pullback, &self.placement)?);
-        lock().put(results.to_vec(), stage.clone());
-        Ok(stage)
+        let ready = Arc::new(Ready::new(self.name, self.layouts.apply(pullback), &self.placement)?);
+        lock().put(results.to_vec(), ready.clone());
+        Ok(ready)
     }
 }
 
-impl Stage {
+impl Ready {
     fn new(name: &'static str, pullback: Pullback, placement: &Placement) -> Result<Self, Error> {
         let Pullback { graph, sources, inputs } = pullback;
         let graph = optimize_for(&graph, placement.kernels());

@@ -191,7 +191,7 @@ pub(crate) fn executable(
     make: impl FnOnce(&Recording, Placement) -> Result<Executable, Error>,
 ) -> Result<Arc<Executable>, Error> {
     use burn::backend::DeviceOps;
-    let Placement { device, engine, tracked, zeros, limits } = &placement;
+    let Placement { device, engine, tracked, zeros, limits, stage } = &placement;
     let hash = FxBuildHasher.hash_one((
         &recording,
         device.as_dispatch().id(),
@@ -199,6 +199,7 @@ pub(crate) fn executable(
         tracked,
         zeros,
         limits,
+        stage,
     ));
     let found = lock().entries.get(&hash).cloned();
     if let Some(entry) = found

@@ -7,8 +7,9 @@ use burn::prelude::*;
 use burn::tensor::{DType, Distribution};
 use reburn_cpu::Options;
 use reburn_graph::{Array, Graph, Host, Kernels, RunError, Type};
-use reburn_plan::{Footprint, Fusion, Plan};
+use reburn_plan::{Footprint, Plan};
 
+use crate::build::stages::Stage;
 use crate::build::{Backward, Built, Facts, SEED_WORDS};
 use crate::compat::raw::{self, Raw};
 use crate::compat::{backends, convert};
@@ -30,6 +31,7 @@ pub(crate) struct Placement {
     /// The inputs that are [zeros](is_zeros).
     pub zeros: Vec<usize>,
     pub limits: Limits,
+    pub stage: Stage,
 }
 
 /// Whether a program is made for this input holding only zeros, which it then need not read.
@@ -47,7 +49,7 @@ impl Placement {
             tracked: self.tracked.as_deref(),
             zeros: &self.zeros,
             kernels: self.kernels(),
-            fusion: if is_compiled { Fusion::Fused } else { Fusion::Separate },
+            hardware: is_compiled.then(|| Options::default().hardware()),
         }
     }
 
@@ -80,7 +82,7 @@ pub(crate) struct Executable {
     pub(super) runner: Runner,
     pub(super) footprint: Footprint,
     results: Results,
-    draws: bool,
+    pub(super) draws: bool,
     pub(super) pullbacks: Option<Arc<Pullbacks>>,
     /// Whether burn's engine runs it on tracked tensors.
     on_tape: bool,
@@ -106,9 +108,9 @@ impl Executable {
         let (runner, footprint) =
             runner(name, part.as_ref().unwrap_or(&graph), &placement, on_tape)?;
         let pullbacks = match backward {
-            Backward::Split(split, groups) => {
+            Backward::Split(derivative) => {
                 let inputs = graph.inputs().len();
-                Some(Arc::new(Pullbacks::new(name, *split, groups, inputs, &placement)?))
+                Some(Arc::new(Pullbacks::new(name, *derivative, inputs, &placement)?))
             }
             Backward::None | Backward::Burn => None,
         };
@@ -240,7 +242,7 @@ fn runner(
 }
 
 /// A host engine cannot see a device's seed, so each call draws its key from the device.
-fn draw_seed(device: &Device) -> Raw {
+pub(super) fn draw_seed(device: &Device) -> Raw {
     let words = Tensor::<1, Int>::random(
         [SEED_WORDS],
         Distribution::Uniform(0.0, 65_536.0),

@@ -6,6 +6,7 @@ pub(crate) mod executable;
 mod kept;
 mod limits;
 mod machine;
+pub(crate) mod products;
 pub(crate) mod program;
 mod replay;
 mod results;

@@ -18,6 +18,7 @@ const MIN_REPEATED: usize = 1024;
 
 /// A value between two programs.
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "a box would be an allocation for each argument")]
 pub(super) enum Held {
     Tensor(Raw),
     /// As the compiled engine made it, and can read it again.
@@ -50,7 +51,7 @@ enum Base {
     Input(usize),
     Computed(usize),
     /// One element everywhere. Since this clone stays, burn never writes over it.
-    Fill(Raw),
+    Fill(Box<Raw>),
 }
 
 impl Results {
@@ -74,7 +75,8 @@ impl Results {
                     let one = fills.entry((element, one)).or_insert_with_key(|(_, one)| {
                         convert::from_array(Array::from_scalars(one.clone(), [element]), device)
                     });
-                    Origin::Whole(Base::Fill(tensor::expand(one.clone(), ty.shape[..].into())))
+                    let all = tensor::expand(one.clone(), ty.shape[..].into());
+                    Origin::Whole(Base::Fill(Box::new(all)))
                 }
                 Op::Broadcast if is_view && ty.count() >= MIN_REPEATED => {
                     let (small, maker) = (node.args[0], graph.producer(node.args[0]));
@@ -136,7 +138,7 @@ impl Results {
                     let held = settle(computed[*i].take().expect("an output is put back"));
                     computed[*i].insert(held).clone()
                 }
-                Base::Fill(tensor) => Held::Tensor(tensor.clone()),
+                Base::Fill(tensor) => Held::Tensor(Raw::clone(tensor)),
             }
         };
         let result = |(i, origin): (usize, &Origin)| match origin {

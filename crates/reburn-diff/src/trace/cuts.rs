@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use super::marker::{Flow, Marker};
 use super::recording::{is_marker, number};
 use crate::compat::edges::{could_send, covered_inputs, sends_only_zeros, shows_detach};
+use crate::compat::signal::joins_spectrum;
 use crate::compat::tape::{Edge, Paths};
 
 /// How many operations below a cut are searched for a difference between its sides. A nonlinear one
@@ -117,8 +118,11 @@ impl<'a> Search<'a> {
                     self.cuts.push(Cut { operation: at, input: 0 });
                     continue;
                 }
+                let before = operation.inputs().next().and_then(|x| self.makers[number(x)]);
+                let transform =
+                    before.filter(|&at| joins_spectrum(&self.operations[at], operation));
                 for output in operation.outputs().filter(|output| output.dtype.is_float()) {
-                    self.makers[number(output)] = Some(at);
+                    self.makers[number(output)] = transform.or(Some(at));
                 }
             }
         }

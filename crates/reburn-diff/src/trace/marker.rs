@@ -1,6 +1,6 @@
 //! The operations of our own that a trace records among burn's.
 
-use reburn_graph::Mode;
+use reburn_graph::{Linalg, Mode};
 
 /// A recorded closure, by the order in which closures ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +39,8 @@ pub(crate) enum Kind {
         body: BodyId,
         mode: Mode,
     },
+    /// `x -> (the Laplacian of the first result, the other results..)`.
+    Laplacian(BodyId),
     /// The first `stacked` results are stacked, and the others averaged.
     Vmap {
         body: BodyId,
@@ -61,9 +63,16 @@ pub(crate) enum Kind {
         body: BodyId,
         rule: BodyId,
     },
+    Adjoint {
+        body: BodyId,
+        pullback: BodyId,
+        linear: bool,
+    },
     /// The map, its solver and its transpose's solver.
     LinearSolve([BodyId; 3]),
     Callback(usize),
+    /// `operands.. -> results..`.
+    Linalg(Linalg),
 }
 
 /// How a marker takes an input.

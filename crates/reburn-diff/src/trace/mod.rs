@@ -200,6 +200,14 @@ fn input(tensor: Raw) -> Raw {
     with(|trace| trace.input(tensor)).unwrap_or_else(|error| error.raise())
 }
 
+/// Inputs of the program that get their values later, and their places among its inputs.
+pub(crate) fn placeholders(specs: &[Spec]) -> (std::ops::Range<usize>, Vec<Raw>) {
+    let (first, device) = with(|trace| (trace.inputs.len(), trace.real.clone()));
+    let zeros = |spec: &Spec| TensorData::full_dtype(spec.shape.clone(), 0, spec.dtype);
+    let inputs = specs.iter().map(|spec| input(raw::from_data(zeros(spec), &device)));
+    (first..first + specs.len(), inputs.collect())
+}
+
 /// Notes a derivative with respect to a module, which is meant for an optimizer and not the tape.
 pub(crate) fn differentiates_module() {
     with(|trace| {

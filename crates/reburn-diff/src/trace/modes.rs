@@ -208,11 +208,14 @@ impl Wiring {
             | Kind::Jvp { body, .. }
             | Kind::Vjp { body, .. }
             | Kind::Jacobian { body, .. }
+            | Kind::Laplacian(body)
             | Kind::Vmap { body, .. } => (vec![body], 0, 0),
             Kind::Scan { body, carry } => (vec![body], 0, carry),
             Kind::While { body, .. } => (vec![body], 0, usize::MAX),
             Kind::Cond(branches) => (branches.into(), 1, 0),
-            Kind::CustomRule { body, rule } => (vec![body, rule], 0, 0),
+            Kind::CustomRule { body, rule } | Kind::Adjoint { body, pullback: rule, .. } => {
+                (vec![body, rule], 0, 0)
+            }
             Kind::LinearSolve(bodies) => (bodies.into(), 0, 0),
             Kind::Input
             | Kind::Output
@@ -220,6 +223,7 @@ impl Wiring {
             | Kind::End
             | Kind::Identity
             | Kind::StopGradient
+            | Kind::Linalg(_)
             | Kind::Callback(_) => (Vec::new(), 0, 0),
         };
         Self { ids, skipped, carried }

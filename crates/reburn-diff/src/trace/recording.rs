@@ -13,7 +13,7 @@ use crate::compat::capture::MARKER;
 use crate::compat::tape::Pass;
 
 /// burn's operations and our markers, with tensors numbered from zero.
-#[derive(Debug, PartialEq, Hash)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) struct Recording {
     pub operations: Vec<OperationIr>,
     /// One for each of our custom operations, in order.

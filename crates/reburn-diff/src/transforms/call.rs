@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use burn::backend::DispatchAutodiffContext as Context;
 
+use crate::build::stages::Stage;
 use crate::compat::raw::{self, Raw};
 use crate::run::cache;
 use crate::run::executable::{Executable, Indices, Placement, is_zeros};
@@ -67,8 +68,14 @@ impl Prepared {
         } = traced;
         let tracked = on_tape.then(|| inputs.iter().map(raw::is_tracked).collect());
         let zeros = (0..inputs.len()).filter(|&i| is_zeros(&inputs[i])).collect();
-        let placement =
-            Placement { device, engine: settings.engine, tracked, zeros, limits: settings.limits };
+        let placement = Placement {
+            device,
+            engine: settings.engine,
+            tracked,
+            zeros,
+            limits: settings.limits,
+            stage: Stage::Whole,
+        };
         let executable = cache::executable(recording, placement, |recording, placement| {
             let built = build::graph(name, recording, &placement.facts())?;
             Executable::new(name, built, placement)

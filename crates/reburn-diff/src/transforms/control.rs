@@ -18,8 +18,9 @@ use crate::{Error, Rows, Stack, Tree, constant};
 
 /// `if_true(x)` if the one-element `predicate` holds, and otherwise `if_false(x)`.
 ///
-/// Only the chosen branch runs. So under [`vmap`](crate::vmap), a predicate that differs by row
-/// makes the rows run one after another; `mask_where` is faster where both branches are cheap.
+/// Only the chosen branch runs. Under [`vmap`](crate::vmap), a branch that any row takes runs for all
+/// rows together, but sees only the values of those that take it. So it may index, loop or divide in
+/// ways that the others could not.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -53,37 +54,44 @@ pub fn try_cond<X: Tree<KX>, Y: Tree<KY>, KX, KY>(
     transform(
         NAME,
         || [tensors(predicate), tensors(x)].concat(),
-        || {
-            let (predicate, x) = (constant(predicate), constant(x));
-            require_predicate(NAME, &predicate);
-            let (mut cells, mut results) = (Carried::new(), Vec::new());
-            let (before, parameters) = (cells.before.clone(), live(&x));
-            let branches: [Box<dyn FnOnce(X) -> Y + '_>; 2] =
-                [Box::new(if_true), Box::new(if_false)];
-            let bodies = branches.map(|branch| {
-                region::body(Purpose::Call, &parameters, |parameters| {
-                    let x = refill(&x, &mut parameters.into_iter());
-                    let ((result, outputs), after) =
-                        cells.through(NAME, &before, || returned(branch(x)));
-                    results.push(result);
-                    outputs.into_iter().chain(region::statistics(after)).collect()
-                })
-            });
-            require_interchangeable(
-                NAME,
-                ["the second branch's result", "the first's"],
-                &results[1],
-                &results[0],
-            );
-
-            let inputs: Vec<_> = tracked([operands(&predicate), operands(&x)].concat()).collect();
-            let outputs: Vec<_> = live(&results[0]).into_iter().chain(cells.handed()).collect();
-            let mut outputs = region::mark(Kind::Cond(bodies), &inputs, &outputs).into_iter();
-            let result = refill_apart(&results[0], &mut outputs);
-            cells.finish(outputs);
-            result
-        },
+        || record_cond(NAME, predicate, if_true, if_false, x),
     )
+}
+
+/// [`cond`] inside a trace, under any transform's name.
+pub(super) fn record_cond<X: Tree<KX>, Y: Tree<KY>, KX, KY>(
+    name: &'static str,
+    predicate: &Tensor<1, Bool>,
+    if_true: impl FnOnce(X) -> Y,
+    if_false: impl FnOnce(X) -> Y,
+    x: &X,
+) -> Y {
+    let (predicate, x) = (constant(predicate), constant(x));
+    require_predicate(name, &predicate);
+    let (mut cells, mut results) = (Carried::new(), Vec::new());
+    let (before, parameters) = (cells.before.clone(), live(&x));
+    let branches: [Box<dyn FnOnce(X) -> Y + '_>; 2] = [Box::new(if_true), Box::new(if_false)];
+    let bodies = branches.map(|branch| {
+        region::body(Purpose::Call, &parameters, |parameters| {
+            let x = refill(&x, &mut parameters.into_iter());
+            let ((result, outputs), after) = cells.through(name, &before, || returned(branch(x)));
+            results.push(result);
+            outputs.into_iter().chain(region::statistics(after)).collect()
+        })
+    });
+    require_interchangeable(
+        name,
+        ["the second branch's result", "the first's"],
+        &results[1],
+        &results[0],
+    );
+
+    let inputs: Vec<_> = tracked([operands(&predicate), operands(&x)].concat()).collect();
+    let outputs: Vec<_> = live(&results[0]).into_iter().chain(cells.handed()).collect();
+    let mut outputs = region::mark(Kind::Cond(bodies), &inputs, &outputs).into_iter();
+    let result = refill_apart(&results[0], &mut outputs);
+    cells.finish(outputs);
+    result
 }
 
 /// A loop over the rows of `xs` that hands a carry from step to step. Returns the last carry and
@@ -121,45 +129,49 @@ pub fn try_scan<C: Tree<K>, XS: Rows, Y: Stack, K>(
     xs: &XS,
 ) -> Result<(C, Y::Stacked), Error> {
     const NAME: &str = "scan";
-    transform(
-        NAME,
-        || [tensors(init), tensors(xs)].concat(),
-        || {
-            let (init, xs) = (constant(init), constant(xs));
-            let ((stacks, len), mut cells, mut output) = (stacks(NAME, &xs), Carried::new(), None);
-            let carried: Vec<_> = live(&init).into_iter().chain(cells.handed()).collect();
-            let rows = handed(stacks.iter().map(|stack| Spec::of(stack).row()), Hand::Live);
-            let parameters: Vec<_> = carried.iter().cloned().chain(rows).collect();
-            let body = region::body(Purpose::Loop, &parameters, |mut parameters| {
-                let row =
-                    xs.row(&mut Tensors(&mut parameters.split_off(carried.len()).into_iter()));
-                let (carry, start) = split_carry(&init, parameters);
-                let ((carry, y), end) = cells.through(NAME, &start, || constant(&f(carry, row)));
-                require_carry(NAME, &carry, &init);
-                let ys = tracked(operands(output.insert(y)));
-                tracked(operands(&carry)).chain(region::statistics(end)).chain(ys).collect()
-            });
+    transform(NAME, || [tensors(init), tensors(xs)].concat(), || record_scan(NAME, f, init, xs))
+}
 
-            let y = output.expect("a body that ended has run");
-            let kind = Kind::Scan { body, carry: carried.len() };
-            let inputs = tracked(operands(&init))
-                .chain(region::statistics(cells.before.clone()))
-                .chain(tracked(stacks));
-            let stacked = handed(specs(&y).into_iter().map(|spec| spec.stacked(len)), Hand::Live);
-            let outputs: Vec<_> = carried.iter().cloned().chain(stacked).collect();
-            let mut outputs = region::mark(kind, &inputs.collect::<Vec<_>>(), &outputs);
-            let ys = y.stacked(&mut Tensors(&mut outputs.split_off(carried.len()).into_iter()));
-            let (carry, end) = split_carry(&init, outputs);
-            cells.finish(end.into_iter());
-            (carry, ys)
-        },
-    )
+/// [`scan`] inside a trace, under any transform's name.
+pub(super) fn record_scan<C: Tree<K>, XS: Rows, Y: Stack, K>(
+    name: &'static str,
+    f: impl FnOnce(C, XS::Row) -> (C, Y),
+    init: &C,
+    xs: &XS,
+) -> (C, Y::Stacked) {
+    let (init, xs) = (constant(init), constant(xs));
+    let ((stacks, len), mut cells, mut output) = (stacks(name, &xs), Carried::new(), None);
+    let carried: Vec<_> = live(&init).into_iter().chain(cells.handed()).collect();
+    let rows = handed(stacks.iter().map(|stack| Spec::of(stack).row()), Hand::Live);
+    let parameters: Vec<_> = carried.iter().cloned().chain(rows).collect();
+    let body = region::body(Purpose::Loop, &parameters, |mut parameters| {
+        let row = xs.row(&mut Tensors(&mut parameters.split_off(carried.len()).into_iter()));
+        let (carry, start) = split_carry(&init, parameters);
+        let ((carry, y), end) = cells.through(name, &start, || constant(&f(carry, row)));
+        require_carry(name, &carry, &init);
+        let ys = tracked(operands(output.insert(y)));
+        tracked(operands(&carry)).chain(region::statistics(end)).chain(ys).collect()
+    });
+
+    let y = output.expect("a body that ended has run");
+    let kind = Kind::Scan { body, carry: carried.len() };
+    let inputs = tracked(operands(&init))
+        .chain(region::statistics(cells.before.clone()))
+        .chain(tracked(stacks));
+    let stacked = handed(specs(&y).into_iter().map(|spec| spec.stacked(len)), Hand::Live);
+    let outputs: Vec<_> = carried.iter().cloned().chain(stacked).collect();
+    let mut outputs = region::mark(kind, &inputs.collect::<Vec<_>>(), &outputs);
+    let ys = y.stacked(&mut Tensors(&mut outputs.split_off(carried.len()).into_iter()));
+    let (carry, end) = split_carry(&init, outputs);
+    cells.finish(end.into_iter());
+    (carry, ys)
 }
 
 /// Applies `body` for as long as `condition` gives true, as a tensor of one element.
 ///
-/// Forward mode passes through it. Reverse mode is refused: use [`scan`], or give the loop a rule
-/// with [`custom_jvp`](crate::custom_jvp). Under [`vmap`](crate::vmap), rows run one after another.
+/// Forward mode passes through it. Reverse mode is refused: use
+/// [`while_loop_bounded`](crate::while_loop_bounded), or give the loop a rule with
+/// [`custom_jvp`](crate::custom_jvp). Under [`vmap`](crate::vmap), rows run together until the last is done.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -272,10 +284,10 @@ fn split_carry<C: Tree<K>, K>(init: &C, tensors: Vec<Raw>) -> (C, Vec<Raw>) {
     (refill_apart(init, &mut tensors), tensors.collect())
 }
 
-fn require_carry<C: Tree<K>, K>(name: &str, carry: &C, init: &C) {
+pub(super) fn require_carry<C: Tree<K>, K>(name: &str, carry: &C, init: &C) {
     require_interchangeable(name, ["the next carry", "the initial one"], carry, init);
 }
 
-fn require_predicate(name: &str, predicate: &Tensor<1, Bool>) {
+pub(super) fn require_predicate(name: &str, predicate: &Tensor<1, Bool>) {
     require_scalar(name, "the predicate", predicate.dims(), "reduce it with `any` or `all`");
 }

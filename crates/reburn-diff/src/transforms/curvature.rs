@@ -6,10 +6,12 @@ use burn::tensor::Distribution;
 use super::call::transform;
 use super::derivative::gradient;
 use super::linear::{Linearized, variables};
-use super::tensors;
 use super::vmap::map_rows;
+use super::{operands, record, refill, scalar, tensors};
 use crate::error::or_panic;
-use crate::{Error, Tree, tree};
+use crate::trace::marker::Kind;
+use crate::trace::region::Purpose;
+use crate::{Error, Tree, constant, tree};
 
 /// How many Hessian-vector products are held at once, where there are many.
 const CHUNK: usize = 32;
@@ -70,7 +72,11 @@ pub fn try_hessian_diagonal<X: Tree<K>, K>(
     )
 }
 
-/// The sum of [`hessian_diagonal`].
+/// The sum of [`hessian_diagonal`], in one forward pass.
+///
+/// Each value goes forward with its Jacobian and its Laplacian, so the cost is about that of `f`
+/// for each element of `x`. If a Jacobian would be large, the elements take turns, and memory stays
+/// linear.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -91,10 +97,20 @@ pub fn try_laplacian<X: Tree<K>, K>(
     f: impl FnOnce(X) -> Tensor<1>,
     x: &X,
 ) -> Result<Tensor<1>, Error> {
+    const NAME: &str = "laplacian";
     transform(
-        "laplacian",
+        NAME,
         || tensors(x),
-        || diagonal("laplacian", f, &variables("laplacian", x)).sum(),
+        || {
+            let x = variables(NAME, x);
+            let point = tree::flatten(&x);
+            let body = record(Purpose::Derivative, &point, |point| {
+                scalar(NAME, constant(&f(tree::unflatten(&x, point))))
+            });
+            let (kind, specs) = (Kind::Laplacian(body.id), body.specs.clone());
+            let mut outputs = body.apply(kind, operands(&point), specs, Vec::new());
+            refill(&body.result, &mut outputs).cast(point.dtype())
+        },
     )
 }
 

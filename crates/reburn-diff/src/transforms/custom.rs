@@ -16,7 +16,8 @@ use crate::{Error, Tree, constant, trace};
 /// `f(x)`, differentiated by `rule` instead of through `f`.
 ///
 /// `rule(x, y, dx)` gives the tangent of `y = f(x)`, and must be linear in `dx`. Reverse mode is
-/// derived from it, and higher orders differentiate it, with `y` again following the rule.
+/// derived from it, and higher orders differentiate it, with `y` again following the rule. To
+/// compute it on the host, use [`linear_callback`](crate::linear_callback).
 ///
 /// `f` may not capture anything that is being differentiated: pass that in `x`. Running statistics
 /// that the closures update are discarded. [`check_grads`](crate::check_grads) tests a rule.
@@ -152,8 +153,8 @@ type System<'a, B> = (&'a dyn Fn(B) -> B, fn(Flat) -> Flat);
 /// captures is never stale. It counts as pure: it is dropped if its result is unused, and may run
 /// again where reverse mode recomputes. Under [`vmap`](crate::vmap) it runs once for each row.
 ///
-/// It has no derivative. Give it one with [`custom_jvp`], or pass it
-/// [`stop_gradient`](crate::stop_gradient) of its argument.
+/// It has no derivative. Give it one with [`custom_jvp`] or [`custom_vjp`](crate::custom_vjp), or pass
+/// it [`stop_gradient`](crate::stop_gradient) of its argument.
 ///
 /// ```
 /// # use burn::prelude::*;
@@ -265,7 +266,7 @@ pub fn try_callback_checked<
     )
 }
 
-fn apply<X: Tree<KX>, Y: Tree<KY>, KX, KY>(kind: Kind, x: &X, like: &Y) -> Y {
+pub(super) fn apply<X: Tree<KX>, Y: Tree<KY>, KX, KY>(kind: Kind, x: &X, like: &Y) -> Y {
     let inputs: Vec<_> = region::tracked(operands(x)).collect();
     let outputs: Vec<_> = region::handed(specs(like), Hand::Live).collect();
     refill(like, &mut region::mark(kind, &inputs, &outputs).into_iter())

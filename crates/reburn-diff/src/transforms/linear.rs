@@ -61,6 +61,18 @@ impl<'a, X, Y> Linearized<'a, X, Y> {
         Self { name, point, body }
     }
 
+    pub fn point(&self) -> &X {
+        &self.point
+    }
+
+    pub fn value<KX, KY>(&self) -> Y
+    where
+        X: Tree<KX>,
+        Y: Tree<KY>,
+    {
+        self.call(&self.point)
+    }
+
     /// The function at another point.
     pub fn call<KX, KY>(&self, x: &X) -> Y
     where

@@ -1,7 +1,9 @@
 //! The public transforms. Each is a body for [`transform`](call::transform), which stages
 //! its arguments and records markers around its closures.
 
+pub(crate) mod adjoint;
 pub(crate) mod basic;
+pub(crate) mod bounded;
 mod calibrate;
 mod call;
 pub(crate) mod check;
@@ -12,7 +14,9 @@ pub(crate) mod custom;
 pub(crate) mod derivative;
 pub(crate) mod jacobian;
 pub(crate) mod lanczos;
+pub mod linalg;
 mod linear;
+pub(crate) mod linearize;
 pub(crate) mod optim;
 pub(crate) mod vmap;
 #[cfg(test)]

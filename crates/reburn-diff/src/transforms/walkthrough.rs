@@ -2,7 +2,7 @@
 
 use burn::prelude::*;
 use burn_ir::{OperationIr, TensorIr};
-use reburn_plan::{Fusion, Hardware, Plan, Threads};
+use reburn_plan::{Hardware, Plan, Threads};
 
 use crate::trace::marker::Marker;
 use crate::trace::recording::{Recording, number, with_markers};
@@ -35,8 +35,7 @@ fn the_page_shows_what_each_stage_gives() {
     let traced =
         trace::record("grad", Settings::new(), &Flat::of(&x).tensors(), Methods::new(), call);
     let recording = traced.unwrap().0.recording;
-    let facts =
-        build::Facts { tracked: None, zeros: &[], kernels: &|_, _| false, fusion: Fusion::Fused };
+    let facts = build::Facts { tracked: None, zeros: &[], kernels: &|_, _| false, hardware: None };
     let graph = build::graph("grad", &recording, &facts).unwrap().graph;
     let hardware = Hardware {
         vector_bytes: 32,

@@ -33,7 +33,7 @@ fn both_modes_give_the_jacobian_of_a_tree() {
 }
 
 #[test]
-fn the_diagonal_and_the_laplacian_span_several_chunks() {
+fn the_laplacian_sums_a_diagonal_that_spans_several_chunks() {
     let x = wavy([70], 0.0, &flex());
     let expected: Vec<_> = values(&x).iter().map(|x| 2.0 - x.sin()).collect();
     let f = |x: Vector| chain(x.clone()) + x.sin().sum();
@@ -41,6 +41,24 @@ fn the_diagonal_and_the_laplacian_span_several_chunks() {
         assert_is(&hessian_diagonal(f, &x), &expected);
         assert_is(&laplacian(f, &x), &[expected.iter().sum()]);
         assert_is(&grad(|x| laplacian(f, &x), &x), &values(&-x.clone().cos()));
+    });
+}
+
+#[test]
+fn the_laplacian_of_a_tree_goes_under_vmap_and_grad() {
+    // A Gaussian exp(-a r²) in three dimensions has the Laplacian (4a²r² - 6a) exp(-a r²).
+    let points = vector(&[0.0, 0.0, 0.0, 1.0, 0.0, 1.0]).reshape([2, 3]);
+    let laplacians = |a: Vector| {
+        let one = |x: Vector| {
+            let bell = |parts: [Vector; 2]| (-tree::dot(&parts, &parts) * a).exp();
+            laplacian(bell, &[x.clone().slice(0..1), x.slice(1..3)])
+        };
+        vmap(one, &constant(&points)).reshape([2])
+    };
+    on_each_engine(|| {
+        let (a, tail) = (vector(&[1.0]), (-2f64).exp());
+        assert_is(&jvp(laplacians, &a, &a).0, &[-6.0, 2.0 * tail]);
+        assert_is(&grad(|a| laplacians(a).sum(), &a), &[-6.0 + 6.0 * tail]);
     });
 }
 

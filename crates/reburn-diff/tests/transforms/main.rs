@@ -1,13 +1,19 @@
 //! The transforms through the public interface, against closed forms and finite differences.
 
+mod adjoints;
 mod caching;
 mod cases;
+mod clipping;
 mod composites;
 mod control;
 mod curvature;
 mod custom;
 mod detach;
+mod fourier;
 mod layers;
+mod linalg;
+mod linearize;
+mod loops;
 mod modes;
 mod modules;
 mod refusals;

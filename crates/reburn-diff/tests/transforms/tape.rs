@@ -7,6 +7,8 @@ use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
 use burn::tensor::Distribution;
 use burn::tensor::activation::relu;
+use burn::tensor::module::conv2d;
+use burn::tensor::ops::ConvOptions;
 use reburn_diff::*;
 use reburn_test_support::{assert_close, backends, cpu_backends, f64_tensor, flex, values};
 
@@ -257,7 +259,7 @@ fn what_has_no_derivative_is_refused_by_the_forward_call() {
         let x = while_loop(|x| x.lower_elem(10.0), |x| x.square(), &x);
         linear_solve(|x| x, |_, rhs| rhs, &x)
     });
-    assert!(both.try_call(&leaf(&[2.0])).unwrap_err().to_string().contains("use `scan`"));
+    assert!(both.try_call(&leaf(&[2.0])).unwrap_err().to_string().contains("or `scan`"));
 }
 
 #[test]
@@ -277,4 +279,25 @@ fn the_forward_pass_keeps_products_and_not_what_is_cheap_to_recompute() {
     let program = compile(layers).program(&args).to_string();
     // The sum, and one matrix for each layer.
     assert_eq!(program.lines().last().unwrap().matches('%').count(), 1 + 3, "{program}");
+}
+
+#[test]
+fn residuals_keep_the_layout_of_a_convolution() {
+    let convolve = |x, w| conv2d(x, w, None, ConvOptions::new([1, 1], [1, 1], [1, 1], 1));
+    let f = move |[x, w]: [Tensor<4>; 2]| {
+        let hidden = (convolve(x, w.clone()) * 0.1).tanh();
+        [convolve(hidden.clone(), w).square().mean(), hidden.square().sum()]
+    };
+    let device = flex().autodiff();
+    let args = [wavy([3, 32, 7, 9], 0.0, &device), wavy([32, 32, 3, 3], 1.0, &device)];
+    let (tracked, compiled) = (args.clone().map(Tensor::require_grad), compile(f));
+    let program = compiled.program(&tracked).to_string();
+    assert!(program.contains("f64[3, 7, 9, 32] = permute"), "{program}");
+    for used in [0..2, 1..2] {
+        let loss = |results: [Vector; 2]| Tensor::cat(results[used.clone()].to_vec(), 0).sum();
+        let grads = loss(compiled.call(&tracked)).backward();
+        for (arg, expected) in tracked.iter().zip(grad(|args| loss(f(args)), &args)) {
+            assert_close(&values(&arg.grad(&grads).unwrap()), &values(&expected), 1e-10);
+        }
+    }
 }

@@ -5,7 +5,7 @@ use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
 use burn::tensor::IndexingUpdateOp;
 use reburn_diff::*;
-use reburn_test_support::{backends, flex, values};
+use reburn_test_support::{assert_close, backends, flex, values};
 
 use crate::{Vector, on_each_engine};
 
@@ -81,4 +81,35 @@ fn a_program_made_for_zeros_is_not_used_for_other_values() {
     let tracked = zeros.autodiff().require_grad();
     let grads = compiled.call(&(ones, tracked.clone())).sum().backward();
     assert_eq!(values(&tracked.grad(&grads).unwrap()), [-0.5; LEN]);
+}
+
+#[test]
+fn no_sample_gets_a_merged_weight_or_its_gradient() {
+    const SIDE: usize = 192;
+    const ROWS: usize = 6;
+    type Factors = [Tensor<2>; 2];
+    let wavy = |shape, phase| crate::wavy(shape, phase, &flex());
+    let (base, factors) = (wavy([SIDE, SIDE], 0.0), [wavy([SIDE, 2], 1.0), wavy([2, SIDE], 2.0)]);
+    let xs = wavy([ROWS * 3, SIDE], 3.0).reshape([ROWS, 3, SIDE]);
+    let loss = |base: Tensor<2>, [a, b]: Factors, x: Tensor<2>| {
+        (x.matmul(base + a.matmul(b) * 0.5) * 0.1).sin().sum()
+    };
+    // After one step each sample has factors of its own.
+    let adapt = move |base: &Tensor<2>, factors: &Factors, x: Tensor<2>| {
+        let slope = |at: &Factors| grad(|at| loss(constant(base), at, constant(&x)), at);
+        slope(&tree::zip(factors, &slope(factors), |factor, slope| factor - slope * 0.01))
+    };
+    let each = compile(move |(base, factors, xs): (Tensor<2>, Factors, Tensor<3>)| {
+        vmap(|x| Vec::from(adapt(&base, &factors, x)), &xs)
+    });
+    let args = (base, factors, xs);
+    let bytes = each.program(&args).peak_bytes();
+    assert!(bytes < 2 * SIDE * SIDE * 8, "{bytes} bytes");
+
+    let last = |x: Tensor<3>| x.narrow(0, ROWS - 1, 1).squeeze_dim::<2>(0);
+    let by_burn = Settings::new().with_engine(Engine::Burn);
+    let expected = by_burn.scope(|| adapt(&args.0, &args.1, last(args.2.clone())));
+    for (got, expected) in each.call(&args).into_iter().zip(expected) {
+        assert_close(&values(&last(got)), &values(&expected), 1e-9);
+    }
 }

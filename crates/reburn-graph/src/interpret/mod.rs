@@ -101,6 +101,7 @@ fn run_control(
         }
         Control::Callback(slot) => host.call(*slot, args, types),
         Control::CustomRule(op) => interpret_with(&op.body, &args, host),
+        Control::Adjoint(op) => interpret_with(&op.body, &args, host),
         Control::LinearSolve(op) => interpret_with(&op.solve, &args, host),
     }
 }

@@ -89,6 +89,7 @@ pub fn evaluate(op: &Op, args: &[&Array], types: &[&Type]) -> Result<Results<Arr
                 .expect("a prefix holds its last element")
         }),
         Op::Contract(labels) => contract(labels, x(), args[1], ty),
+        Op::Numeric(op) => return op.evaluate(args, types),
         Op::Gather { axis } => {
             let source = |index| indexed(args[1], index, *axis, &x().ty).map(|i| read(x(), &i));
             let elements: Result<Vec<_>, _> = indices(&ty.shape).map(source).collect();

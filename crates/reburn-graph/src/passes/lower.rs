@@ -24,6 +24,7 @@ pub(super) fn lower(graph: &Graph, names: Names) -> Graph {
         Op::StopGradient => Some(args.to_vec()),
         Op::Composite(_) if names == Names::Dropped => Some(args[node.operands().len()..].to_vec()),
         Op::Control(Control::CustomRule(op)) => Some(g.inline(&inner(&op.body), args)),
+        Op::Control(Control::Adjoint(op)) => Some(g.inline(&inner(&op.body), args)),
         Op::Control(Control::LinearSolve(op)) => Some(g.inline(&inner(&op.solve), args)),
         _ => None,
     })
@@ -41,8 +42,10 @@ pub fn lower_for_tape(graph: &Graph, tracked: &[bool]) -> Result<Graph, NotDiffe
     let tangents: Vec<_> = args.iter().zip(tracked).map(|(&x, &is)| is.then_some(x)).collect();
     let (_, slopes) = scratch.jvp(&graph, &args, &tangents)?;
     let mut solves = false;
-    super::prune(&scratch.finish(slopes.into_iter().flatten()))
-        .walk(&mut |_, node| solves |= matches!(node.op, Op::Control(Control::LinearSolve(_))));
+    super::prune(&scratch.finish(slopes.into_iter().flatten())).walk(&mut |_, node| {
+        solves |= matches!(node.op, Op::Numeric(_) | Op::Control(Control::LinearSolve(_)));
+    });
+    graph.walk(&mut |_, node| solves |= matches!(node.op, Op::Control(Control::Adjoint(_))));
     if solves {
         return Err(NotDifferentiable::SolveOnTape);
     }

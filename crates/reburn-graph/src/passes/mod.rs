@@ -2,10 +2,12 @@
 
 mod algebra;
 mod assemble;
+mod factored;
 mod kernels;
 mod layout;
 mod lower;
 mod mosaic;
+mod numeric;
 mod prune;
 mod signs;
 mod simplify;
@@ -46,6 +48,7 @@ pub fn optimize_for(graph: &Graph, kernels: Kernels<'_>) -> Graph {
 
 /// The last passes. No transform follows them, so they see each sum whole.
 fn for_engine(graph: &Graph) -> Graph {
-    let graph = tidy(graph);
+    let graph = numeric::to_kernels(tidy(graph));
+    let graph = factored::leave_out(&graph).map_or(graph, |factored| tidy(&factored));
     assemble::assemble(&graph).map_or(graph, |assembled| tidy(&assembled))
 }

@@ -88,6 +88,7 @@ fn needs(control: &Control, arg_count: usize, mut results: Vec<bool>) -> Needs {
         Control::While(_)
         | Control::Callback(_)
         | Control::CustomRule(_)
+        | Control::Adjoint(_)
         | Control::LinearSolve(_) => {
             results.fill(true);
             vec![true; arg_count]
@@ -134,6 +135,7 @@ fn narrowed(control: &Control, Needs { args, results }: &Needs) -> Control {
         Control::While(_)
         | Control::Callback(_)
         | Control::CustomRule(_)
+        | Control::Adjoint(_)
         | Control::LinearSolve(_) => control.map_bodies(prune),
     }
 }

@@ -151,6 +151,10 @@ impl Simplifier {
         args: &[Value],
         types: &[&Type],
     ) -> Option<Results<Value>> {
+        // The limits at a spectrum's ties need its nodes.
+        if matches!(op, Op::Numeric(_)) {
+            return None;
+        }
         let has_operands = |&arg: &Value| !self.graph.producer(arg).args.is_empty();
         if args.iter().any(has_operands) || types.iter().any(|ty| ty.count() > FOLD_LIMIT) {
             return None;

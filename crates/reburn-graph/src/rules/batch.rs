@@ -75,6 +75,7 @@ pub(crate) fn rows(
             labels.out.insert(0, label);
             return smallvec![g.contract(args[0].value(), args[1].value(), labels)];
         }
+        Op::Numeric(op) => return op.rows(g, args, len),
         Op::Gather { axis } => {
             let (x, indices) = (args[0].rows(g, 1), args[1].rows(g, len));
             return smallvec![g.gather(x, indices, axis + 1)];

@@ -24,6 +24,7 @@ pub(crate) fn tangents(
     match *op {
         _ if tangents.iter().all(Option::is_none) => smallvec![None; ys.len()],
         Op::Composite(_) => tangents[args.len() - ys.len()..].into(),
+        Op::Numeric(op) => op.tangents(g, args, ys, tangents),
         Op::Sort { axis, .. } => smallvec![tangents[0].map(|dx| g.gather(dx, ys[1], axis)), None],
         _ => smallvec![only_tangent(g, op, args, ys[0], tangents)],
     }
@@ -87,7 +88,9 @@ fn only_tangent(
             let winners = g.binary_scalar(Binary::Max, winners, 1.0);
             Some(g.div(sum, winners))
         }
-        Op::Sort { .. } | Op::Composite(_) => unreachable!("`tangents` has the rule of `{op}`"),
+        Op::Sort { .. } | Op::Numeric(_) | Op::Composite(_) => {
+            unreachable!("`tangents` has the rule of `{op}`")
+        }
         Op::Kernel(_) => unreachable!("no transform follows an engine's choice"),
         Op::Control(_) => unreachable!("each transform handles control operations itself"),
     }

@@ -51,6 +51,7 @@ pub(crate) fn cotangent(g: &mut Graph, op: &Op, args: &[Value], route: Route, ct
         }
         (Op::Contract(c), 0) => g.contract(ct, args[1], Contraction::new(&c.out, &c.rhs, &c.lhs)),
         (Op::Contract(c), _) => g.contract(args[0], ct, Contraction::new(&c.lhs, &c.out, &c.rhs)),
+        (Op::Numeric(op), _) => op.cotangent(g, args, which, ct),
         (&Op::Gather { axis }, 0) => g.scatter(Reduction::Sum, ct, args[1], axis, &ty.shape),
         (&Op::Scatter { axis, reduction: Reduction::Sum }, 0) => g.gather(ct, args[1], axis),
         _ => unreachable!(

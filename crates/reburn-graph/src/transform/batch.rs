@@ -2,13 +2,21 @@
 
 use std::sync::Arc;
 
-use super::build;
+use super::{build, together};
 use crate::graph::Table;
-use crate::{Batch, Control, CustomRule, Graph, LinearSolve, Node, Op, Scan, Value, rules};
+use crate::{
+    Adjoint, Batch, Control, CustomRule, Graph, LinearSolve, Node, Op, Scan, Value, rules,
+};
 
 impl Graph {
     /// Appends `body` for `len` rows at once, and returns each output with its rows.
     pub fn batch(&mut self, body: &Graph, args: &[Batch], len: usize) -> Vec<Value> {
+        let values = self.batch_all(body, args, len);
+        values.all(body.outputs()).into_iter().map(|output| output.rows(self, len)).collect()
+    }
+
+    /// [`Graph::batch`], giving how each value of `body` stands.
+    pub(super) fn batch_all(&mut self, body: &Graph, args: &[Batch], len: usize) -> Table<Batch> {
         let mut values = Table::with_inputs(body, args.iter().copied());
         for node in body.operations() {
             let args = values.all(&node.args);
@@ -26,7 +34,7 @@ impl Graph {
                 values.set_results(node, rows.into_iter().map(Batch::Rows));
             }
         }
-        values.all(body.outputs()).into_iter().map(|output| output.rows(self, len)).collect()
+        values
     }
 
     /// [`Graph::batch`] for at most `chunk` rows at a time, which bounds the memory in use.
@@ -119,6 +127,15 @@ impl Graph {
                     (batched(&op.body, &rows, len), batched(&op.rule, &of_rule, len));
                 Control::CustomRule(CustomRule { body, rule, shared: op.shared })
             }
+            Control::Adjoint(op) => {
+                let count = args.len();
+                let rows = give_rows(self, &mut args, op.shared..count);
+                let mut of_pullback = rows[..op.shared].to_vec();
+                of_pullback.resize(op.pullback.inputs().len(), true);
+                let (body, pullback) =
+                    (batched(&op.body, &rows, len), batched(&op.pullback, &of_pullback, len));
+                Control::Adjoint(Adjoint { body, pullback, ..*op })
+            }
             Control::LinearSolve(op) => {
                 let rows = give_rows(self, &mut args, op.shared..op.shared + results);
                 let [apply, solve, solve_transposed] = [&op.apply, &op.solve, &op.solve_transposed]
@@ -130,9 +147,14 @@ impl Graph {
                     shared: op.shared,
                 })
             }
-            // Rows take their own branches and trip counts, and a host sees one row at a time.
-            // Running both branches and selecting would turn a branch's NaN or bad index into the
-            // fault of a row that never took it.
+            Control::Cond(branches) if len > 1 && !calls_back(control) => {
+                return together::cond(self, branches, &args, len);
+            }
+            Control::While(op) if len > 1 && !calls_back(control) => {
+                give_rows(self, &mut args, op.shared..op.shared + results);
+                return together::while_loop(self, op, &args, len);
+            }
+            // A host sees one row at a time, and only the rows that call it.
             Control::Cond(_) | Control::While(_) | Control::Callback(_) => {
                 let body = build(&source.types(&node.args), |g, args| {
                     g.copy_node(source, node, &args).results().collect()
@@ -143,6 +165,14 @@ impl Graph {
         let args: Vec<_> = args.into_iter().map(Batch::value).collect();
         self.control(control, &args, node.results().map(|v| source.ty(v).stacked(len)).collect())
     }
+}
+
+fn calls_back(control: &Control) -> bool {
+    let mut found = false;
+    for body in control.bodies() {
+        body.walk(&mut |_, node| found |= matches!(node.op, Op::Control(Control::Callback(_))));
+    }
+    found
 }
 
 fn has_rows(args: &[Batch]) -> Vec<bool> {

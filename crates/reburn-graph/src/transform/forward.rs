@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::activity::{active_results, loop_activity};
-use super::{NotDifferentiable, Result, active_outputs, build, instantiate, present, try_build};
+use super::activity::active_results;
+use super::{NotDifferentiable, Result, active_outputs, instantiate, present, try_build, woven};
 use crate::graph::Table;
-use crate::{Control, CustomRule, Graph, LinearSolve, Node, Op, Scan, Type, Value, While, rules};
+use crate::{Control, CustomRule, Graph, LinearSolve, Node, Op, Type, Value, rules};
 
 /// Values, and the tangent of each.
 type Duals = (Vec<Value>, Vec<Option<Value>>);
@@ -29,7 +29,7 @@ impl Graph {
         Ok((values.all(body.outputs()), slopes.all(body.outputs())))
     }
 
-    fn jvp_node(
+    pub(super) fn jvp_node(
         &mut self,
         source: &Graph,
         node: &Node,
@@ -47,53 +47,38 @@ impl Graph {
         if !outputs.contains(&true) {
             return Ok((copy(self), vec![None; outputs.len()]));
         }
-        let woven = match control {
-            Control::Checkpoint(body) => Control::Checkpoint(woven_body(body, &inputs, &outputs)?),
-            Control::Cond([yes, no]) => Control::Cond([
-                woven_body(yes, &inputs[1..], &outputs)?,
-                woven_body(no, &inputs[1..], &outputs)?,
-            ]),
-            Control::Scan(scan) => {
-                inputs = loop_activity(&scan.body, &inputs, scan.shared, scan.carry).0;
-                Control::Scan(Scan {
-                    body: woven_body(&scan.body, &inputs, &outputs)?,
-                    shared: woven_len(&inputs[..scan.shared]),
-                    carry: woven_len(&outputs[..scan.carry]),
-                    ..*scan
-                })
-            }
-            Control::While(op) => {
-                inputs = loop_activity(&op.body, &inputs, op.shared, outputs.len()).0;
-                let types = woven_types(self.types(args), &inputs);
-                Control::While(While {
-                    condition: build(&types, |g, woven| {
-                        g.inline(&op.condition, &unweave(woven, &inputs).0)
-                    }),
-                    body: woven_body(&op.body, &inputs, &outputs)?,
-                    shared: woven_len(&inputs[..op.shared]),
-                })
-            }
-            Control::Callback(_) => return Err(NotDifferentiable::Callback),
+        let body = |body: &Graph, inputs: &[bool]| woven_body(body, inputs, &outputs);
+        if let Some(woven) = woven::control(control, &mut inputs, &outputs, 1, body)? {
+            let args = weave(self, args, tangents, &inputs);
+            let types = node.results().map(|value| source.ty(value).clone()).collect();
+            return Ok(unweave(self.control(woven, &args, woven_types(types, &outputs)), &outputs));
+        }
+        match control {
             Control::CustomRule(op) => {
                 check_captures(op, &inputs)?;
                 let ys = copy(self);
                 let (xs, dxs) = (&args[op.shared..], &tangents[op.shared..]);
                 let dxs = instantiate(self, dxs, xs, &vec![true; xs.len()]);
                 let dys = self.inline(&op.rule, &[args, &ys, &dxs].concat());
-                return Ok((
+                Ok((
                     ys,
                     dys.into_iter().zip(outputs).map(|(dy, live)| live.then_some(dy)).collect(),
-                ));
+                ))
+            }
+            Control::Adjoint(op) => {
+                let ys = copy(self);
+                op.tangents(self, args, &ys, tangents).map(|dys| (ys, dys))
             }
             Control::LinearSolve(op) => {
                 let xs = copy(self);
                 let dxs = self.jvp_solve(op, &args[..op.shared], &xs, tangents)?;
-                return Ok((xs, dxs.into_iter().map(Some).collect()));
+                Ok((xs, dxs.into_iter().map(Some).collect()))
             }
-        };
-        let args = weave(self, args, tangents, &inputs);
-        let types = woven_types(node.results().map(|v| source.ty(v).clone()).collect(), &outputs);
-        Ok(unweave(self.control(woven, &args, types), &outputs))
+            Control::Callback(_) => Err(NotDifferentiable::Callback),
+            Control::Checkpoint(_) | Control::Cond(_) | Control::Scan(_) | Control::While(_) => {
+                unreachable!("`{}` is woven", node.op)
+            }
+        }
     }
 
     /// A x = b gives A dx = db - dA x.
@@ -126,9 +111,6 @@ pub(super) fn check_captures(op: &CustomRule, active: &[bool]) -> Result<()> {
     Ok(())
 }
 
-// A woven list puts each active value's tangent right after it. That keeps a loop's shared,
-// carried and scanned operands together.
-
 fn woven_body(body: &Graph, inputs: &[bool], outputs: &[bool]) -> Result<Arc<Graph>> {
     try_build(&woven_types(body.types(body.inputs()), inputs), |g, woven| {
         let (args, tangents) = unweave(woven, inputs);
@@ -137,12 +119,8 @@ fn woven_body(body: &Graph, inputs: &[bool], outputs: &[bool]) -> Result<Arc<Gra
     })
 }
 
-fn woven_len(active: &[bool]) -> usize {
-    active.iter().map(|&active| 1 + usize::from(active)).sum()
-}
-
 fn woven_types(types: Vec<Type>, active: &[bool]) -> Vec<Type> {
-    types.into_iter().zip(active).flat_map(|(ty, &a)| vec![ty; woven_len(&[a])]).collect()
+    types.into_iter().zip(active).flat_map(|(ty, &a)| vec![ty; 1 + usize::from(a)]).collect()
 }
 
 fn weave(

@@ -1,14 +1,18 @@
 //! Transforms: each appends a changed copy of one graph to another.
 
 mod activity;
+mod adjoint;
 mod batch;
 mod chosen;
 mod forward;
 mod jacobian;
+mod laplacian;
 mod linear;
 mod reverse;
 mod split;
 mod tame;
+mod together;
+mod woven;
 
 use std::sync::Arc;
 
@@ -24,7 +28,7 @@ pub enum NotDifferentiable {
     /// Reverse mode met a loop of unknown length.
     #[error(
         "reverse mode cannot pass through `while_loop`, whose length is not known beforehand; \
-         use `scan`, forward mode, or a rule of your own with `custom_jvp`"
+         use `while_loop_bounded`, `scan`, forward mode, or a rule of your own with `custom_jvp`"
     )]
     While,
     /// A tangent reached a host callback.
@@ -35,14 +39,28 @@ pub enum NotDifferentiable {
     Callback,
     /// A tangent reached a value that a function with a custom rule captured.
     #[error(
-        "the function given to `custom_jvp` captures a value that is being differentiated, which \
-         its rule cannot see; pass that value in the argument, or through `stop_gradient`"
+        "the function given to `custom_jvp` or `custom_vjp` captures a value that is being \
+         differentiated, which its rule cannot see; pass that value in the argument, or through \
+         `stop_gradient`"
     )]
     Captured,
-    /// burn's own backward pass would have to differentiate a linear solve, on its way through a loop.
+    /// Forward mode met a pullback that has no transpose.
     #[error(
-        "burn's backward pass cannot pass through both `while_loop` and `linear_solve`; use \
-         `scan` for the loop, or keep the result off the tape with `Tape::Off`"
+        "forward mode transposes the pullback given to `custom_vjp`, which has no reverse mode \
+         itself; use reverse mode, or `custom_jvp` with a `linear_callback`"
+    )]
+    Pullback,
+    /// A tangent reached what a linear callback is not linear in.
+    #[error(
+        "`linear_callback` has no derivative in its fixed operand, as a second derivative of a rule \
+         needs; give it one with `custom_jvp`, or pass that operand through `stop_gradient`"
+    )]
+    Fixed,
+    /// burn's own backward pass would have to differentiate what it has no call for, on its way through a loop.
+    #[error(
+        "burn's backward pass cannot pass through both `while_loop` and `linear_solve`, `linalg`, a \
+         Fourier transform or `custom_vjp`; use `while_loop_bounded` or `scan` for the loop, or \
+         keep the result off the tape with `Tape::Off`"
     )]
     SolveOnTape,
 }

@@ -1,6 +1,9 @@
 //! Reverse mode: the forward pass, then the transpose of each node's jvp, last node first.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::activity::{activity, loop_activity};
 use super::chosen::{Chosen, Cotangent, Distrust};
@@ -12,6 +15,9 @@ use crate::{Control, DType, Graph, LinearSolve, Op, Scan, Value, rules};
 
 /// Cotangents. `None` is zero.
 type Cotangents = Vec<Option<Cotangent>>;
+
+/// The cotangents of a body's values, but for those that are zero.
+type Sums = BTreeMap<Value, Cotangent>;
 
 /// Cotangents as plain numbers. `None` is zero.
 type Terms = Vec<Option<Value>>;
@@ -41,53 +47,11 @@ impl Graph {
         wanted: &[bool],
         cotangents: &[Option<Cotangent>],
     ) -> Result<(Vec<Value>, Cotangents)> {
-        let active = activity(body, wanted);
-        let mut values = Table::with_inputs(body, args.iter().copied());
-        let mut histories = Vec::new();
-        for node in body.operations() {
-            let args = values.all(&node.args);
-            if let Op::Control(Control::Scan(scan)) = &node.op {
-                let (results, history) = self.scan_with_history(scan, &args);
-                values.set_results(node, results);
-                histories.push(history);
-            } else {
-                values.set_results(node, self.copy_node(body, node, &args).results());
-            }
-        }
-
-        let mut sums: Cotangents = vec![None; body.value_count()];
-        let accumulate = |g: &mut Self, sums: &mut Cotangents, values: &[Value], terms: &[_]| {
-            for (&value, &term) in values.iter().zip(terms) {
-                if let Some(term) = term
-                    && active.get(value)
-                {
-                    Cotangent::add_to(term, g, &mut sums[value.index()]);
-                }
-            }
-        };
-        accumulate(self, &mut sums, body.outputs(), cotangents);
-        for node in body.operations().rev() {
-            let history = matches!(node.op, Op::Control(Control::Scan(_))).then(|| histories.pop());
-            let cotangents: Cotangents = node.results().map(|value| sums[value.index()]).collect();
-            if cotangents.iter().all(Option::is_none) {
-                continue;
-            }
-            let pullback = Pullback {
-                args: values.all(&node.args),
-                wanted: active.all(&node.args),
-                results: node.results().map(|value| values.get(value)).collect(),
-                cotangents,
-            };
-            let terms = match &node.op {
-                Op::Control(control) => {
-                    pullback.control(self, estimates, control, history.flatten())?
-                }
-                op => pullback.primitive(self, estimates, op),
-            };
-            accumulate(self, &mut sums, &node.args, &terms);
-        }
-        let inputs = body.inputs().iter().map(|input| sums[input.index()]).collect();
-        Ok((values.all(body.outputs()), inputs))
+        let forward = ForwardPass::new(self, body, args, wanted);
+        let seeds = body.outputs().iter().zip(cotangents).filter_map(|(&y, &ct)| Some((y, ct?)));
+        let sums = forward.pull_back(self, estimates, seeds)?;
+        let inputs = body.inputs().iter().map(|input| sums.get(input).copied()).collect();
+        Ok((forward.outputs(), inputs))
     }
 
     /// A scan's results, and the carry that each step began with. Pruning drops unused ones.
@@ -104,6 +68,87 @@ impl Graph {
         let mut types = scan.body.types(scan.body.outputs());
         types[scan.carry..].iter_mut().for_each(|ty| *ty = ty.stacked(scan.length));
         self.control(Control::Scan(scan), args, types)
+    }
+}
+
+/// A body that has been appended to a graph, for any number of backward passes to follow.
+pub(super) struct ForwardPass<'a> {
+    body: &'a Graph,
+    active: Table<bool>,
+    values: Table<Value>,
+    /// By each scan's last result.
+    histories: FxHashMap<Option<Value>, Vec<Value>>,
+}
+
+impl<'a> ForwardPass<'a> {
+    /// Appends `body` on `args`, for derivatives in the inputs that `wanted` marks.
+    pub fn new(g: &mut Graph, body: &'a Graph, args: &[Value], wanted: &[bool]) -> Self {
+        let mut values = Table::with_inputs(body, args.iter().copied());
+        let mut histories = FxHashMap::default();
+        g.reserve(body.nodes().len());
+        for node in body.operations() {
+            let args = values.operands(node);
+            if let Op::Control(Control::Scan(scan)) = &node.op {
+                let (results, history) = g.scan_with_history(scan, &args);
+                values.set_results(node, results);
+                histories.insert(node.results().last(), history);
+            } else {
+                values.set_results(node, g.copy_node(body, node, &args).results());
+            }
+        }
+        Self { body, active: activity(body, wanted), values, histories }
+    }
+
+    pub fn outputs(&self) -> Vec<Value> {
+        self.values.all(self.body.outputs())
+    }
+
+    /// Appends the backward pass from the cotangents of some of the body's values, and gives those that
+    /// reach its inputs. It visits only the nodes between them.
+    pub fn pull_back(
+        &self,
+        g: &mut Graph,
+        estimates: &mut Estimates,
+        seeds: impl Iterator<Item = (Value, Cotangent)>,
+    ) -> Result<Sums> {
+        let (mut sums, mut inputs) = (Sums::new(), Sums::new());
+        self.accumulate(g, &mut sums, seeds);
+        while let Some(last) = sums.last_entry() {
+            let node = self.body.producer(*last.key());
+            if matches!(node.op, Op::Input) {
+                inputs.extend([last.remove_entry()]);
+                continue;
+            }
+            let pullback = Pullback {
+                args: self.values.all(&node.args),
+                wanted: self.active.all(&node.args),
+                results: node.results().map(|value| self.values.get(value)).collect(),
+                cotangents: node.results().map(|value| sums.remove(&value)).collect(),
+            };
+            let terms = match &node.op {
+                Op::Control(control) => {
+                    let history = self.histories.get(&node.results().last());
+                    pullback.control(g, estimates, control, history)?
+                }
+                op => pullback.primitive(g, estimates, op),
+            };
+            let terms = node.args.iter().zip(terms).filter_map(|(&x, term)| Some((x, term?)));
+            self.accumulate(g, &mut sums, terms);
+        }
+        Ok(inputs)
+    }
+
+    fn accumulate(
+        &self,
+        g: &mut Graph,
+        sums: &mut Sums,
+        terms: impl Iterator<Item = (Value, Cotangent)>,
+    ) {
+        for (value, term) in terms.filter(|&(value, _)| self.active.get(value)) {
+            let mut sum = sums.get(&value).copied();
+            term.add_to(g, &mut sum);
+            sums.extend(sum.map(|sum| (value, sum)));
+        }
     }
 }
 
@@ -133,7 +178,7 @@ impl Pullback {
         g: &mut Graph,
         estimates: &mut Estimates,
         control: &Control,
-        history: Option<Vec<Value>>,
+        history: Option<&Vec<Value>>,
     ) -> Result<Cotangents> {
         let (args, wanted) = (&self.args, &self.wanted);
         match control {
@@ -142,7 +187,7 @@ impl Pullback {
             }
             Control::Cond([yes, no]) => self.recompute(g, [yes, no], Control::Cond),
             Control::Scan(scan) => {
-                Ok(whole(&self.scan(g, scan, &history.expect("a scan keeps its history"))?))
+                Ok(whole(&self.scan(g, scan, history.expect("a scan keeps its history"))?))
             }
             Control::While(_) => Err(NotDifferentiable::While),
             Control::Callback(_) => Err(NotDifferentiable::Callback),
@@ -157,6 +202,10 @@ impl Pullback {
                 let (_, terms) =
                     g.pull_back(estimates, &op.rule, &rule_args, &wanted, &self.cotangents)?;
                 Ok([&vec![None; op.shared], &terms[fixed..]].concat())
+            }
+            Control::Adjoint(op) => {
+                let cotangents = settled(g, &self.cotangents);
+                Ok(whole(&op.cotangents(g, args, &self.results, wanted, &cotangents)?))
             }
             Control::LinearSolve(op) => Ok(whole(&self.solve(g, op)?)),
         }

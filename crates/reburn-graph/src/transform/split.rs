@@ -7,6 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::Result;
 use super::activity::activity;
+use super::chosen::Cotangent;
+use super::reverse::ForwardPass;
+use super::tame::Estimates;
+use crate::numeric::needs_whole_program;
 use crate::{Graph, Op, Type, Value, prune, tidy};
 
 /// A function whose derivative can be taken after it has run, for any choice of its results.
@@ -73,17 +77,15 @@ impl Split {
         keep: impl FnOnce(&Graph, &[Value]) -> Vec<Value>,
     ) -> Result<(Self, Vec<(Group, Pullback)>)> {
         let (function, wanted) = (tidy(function), wanted.to_vec());
-        let mut split =
-            Self { function, wanted, common: Graph::new(), kept: FxHashMap::default(), max_rank };
-        split.common = split.derive(&[])?.0;
-
-        let groups = groups(&split.function, &split.wanted);
-        let tails = groups.iter().map(|group| split.tail(&group.results));
-        let tails = tails.collect::<Result<Vec<_>>>()?;
+        let groups = groups(&function, &wanted);
+        let choices = groups.iter().map(|group| &group.results[..]);
+        let (common, tails) = derive(&function, &wanted, choices)?;
+        let mut split = Self { function, wanted, common, kept: FxHashMap::default(), max_rank };
         let reads: Vec<_> = tails.iter().flat_map(|tail| tail.reads.iter().copied()).collect();
         let mut outputs = split.common.outputs().to_vec();
         let results: FxHashMap<_, _> = outputs.iter().copied().zip(0..).collect();
-        for value in keep(&split.common, &reads) {
+        let whole = tails.iter().any(|tail| needs_whole_program(&split.function, &tail.graph));
+        for value in if whole { Vec::new() } else { keep(&split.common, &reads) } {
             let place = results.get(&value).copied().unwrap_or_else(|| {
                 outputs.push(value);
                 outputs.len() - 1
@@ -108,7 +110,9 @@ impl Split {
     /// The pullback of some of a group's results. The others have no cotangent, not even zeros,
     /// so their slopes need not be finite.
     pub fn pullback(&self, results: &[usize]) -> Result<Pullback> {
-        Ok(self.complete(self.tail(results)?))
+        let (common, mut tails) = derive(&self.function, &self.wanted, [results])?;
+        debug_assert!(common.nodes() == self.common.nodes(), "the forward passes differ");
+        Ok(self.complete(tails.remove(0)))
     }
 
     /// For each result, the position of the wanted input that it is, if it is one.
@@ -134,29 +138,6 @@ impl Split {
         if is_flat { Type::new(ty.dtype, [ty.count()]) } else { ty.clone() }
     }
 
-    /// Both passes in one graph, which gives the results, and each input's cotangent in it.
-    fn derive(&self, results: &[usize]) -> Result<(Graph, Vec<Option<Value>>)> {
-        let (function, mut g) = (&self.function, Graph::new());
-        let args = g.inputs_of(&function.types(function.inputs()));
-        let all = g.inputs_of(&function.types(function.outputs()));
-        let mut cotangents = vec![None; all.len()];
-        results.iter().for_each(|&i| cotangents[i] = Some(all[i]));
-        let (outputs, terms) = g.vjp(function, &args, &self.wanted, &cotangents)?;
-        Ok((g.finish(outputs), terms))
-    }
-
-    fn tail(&self, results: &[usize]) -> Result<Tail> {
-        let (both, terms) = self.derive(results)?;
-        debug_assert!(both.nodes().starts_with(self.common.nodes()), "the forward passes differ");
-        let terms = terms.into_iter().enumerate().filter_map(|(i, term)| Some((i, term?)));
-        let (inputs, terms): (Vec<_>, Vec<_>) = terms.unzip();
-        let (graph, given) = both.between(|x| x.index() < self.common.value_count(), &terms);
-        // Only pruning sees which operands a loop or a branch reads.
-        let graph = prune(&graph);
-        let (graph, used) = graph.between(|_| false, graph.outputs());
-        Ok(Tail { graph, reads: used.iter().map(|input| given[input.index()]).collect(), inputs })
-    }
-
     /// Puts before a tail the work that gives its inputs from what was kept.
     fn complete(&self, Tail { graph: tail, reads, inputs }: Tail) -> Pullback {
         let (head, given) = self.common.between(|x| self.kept.contains_key(&x), &reads);
@@ -175,6 +156,33 @@ impl Split {
         let terms = g.inline(&tail, &reads);
         Pullback { graph: g.finish(terms), sources, inputs }
     }
+}
+
+/// [`Split::common`] of a tidy function, and the backward pass for each choice of its results.
+fn derive<'a>(
+    function: &Graph,
+    wanted: &[bool],
+    choices: impl IntoIterator<Item = &'a [usize]>,
+) -> Result<(Graph, Vec<Tail>)> {
+    let mut g = Graph::new();
+    let args = g.inputs_of(&function.types(function.inputs()));
+    let cotangents = g.inputs_of(&function.types(function.outputs()));
+    let mut estimates = Estimates::new(&g);
+    let forward = ForwardPass::new(&mut g, function, &args, wanted);
+    let common = g.clone().finish(forward.outputs());
+    let tail = |results: &[usize]| {
+        let seed = |&i: &usize| (function.outputs()[i], Cotangent::whole(cotangents[i]));
+        let sums = forward.pull_back(&mut g, &mut estimates, results.iter().map(seed))?;
+        let (inputs, terms): (Vec<_>, Vec<_>) =
+            sums.into_iter().map(|(input, sum)| (input.index(), sum.settled(&mut g))).unzip();
+        let (graph, given) = g.between(|x| x.index() < common.value_count(), &terms);
+        // Only pruning sees which operands a loop or a branch reads.
+        let graph = prune(&graph);
+        let (graph, used) = graph.between(|_| false, graph.outputs());
+        Ok(Tail { graph, reads: used.iter().map(|input| given[input.index()]).collect(), inputs })
+    };
+    let tails = choices.into_iter().map(tail).collect::<Result<_>>()?;
+    Ok((common, tails))
 }
 
 /// The groups of a tidy graph's results, in the order of their first ones.

@@ -96,7 +96,7 @@ impl Estimates {
             Op::Binary(Binary::Pow) => {
                 sign(0) == Sign::Positive && g.as_fill(node.args[1]).is_some()
             }
-            Op::Binary(Binary::Atan2) => false,
+            Op::Binary(Binary::Atan2) | Op::Numeric(_) => false,
             // An element with no update holds an infinity.
             Op::Scatter { reduction, .. } => reduction == Reduction::Sum,
             _ => true,

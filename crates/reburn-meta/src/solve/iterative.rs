@@ -3,6 +3,7 @@
 use burn::prelude::*;
 use reburn_diff::{Tree, vjp};
 
+use super::minres::Lanczos;
 use super::{Operator, dot, or_one};
 use crate::leaves::scalar;
 
@@ -16,12 +17,20 @@ pub(super) struct Iterate {
     direction: Tensor<1>,
     /// The squared norm of the last steepest direction; zero at first.
     steepness: Tensor<1>,
+    /// What MINRES carries in place of those two.
+    pub lanczos: Option<Lanczos>,
 }
 
 impl Iterate {
-    pub fn start(b: &Tensor<1>) -> Self {
+    pub fn start(b: &Tensor<1>, lanczos: Option<Lanczos>) -> Self {
         let zeros = b.zeros_like();
-        Self { x: zeros.clone(), residual: b.clone(), direction: zeros, steepness: scalar(0.0, b) }
+        Self {
+            x: zeros.clone(),
+            residual: b.clone(),
+            direction: zeros,
+            steepness: scalar(0.0, b),
+            lanczos,
+        }
     }
 
     pub fn moved_to(self, x: Tensor<1>, residual: Tensor<1>) -> Self {

@@ -1,15 +1,16 @@
 //! Linear solvers on trees, which need only the product with the matrix.
 
-mod dense;
 mod gmres;
 mod iterative;
+mod minres;
 
 use std::fmt;
 
 use burn::prelude::*;
 use burn::tensor::DType;
 use reburn_diff::{
-    Tree, callback_checked, constant, linear_solve, tree, try_checkpoint, while_loop,
+    Tree, callback_checked, constant, jacobian, linalg, linear_solve, tree, try_checkpoint,
+    while_loop,
 };
 
 use crate::error::ensure;
@@ -51,6 +52,7 @@ pub struct LinearSolver {
 enum Method {
     Cg,
     TruncatedCg,
+    Minres,
     NormalCg,
     Gmres { restart: usize },
     Neumann { scale: f64 },
@@ -105,6 +107,12 @@ impl LinearSolver {
         Self::new(Method::TruncatedCg)
     }
 
+    /// MINRES, for a symmetric matrix that need not be definite, such as that of a saddle point or
+    /// of a constrained minimum.
+    pub fn minres() -> Self {
+        Self::new(Method::Minres)
+    }
+
     /// Conjugate gradients on `AᵀA x = Aᵀb`, for any invertible matrix. It squares the condition
     /// number, and takes two products a step.
     pub fn normal_cg() -> Self {
@@ -123,7 +131,8 @@ impl LinearSolver {
         Self::new(Method::Neumann { scale })
     }
 
-    /// Builds the whole matrix, and eliminates on the host in f64. For a few hundred unknowns.
+    /// Builds the whole matrix, for [`linalg::solve`]. For up to a few thousand unknowns. Right sides
+    /// that share it, as the rows of a `vmap` or a Jacobian do, are solved with one factorisation.
     pub fn dense() -> Self {
         Self::new(Method::Dense)
     }
@@ -234,6 +243,7 @@ impl LinearSolver {
         let method = match self.method {
             Method::Cg => "cg".into(),
             Method::TruncatedCg => "truncated cg".into(),
+            Method::Minres => "minres".into(),
             Method::NormalCg => "normal cg".into(),
             Method::Gmres { restart } => format!("gmres({restart})"),
             Method::Neumann { scale } => format!("neumann({scale})"),
@@ -286,7 +296,10 @@ impl LinearSolver {
         let b = b / length.clone();
 
         let (x, steps) = match self.method {
-            Method::Dense => (dense::solve(apply, &b), scalar(1.0, &b)),
+            Method::Dense => {
+                let matrix = jacobian(apply, &b.zeros_like());
+                (linalg::solve(matrix, b.clone().unsqueeze_dim(1)).squeeze_dim(1), scalar(1.0, &b))
+            }
             _ => self.iterate(apply, &b, dtype),
         };
         let report = report.then(|| Tensor::cat(vec![norm(&(b - apply(x.clone()))), steps], 0));
@@ -301,14 +314,17 @@ impl LinearSolver {
         let step = |iterate| match self.method {
             Method::Cg => iterative::cg(apply, iterate, floor, false),
             Method::TruncatedCg => iterative::cg(apply, iterate, floor, true),
+            Method::Minres => minres::step(apply, iterate),
             Method::NormalCg => iterative::normal_cg(apply, iterate, floor),
             Method::Gmres { restart } => gmres::cycle(apply, b, iterate, restart, target),
             Method::Neumann { scale } => iterative::neumann(apply, iterate, scale),
             Method::Dense => unreachable!("elimination doesn't iterate"),
         };
+        let start =
+            Iterate::start(b, (self.method == Method::Minres).then(|| minres::Lanczos::start(b)));
         match self.limit {
             Limit::Exactly(steps) => {
-                (repeat(steps, &b.device(), Iterate::start(b), &step).x, scalar(steps as f64, b))
+                (repeat(steps, &b.device(), start, &step).x, scalar(steps as f64, b))
             }
             Limit::AtMost(limit) => {
                 type Carry = (Iterate, Tensor<1, Int>);
@@ -316,7 +332,7 @@ impl LinearSolver {
                     let far = norm(&iterate.residual).greater_elem(target);
                     far.bool_and(steps.lower_elem(limit.min(i32::MAX as usize) as i64))
                 };
-                let start: Carry = (Iterate::start(b), Tensor::zeros([1], &b.device()));
+                let start: Carry = (start, Tensor::zeros([1], &b.device()));
                 let advance = |(iterate, steps): Carry| (step(iterate), steps + 1);
                 let (iterate, steps) = while_loop(unfinished, advance, &start);
                 (iterate.x, crate::leaves::to_float(steps, b))
@@ -350,6 +366,7 @@ impl fmt::Display for Method {
         f.write_str(match self {
             Self::Cg => "the conjugate-gradient solver",
             Self::TruncatedCg => "the truncated conjugate-gradient solver",
+            Self::Minres => "MINRES",
             Self::NormalCg => "the normal-equation solver",
             Self::Gmres { .. } => "GMRES",
             Self::Neumann { .. } => "the Neumann series",

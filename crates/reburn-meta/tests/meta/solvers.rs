@@ -1,7 +1,7 @@
 //! The linear solvers, on systems whose solutions are chosen first.
 
 use burn::prelude::*;
-use reburn_diff::{constant, grad, tree, try_grad, vmap};
+use reburn_diff::{compile, constant, grad, tree, try_grad, vmap};
 use reburn_meta::{Error, LinearSolver, SolveStatus};
 use reburn_test_support::{assert_close, backends, values};
 
@@ -23,7 +23,12 @@ fn general() -> [LinearSolver; 4] {
 fn all() -> Vec<LinearSolver> {
     [
         &general()[..],
-        &[LinearSolver::cg(), LinearSolver::truncated_cg(), LinearSolver::neumann(0.2)],
+        &[
+            LinearSolver::cg(),
+            LinearSolver::truncated_cg(),
+            LinearSolver::minres(),
+            LinearSolver::neumann(0.2),
+        ],
     ]
     .concat()
 }
@@ -121,6 +126,41 @@ fn truncation_stops_at_negative_curvature() {
     assert_tree(&solve(&[5.0, -1.0]).value, &[0.5, 0.5]);
     assert_tree(&solve(&[-4.0, -4.0]).value, &[0.25, 0.25]);
     assert_eq!(solve(&[5.0, -1.0]).status, SolveStatus::Unconverged);
+}
+
+#[test]
+fn minres_solves_a_saddle_point_that_breaks_conjugate_gradients() {
+    // The least x² + y² with x + y = 2, and its multiplier.
+    let matrix = vector(&[2.0, 0.0, 1.0, 0.0, 2.0, 1.0, 1.0, 1.0, 0.0]).reshape([3, 3]);
+    let solve =
+        |solver: LinearSolver| solver.solve(|x| times(&matrix, x), &vector(&[0.0, 0.0, 2.0]));
+    let solution = solve(LinearSolver::minres()).unwrap();
+    assert_tree(&solution.value, &[1.0, 1.0, -2.0]);
+    assert_eq!(solution.steps, 2);
+    assert!(solve(LinearSolver::cg()).is_err());
+
+    // Both minimise the residual over the same vectors.
+    let mut source = Source::new(3);
+    let (noise, b) = (source.tensor([6, 6]), source.tensor([6]));
+    let matrix = noise.clone() + noise.transpose();
+    let [minres, gmres] =
+        [LinearSolver::minres().with_fixed_steps(4), LinearSolver::gmres(4).with_fixed_steps(1)]
+            .map(|solver| solver.solve(|x| times(&matrix, x), &b).unwrap().value);
+    assert_tree(&minres, &flat(&gmres));
+}
+
+#[test]
+fn the_dense_solver_factors_once_for_many_right_sides() {
+    let mut source = Source::new(4);
+    let (matrix, expected) = (dominant(&mut source, false), source.tensor([5, 6]));
+    let solve = compile(|(matrix, sides): (Tensor<2>, Tensor<2>)| {
+        vmap(|b: Tensor<1>| LinearSolver::dense().apply_inverse(|x| times(&matrix, x), &b), &sides)
+    });
+    let arguments = (matrix.clone(), expected.clone().matmul(matrix.transpose()));
+    assert_tree(&solve.call(&arguments), &flat(&expected));
+    let program = solve.program(&arguments).to_string();
+    let factorisations: Vec<_> = program.lines().filter(|line| line.contains("= lu ")).collect();
+    assert!(matches!(factorisations[..], [only] if only.contains(": f64[6, 6],")), "{program}");
 }
 
 #[test]

@@ -26,6 +26,7 @@ impl Lowering<'_> {
         match control {
             Control::Checkpoint(body) => self.graph(body, args),
             Control::CustomRule(op) => self.graph(&op.body, args),
+            Control::Adjoint(op) => self.graph(&op.body, args),
             Control::LinearSolve(op) => self.graph(&op.solve, args),
             Control::Scan(scan) => self.scan(scan, args, types),
             Control::While(op) => self.while_loop(op, args),

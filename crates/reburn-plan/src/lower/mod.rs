@@ -5,6 +5,7 @@ mod control;
 mod elementwise;
 mod indexing;
 mod movement;
+mod numeric;
 mod origin;
 mod sums;
 mod taps;
@@ -20,8 +21,8 @@ use crate::ir::{Block, Buffer, BufferId, Buffers, Elem, Func, Home, Instr, LineO
 use crate::tile::{self, Stage};
 use crate::view::{View, row_major};
 
-/// The instructions of a graph, and the buffers that they work on.
-pub fn lower(graph: &Graph, hardware: &Hardware) -> (Block, Buffers) {
+/// The instructions of a graph, the buffers that they work on, and the unusual orders of its results.
+pub fn lower(graph: &Graph, hardware: &Hardware) -> (Block, Buffers, Vec<Option<Axes>>) {
     let mut lowering = Lowering {
         hardware,
         buffers: Buffers::default(),
@@ -35,10 +36,12 @@ pub fn lower(graph: &Graph, hardware: &Hardware) -> (Block, Buffers) {
     let inputs = graph.inputs().iter().enumerate();
     let inputs = inputs.map(|(i, &input)| lowering.external(Home::Input(i), graph.ty(input)));
     let inputs = inputs.collect();
-    for (index, view) in lowering.graph(graph, inputs).into_iter().enumerate() {
+    let outputs = lowering.graph(graph, inputs);
+    let orders = outputs.iter().map(|view| lowering.unusual_order(view)).collect();
+    for (index, view) in outputs.into_iter().enumerate() {
         lowering.output(index, &view);
     }
-    (lowering.scopes.swap_remove(0).block, lowering.buffers)
+    (lowering.scopes.swap_remove(0).block, lowering.buffers, orders)
 }
 
 struct Lowering<'a> {
@@ -204,6 +207,7 @@ impl Lowering<'_> {
             }
             Op::CumSum { axis } => self.lines(LineOp::CumSum, &args[0], *axis, shape),
             Op::Contract(labels) => self.contract(labels, &args[0], &args[1], shape),
+            Op::Numeric(op) => return self.numeric(*op, &args, types),
             Op::Gather { axis } => self.gather(&args[0], &args[1], *axis),
             Op::Scatter { axis, reduction } => {
                 self.scatter(*reduction, &args[0], &args[1], *axis, ty)
@@ -225,6 +229,14 @@ impl Lowering<'_> {
         } else {
             view
         }
+    }
+
+    /// The order in which a view visits a whole buffer of the arena, if that is not by rows.
+    fn unusual_order(&self, view: &View) -> Option<Axes> {
+        let (buffers, order) = (&self.buffers, view.order());
+        let is_own = matches!(buffers[view.buffer].home, Home::Arena);
+        (is_own && !buffers.is_whole(view) && buffers.is_whole(&view.permuted(&order)))
+            .then_some(order)
     }
 
     fn output(&mut self, index: usize, view: &View) {

@@ -57,6 +57,7 @@ fn label(graph: &Graph, node: &Node, place: usize, axis: usize) -> Option<usize>
         | Op::ArgExtreme(_, line)
         | Op::Sort { axis: line, .. }
         | Op::CumSum { axis: line } => axis != *line,
+        Op::Numeric(_) => axis + 2 < x.len(),
         Op::Gather { axis: line } => place != 0 || axis != *line,
         Op::Scatter { axis: line, reduction } => {
             let kept = axis != *line && x[axis] == out[axis];

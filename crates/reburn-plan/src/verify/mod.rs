@@ -135,6 +135,10 @@ impl Walk<'_> {
                     Some(by) => self.read(values).and(self.write(&table, Write::Reduce(by))),
                 }
             }
+            Other::Numeric { args, results, .. } => {
+                args.iter().try_for_each(|(view, _)| self.read(view))?;
+                results.iter().try_for_each(|view| self.write(view, Write::Set))
+            }
             Other::Callback { args, results, .. } => {
                 args.iter().try_for_each(|(view, _)| self.read(view))?;
                 results.iter().try_for_each(|(view, _)| self.write(view, Write::Set))

@@ -112,7 +112,8 @@ pub fn compiled_penalty(channels: usize, count: usize, draws: Draws) -> Box<dyn 
 
 /// The same in burn's usual loop: a tracked result, and then `.backward()`.
 pub fn tracked_penalty(channels: usize, count: usize, draws: Draws) -> Box<dyn Workload> {
-    Box::new(Tracked { arguments: critic(channels, count, draws), gradients: None })
+    let (critic, x) = critic(channels, count, draws);
+    Box::new(Tracked { arguments: (critic.train(), x), gradients: None })
 }
 
 struct Tracked {
@@ -144,6 +145,6 @@ impl ModuleMapper for Slopes {
     fn map_float<const D: usize>(&mut self, param: Param<Tensor<D>>) -> Param<Tensor<D>> {
         let value = param.val();
         let slope = value.grad(&self.0).unwrap_or_else(|| value.inner().zeros_like());
-        Param::initialized(param.id, slope)
+        Param::from_tensor(slope)
     }
 }

@@ -1,6 +1,7 @@
 //! The derivatives that are timed, written as a user would write them.
 
 pub mod curvature;
+pub mod gaussian;
 pub mod gpt;
 pub mod images;
 mod kinks;

@@ -17,6 +17,7 @@ mod random;
 mod reduce;
 mod resample;
 mod shapes;
+mod signal;
 mod table;
 
 use burn_ir::{FloatOperationIr, NumericOperationIr, OperationIr, ScalarIr, TensorIr};

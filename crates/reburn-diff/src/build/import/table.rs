@@ -12,7 +12,7 @@ use super::math::{self, binary, binary_scalar, compare, compare_elem};
 use super::pool::{self, Pool};
 use super::resample::{self, Resampling};
 use super::{INDEX, Operands, Refusal, refuse, scalar, type_of};
-use super::{activation, index, integer, layer, layout, random, reduce};
+use super::{activation, index, integer, layer, layout, random, reduce, signal};
 
 type Lowered = Result<Vec<Value>, Refusal>;
 
@@ -32,7 +32,7 @@ pub(super) fn lower(g: &mut Graph, op: &OperationIr, v: Operands, key: Option<Va
         OperationIr::Module(op) => module(g, op, v),
         OperationIr::Distributed(Distributed::AllReduce(_)) => refuse("AllReduce"),
         OperationIr::Distributed(Distributed::SyncCollective) => refuse("SyncCollective"),
-        OperationIr::Custom(op) => refuse(&op.id),
+        OperationIr::Custom(op) => signal::custom(g, op, v),
         OperationIr::Init(_) => unreachable!("the tracer turns initial values into constants"),
         OperationIr::Drop(_) => Ok(Vec::new()),
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use reburn_graph::{
-    Batch, Binary, Control, CustomRule, DType, Graph, LinearSolve, Mode, Op, Scan, Type, Value,
-    While,
+    Adjoint, Batch, Binary, Control, CustomRule, DType, Graph, LinearSolve, NotDifferentiable, Op,
+    Scan, Type, Value, While,
 };
 
 use super::{Linker, Symbol};
@@ -38,7 +38,10 @@ impl Linker {
             Kind::Vjp { body, ref variables, ref seeded } => {
                 return self.vjp(body, variables, seeded, &args);
             }
-            Kind::Jacobian { body, mode } => return self.jacobian(body, mode, &args),
+            Kind::Jacobian { body, mode } => {
+                return self.of_first_result(body, &args, |g, f, args| g.jacobian(f, args, mode));
+            }
+            Kind::Laplacian(body) => return self.of_first_result(body, &args, Graph::laplacian),
             Kind::Vmap { body, stacked, chunk } => return self.vmap(body, stacked, chunk, &args),
             Kind::Scan { body, carry } => return self.scan(body, carry, args),
             Kind::While { condition, body } => return self.while_loop([condition, body], args),
@@ -57,6 +60,17 @@ impl Linker {
                     [shared, args].concat(),
                 )
             }
+            Kind::Adjoint { body, pullback, linear } => {
+                let (bodies, shared) = self.close([body, pullback], &[], usize::MAX)?;
+                let first = |graph: &Graph, count| {
+                    Arc::new(graph.clone().finish(graph.outputs()[..count].to_vec()))
+                };
+                let (body, pullback) =
+                    (first(&bodies[0], types.len()), first(&bodies[1], args.len()));
+                let op = Adjoint { body, pullback, shared: shared.len(), linear };
+                (Control::Adjoint(op), [shared, args].concat())
+            }
+            Kind::Linalg(function) => return Ok(self.graph().linalg(function, &args)),
             Kind::LinearSolve(bodies) => {
                 let ([apply, solve, solve_transposed], shared) =
                     self.close(bodies, &[], types.len())?;
@@ -129,12 +143,18 @@ impl Linker {
         )))
     }
 
-    fn jacobian(&mut self, body: BodyId, mode: Mode, args: &[Value]) -> Linking {
+    /// A body's results, with a derivative in place of the first.
+    fn of_first_result(
+        &mut self,
+        body: BodyId,
+        args: &[Value],
+        derive: impl FnOnce(&mut Graph, &Graph, &[Value]) -> Result<Value, NotDifferentiable>,
+    ) -> Linking {
         let args = self.with_captures(body, args)?;
         let (g, body) = self.split(body);
         let mut results = g.inline(body, &args);
         let vector = body.clone().finish([body.outputs()[0]]);
-        results[0] = g.jacobian(&vector, &args, mode).map_err(|reason| self.refuse(reason))?;
+        results[0] = derive(g, &vector, &args).map_err(|reason| self.refuse(reason))?;
         Ok(results)
     }
 

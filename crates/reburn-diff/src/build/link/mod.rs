@@ -86,7 +86,7 @@ fn linker_type(name: &str, tensor: &TensorIr) -> Result<Type, Error> {
 fn unsupported(name: &str, operation: &str) -> Error {
     Error::Unsupported(format!(
         "{name}: `{operation}` cannot be traced; compute it outside the transform, or run it in a \
-         `callback` and give that a derivative with `custom_jvp`"
+         `callback` and give that a derivative with `custom_jvp` or `custom_vjp`"
     ))
 }
 

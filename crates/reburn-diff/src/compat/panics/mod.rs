@@ -13,7 +13,7 @@ use crate::Error;
 const CHECK_HEADING: &str = "=== Tensor Operation Error ===";
 
 const USE_A_CALLBACK: &str = "compute it outside the transform, or run it in a `callback` and give \
-                              that a derivative with `custom_jvp`";
+                              that a derivative with `custom_jvp` or `custom_vjp`";
 
 /// The error behind a panic of burn's in a closure. The closure's own panics go on unwinding.
 pub(crate) fn explain(name: &str, payload: Box<dyn Any + Send>) -> Error {
@@ -32,7 +32,14 @@ pub(crate) fn explain(name: &str, payload: Box<dyn Any + Send>) -> Error {
     {
         Error::Unsupported(format!(
             "{name}: `linalg::svd` cannot be traced, since burn computes it on the host and has no \
-             derivative for it; {USE_A_CALLBACK}"
+             derivative for it; use `reburn::diff::linalg::svd`"
+        ))
+    } else if origin.as_ref().is_some_and(|origin| origin.file == "burn-linalg/functions/lu.rs")
+        && says(&["has no concrete value"])
+    {
+        Error::Unsupported(format!(
+            "{name}: burn's `linalg::lu` reads its pivots, so neither it nor `linalg::det` of a large \
+             matrix can be traced; use `lu` or `det` of `reburn::diff::linalg`"
         ))
     } else if says(&["has no concrete value"]) {
         Error::ReadsValue(format!(

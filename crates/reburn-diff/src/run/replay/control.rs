@@ -3,6 +3,7 @@
 use burn::backend::{DispatchTensor as Tensor, TensorMetadata};
 use reburn_graph::{Control, RunError, Scan, Shape, Type};
 
+use super::numeric::OnHost;
 use super::plan::{Boundary, Lazy, Planner};
 use super::script::{Action, Run, Script};
 use super::tensor;
@@ -15,6 +16,7 @@ pub(super) enum Nested {
     While([Script; 2], usize),
     Scan(Loop),
     Callback(usize, Vec<Type>),
+    OnHost(OnHost),
 }
 
 /// A scan of at least one step. Stacks come and go as matrices with a row for each step.
@@ -47,7 +49,7 @@ impl Planner<'_> {
                 Boundary::Portable,
             ),
             Control::Callback(slot) => (Nested::Callback(*slot, types.to_vec()), Boundary::Exact),
-            Control::CustomRule(_) | Control::LinearSolve(_) => {
+            Control::CustomRule(_) | Control::Adjoint(_) | Control::LinearSolve(_) => {
                 unreachable!("lowering replaces this operation by its body")
             }
         };
@@ -110,6 +112,7 @@ impl Nested {
             }
             Self::Scan(scan) => scan.run(args, run),
             Self::Callback(slot, types) => (run.host)(*slot, args, types),
+            Self::OnHost(call) => call.run(args),
         }
     }
 
@@ -117,7 +120,7 @@ impl Nested {
         match self {
             Self::Cond(bodies) | Self::While(bodies, _) => bodies,
             Self::Scan(scan) => std::slice::from_ref(&scan.body),
-            Self::Callback(..) => &[],
+            Self::Callback(..) | Self::OnHost(_) => &[],
         }
     }
 
@@ -126,7 +129,7 @@ impl Nested {
         match self {
             Self::Cond(_) => counts.max().unwrap_or(0),
             Self::Scan(scan) => counts.sum::<usize>().saturating_mul(scan.length),
-            Self::While(..) | Self::Callback(..) => counts.sum(),
+            Self::While(..) | Self::Callback(..) | Self::OnHost(_) => counts.sum(),
         }
     }
 }

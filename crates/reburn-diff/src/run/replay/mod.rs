@@ -13,6 +13,7 @@ mod index;
 mod integer;
 mod kernel;
 mod layout;
+mod numeric;
 mod plan;
 mod reduce;
 mod script;

@@ -188,6 +188,7 @@ impl<'a> Planner<'a> {
             Op::Sort { axis, descending } => return self.sort(x(), *axis, *descending, types[1]),
             Op::CumSum { axis } => self.cum_sum(x(), *axis),
             Op::Contract(labels) => self.contract(labels, x(), &args[1], ty),
+            Op::Numeric(op) => return self.numeric(*op, args, types),
             Op::Gather { axis } => self.gather(x(), &args[1], *axis),
             Op::Scatter { axis, reduction } => self.scatter(*reduction, x(), &args[1], *axis, ty),
         }]
