@@ -11,7 +11,7 @@ use reburn_plan::part;
 use smallvec::SmallVec;
 
 use crate::kernels::fused::Fused;
-use crate::kernels::index::Index;
+use crate::kernels::index::{Check, Index};
 use crate::kernels::lines::Lines;
 use crate::kernels::matrix::Product;
 use crate::kernels::numeric::Numeric;
@@ -68,7 +68,7 @@ pub enum Command {
     Transpose(Box<Transpose>),
     Lines(Box<Lines>),
     Index(Box<Index>),
-    Iota(Address, usize),
+    Check(Box<Check>),
     Numeric(Box<Numeric>),
     Callback(Box<Callback>),
     Cond(Address, [Commands; 2]),
@@ -109,8 +109,8 @@ pub struct Tiles {
     pub count: usize,
     pub lanes: usize,
     pub cursors: Box<[Cursor]>,
-    /// Points [`LANE_ARENA`] at each thread's part of the program's arena.
-    pub arena: Cursor,
+    /// Points [`LANE_ARENA`] at each thread's part of the program's arena, if there are several.
+    pub arena: Option<Cursor>,
     /// How many slots exist so far, which is all that the tiles can name.
     pub slots: usize,
     pub body: Commands,
@@ -127,9 +127,7 @@ pub unsafe fn run(commands: &[Command], slots: Slots, host: &mut dyn Host) -> Re
                 Command::Transpose(command) => command.run(slots),
                 Command::Lines(command) => command.run(slots),
                 Command::Index(command) => command.run(slots)?,
-                Command::Iota(out, len) => {
-                    (0..*len).for_each(|i| *slots.get::<i64>(*out).add(i) = i as i64)
-                }
+                Command::Check(command) => command.run(slots)?,
                 Command::Numeric(command) => command.run(slots)?,
                 Command::Callback(command) => command.run(slots, host)?,
                 Command::Cond(predicate, [yes, no]) => {
@@ -181,6 +179,10 @@ impl Repeat {
 
 impl Tiles {
     unsafe fn run(&self, slots: Slots) -> Result<(), RunError> {
+        if self.lanes == 1 {
+            // SAFETY: the caller's contract.
+            return unsafe { self.run_lane(slots, 0) };
+        }
         let failures = Mutex::new(Vec::new());
         share(self.lanes, self.lanes, &|lane| {
             // SAFETY: the caller's contract. Each lane has its own rows, sums and arena.
@@ -201,7 +203,7 @@ impl Tiles {
             let mut table =
                 SmallVec::<[_; 128]>::from_slice(std::slice::from_raw_parts(shared.0, self.slots));
             let slots = Slots(table.as_mut_ptr());
-            self.arena.point(slots, 0, lane);
+            self.arena.iter().for_each(|arena| arena.point(slots, 0, lane));
             let tiles = part(self.count, self.lanes, lane).map(|tile| (tile, &self.body));
             for (tile, commands) in
                 tiles.chain((lane + 1 == self.lanes).then_some((self.count, &self.rest)))
@@ -264,6 +266,8 @@ impl Unfilled {
             })
         }
         let data = match Elem::of(ty.dtype) {
+            Elem::F16 => Data::F16(room(ty.count(), zeroed)?),
+            Elem::BF16 => Data::BF16(room(ty.count(), zeroed)?),
             Elem::F32 => Data::F32(room(ty.count(), zeroed)?),
             Elem::F64 => Data::F64(room(ty.count(), zeroed)?),
             Elem::Int => Data::Int(room(ty.count(), zeroed)?),
@@ -274,6 +278,8 @@ impl Unfilled {
 
     pub fn start(&mut self) -> *mut u8 {
         match &mut self.0.data {
+            Data::F16(data) => data.as_mut_ptr().cast(),
+            Data::BF16(data) => data.as_mut_ptr().cast(),
             Data::F32(data) => data.as_mut_ptr().cast(),
             Data::F64(data) => data.as_mut_ptr().cast(),
             Data::Int(data) => data.as_mut_ptr().cast(),
@@ -287,6 +293,8 @@ impl Unfilled {
         // SAFETY: there is room for that many, and the caller has written them.
         unsafe {
             match &mut self.0.data {
+                Data::F16(data) => data.set_len(len),
+                Data::BF16(data) => data.set_len(len),
                 Data::F32(data) => data.set_len(len),
                 Data::F64(data) => data.set_len(len),
                 Data::Int(data) => data.set_len(len),

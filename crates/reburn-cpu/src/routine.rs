@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 
+use half::{bf16, f16};
 use reburn_graph::{Array, Data, Graph, Host, RunError, Type};
 use reburn_plan::ir::{Elem, Home};
 use reburn_plan::{Plan, Unsupported};
@@ -15,6 +16,10 @@ use crate::pool::Loan;
 /// The elements of an argument, dense and in row-major order.
 #[derive(Clone, Copy, Debug)]
 pub enum Input<'a> {
+    /// `F16`.
+    F16(&'a [f16]),
+    /// `BF16`.
+    BF16(&'a [bf16]),
     /// `F32`.
     F32(&'a [f32]),
     /// `F64`.
@@ -28,6 +33,8 @@ pub enum Input<'a> {
 impl<'a> From<&'a Data> for Input<'a> {
     fn from(data: &'a Data) -> Self {
         match data {
+            Data::F16(data) => Self::F16(data),
+            Data::BF16(data) => Self::BF16(data),
             Data::F32(data) => Self::F32(data),
             Data::F64(data) => Self::F64(data),
             Data::Int(data) => Self::Int(data),
@@ -39,6 +46,8 @@ impl<'a> From<&'a Data> for Input<'a> {
 impl Input<'_> {
     fn parts(self) -> (Elem, usize, *const u8) {
         match self {
+            Self::F16(data) => (Elem::F16, data.len(), data.as_ptr().cast()),
+            Self::BF16(data) => (Elem::BF16, data.len(), data.as_ptr().cast()),
             Self::F32(data) => (Elem::F32, data.len(), data.as_ptr().cast()),
             Self::F64(data) => (Elem::F64, data.len(), data.as_ptr().cast()),
             Self::Int(data) => (Elem::Int, data.len(), data.as_ptr().cast()),
@@ -73,7 +82,7 @@ impl Routine {
     ///
     /// # Errors
     ///
-    /// If it holds `F16`, `BF16` or `U64` values.
+    /// If it holds `U64` values.
     ///
     /// # Panics
     ///

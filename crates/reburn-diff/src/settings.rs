@@ -13,7 +13,7 @@ pub enum Engine {
     /// The compiled engine where it applies, and otherwise burn's.
     #[default]
     Auto,
-    /// reburn's own CPU engine, for flex and ndarray. Another device, or half precision, is an
+    /// reburn's own CPU engine, for flex and ndarray. Another device, or a `u64`, is an
     /// error. burn still computes a result whose `.backward()` goes through a `while_loop`.
     Compiled,
     /// burn's own operations, on any device.
@@ -81,6 +81,8 @@ pub(crate) struct Limits {
     pub array: Option<u64>,
     /// On all that a call allocates at once.
     pub call: Option<u64>,
+    /// The same, where the planner gives up time to keep within it.
+    pub budget: Option<u64>,
 }
 
 thread_local! {
@@ -100,7 +102,7 @@ impl Settings {
             engine: Engine::Auto,
             tape: Tape::Auto,
             statistics: Statistics::Update,
-            limits: Limits { array: None, call: None },
+            limits: Limits { array: None, call: None, budget: None },
         }
     }
 
@@ -154,6 +156,31 @@ impl Settings {
     #[must_use]
     pub const fn with_memory_limit(self, bytes: u64) -> Self {
         Self { limits: Limits { call: Some(bytes), ..self.limits }, ..self }
+    }
+
+    /// Has each call's results and working memory fit in this many bytes, at the cost of time.
+    ///
+    /// The compiled engine works on fewer rows at a time, and then computes values again in place of
+    /// keeping them. If that is not enough, the call is refused with the least budget that can be
+    /// met. burn's engine has one way to run a program, so there the budget is only a limit.
+    ///
+    /// ```
+    /// # use burn::prelude::*;
+    /// use reburn_diff::{Error, Settings, compile, grad};
+    ///
+    /// let layers = |x: Tensor<1>| (0..60).fold(x, |x, _| (x.clone() - x.mean()).sin()).sum();
+    /// let slope = |settings| compile(move |x| grad(layers, &x)).with_settings(settings);
+    /// let x = Tensor::<1>::ones([25_000], &Device::flex());
+    /// assert!(slope(Settings::new()).program(&x).peak_bytes() > 5 << 20);
+    ///
+    /// let lean = slope(Settings::new().with_memory_budget(4 << 20));
+    /// assert!(lean.program(&x).peak_bytes() <= 4 << 20);
+    /// let refusal = slope(Settings::new().with_memory_budget(1000)).try_call(&x);
+    /// assert!(matches!(refusal, Err(Error::TooLarge(_))));
+    /// ```
+    #[must_use]
+    pub const fn with_memory_budget(self, bytes: u64) -> Self {
+        Self { limits: Limits { budget: Some(bytes), ..self.limits }, ..self }
     }
 
     /// Runs `body` with these settings in force on this thread.

@@ -2,12 +2,18 @@
 
 use std::hash::{Hash, Hasher};
 
+use half::{bf16, f16};
+
 use crate::{DType, Scalar, Type};
 
 /// Elements in row-major order.
 #[derive(Clone, Debug)]
 pub enum Data {
-    /// `F32`, and the two half types widened.
+    /// `F16`.
+    F16(Vec<f16>),
+    /// `BF16`.
+    BF16(Vec<bf16>),
+    /// `F32`.
     F32(Vec<f32>),
     /// `F64`.
     F64(Vec<f64>),
@@ -38,7 +44,9 @@ impl Array {
         let data = match ty.dtype {
             DType::Bool => Data::Bool(scalars.map(Scalar::to_bool).collect()),
             DType::F64 => Data::F64(scalars.map(Scalar::to_f64).collect()),
-            dtype if dtype.is_float() => Data::F32(scalars.map(|x| x.to_f64() as f32).collect()),
+            DType::F16 => Data::F16(scalars.map(|x| f16::from_f64(x.to_f64())).collect()),
+            DType::BF16 => Data::BF16(scalars.map(|x| bf16::from_f64(x.to_f64())).collect()),
+            DType::F32 => Data::F32(scalars.map(|x| x.to_f64() as f32).collect()),
             _ => Data::Int(scalars.map(Scalar::to_i64).collect()),
         };
         assert_eq!(count, ty.count(), "{count} elements for an array of type {ty}");
@@ -53,6 +61,8 @@ impl Array {
     /// The element at a row-major position.
     pub fn get(&self, position: usize) -> Scalar {
         match &self.data {
+            Data::F16(data) => Scalar::Float(data[position].to_f64()),
+            Data::BF16(data) => Scalar::Float(data[position].to_f64()),
             Data::F32(data) => Scalar::Float(f64::from(data[position])),
             Data::F64(data) => Scalar::Float(data[position]),
             Data::Int(data) => Scalar::Int(data[position]),

@@ -14,6 +14,9 @@ use crate::{Hardware, cost};
 
 /// The order of a sum is changed only if that is this many times as cheap, by the estimates.
 const GAIN: f64 = 2.0;
+/// Or if it is at most this many times as dear, and spares a matrix that is too large for the cache.
+/// Merged weights would otherwise wait for the backward pass, as a second copy of the model.
+const LOSS: f64 = 1.05;
 
 /// A matrix that is `base + scale · product`.
 #[derive(Clone, Copy)]
@@ -86,7 +89,8 @@ fn choose<'g>(graph: &'g Graph, hardware: &Hardware) -> FxHashMap<Value, (Factor
         let after: f64 = trial.operations().map(|node| time(&trial, node)).sum();
         // The products with the base are the same either way.
         let common = if matrix.base.is_some() { reading } else { 0.0 };
-        if GAIN * (after - common) < before - common {
+        let spares = hardware.fetch(graph.ty(value).bytes()) > 0 && after < LOSS * before;
+        if spares || GAIN * (after - common) < before - common {
             chosen.extend(uses.iter().map(|&(reader, side)| (reader.result(), (matrix, side))));
         }
     }

@@ -1,12 +1,16 @@
 //! Estimates of time, in cycles: arithmetic, and the bytes that have to come from beyond a core's
 //! own cache. They need only rank the planner's choices.
 
-use reburn_graph::{Graph, Node, Numeric, Op, Value};
+use reburn_graph::{Control, Graph, Node, Numeric, Op, Value};
 
 use crate::Hardware;
+use crate::ir::{Block, Buffer, Buffers, Func, Home, Instr, Map, Other};
 
 /// The cycles that it takes to start one operation on one tile.
 pub const DISPATCH: usize = 60;
+
+/// Up to this many times a core's cache still fits in the one that all cores share.
+pub const SHARED_CACHE: f64 = 32.0;
 
 /// The multiply-adds of a matrix kernel in one cycle: two vectors of eight, less the edges.
 const TERMS_PER_CYCLE: usize = 14;
@@ -26,8 +30,13 @@ pub fn is_view(node: &Node) -> bool {
 
 /// The cycles that a node takes while all that it touches is in cache.
 pub fn cycles(graph: &Graph, node: &Node) -> usize {
-    if is_view(node) || matches!(node.op, Op::Control(_)) {
+    if is_view(node) {
         return 0;
+    } else if let Op::Control(control) = &node.op {
+        let each = control.bodies().into_iter().map(|body| {
+            body.operations().map(|node| cycles(body, node)).fold(0, usize::saturating_add)
+        });
+        return each.max().unwrap_or(0).saturating_mul(trips(node));
     }
     let results = node.results().map(|value| graph.ty(value).count()).max().unwrap_or(0);
     let read = node.args.first().map_or(0, |&arg| graph.ty(arg).count());
@@ -49,6 +58,41 @@ pub fn cycles(graph: &Graph, node: &Node) -> usize {
             results.max(read).saturating_mul(INDEXING)
         }
         _ => results.max(read) / ELEMENTS_PER_CYCLE,
+    }
+}
+
+/// How often a node runs a body, as far as is known.
+pub fn trips(node: &Node) -> usize {
+    if let Op::Control(Control::Scan(scan)) = &node.op { scan.length } else { 1 }
+}
+
+/// The cycles that an instruction takes while all that it touches is in cache.
+pub fn instruction(instr: &Instr, buffers: &Buffers) -> f64 {
+    let block = |block: &Block| block.iter().map(|instr| instruction(instr, buffers)).sum::<f64>();
+    let map = |map: &Map| {
+        let rate = if matches!(map.func, Func::Unary(_)) { 1 } else { ELEMENTS_PER_CYCLE };
+        map.out.count() as f64 / rate as f64
+    };
+    let other = match instr {
+        Instr::Map(one) => return map(one),
+        Instr::Loop(group) => return group.maps.iter().map(map).sum(),
+        Instr::Other(other) => &**other,
+    };
+    match other {
+        Other::Product { c, .. } => c.count() as f64 / TERMS_PER_CYCLE as f64,
+        Other::Transpose { to, .. } => TRANSPOSING * to.count() as f64,
+        Other::Tiles { count, body, rest, .. } => *count as f64 * block(body) + block(rest),
+        Other::Repeat { trips, condition: None, body, .. } => *trips as f64 * block(body),
+        Other::Repeat { body, .. } => TRIPS * block(body),
+        Other::Cond { branches, .. } => branches.iter().map(block).fold(0.0, f64::max),
+        _ => {
+            let mut most = 0;
+            instr.accesses(&mut |buffer| {
+                let Buffer { count, home, .. } = &buffers[buffer];
+                most = most.max(if matches!(home, Home::Cursor) { 0 } else { *count });
+            });
+            INDEXING as f64 * most as f64
+        }
     }
 }
 
@@ -145,4 +189,14 @@ pub fn copy(count: usize, fetch: usize, windows: bool, invariant: bool) -> f64 {
     let per_element = if windows { UNFOLDING } else { TRANSPOSING };
     let cycles = per_element * count as f64 + 2.0 * fetch as f64;
     if invariant && !windows { cycles / TRIPS } else { cycles }
+}
+
+/// With this many rows a kernel packs its other factor anyway, and the order that it reads that in
+/// makes no difference that could be measured.
+const MANY_ROWS: usize = 96;
+
+/// What it adds to a product with so many rows that the kernel transposes the other factor's
+/// elements as it packs them. They stay in the first-level cache, so that is half a copy's work.
+pub fn pack_across(count: usize, rows: usize) -> f64 {
+    if rows < MANY_ROWS { TRANSPOSING / 2.0 * count as f64 } else { 0.0 }
 }

@@ -20,7 +20,7 @@ pub fn count_reads(block: &Block, buffers: &Buffers, reads: &mut [u32]) {
     }
 }
 
-fn is_live(instr: &Instr, buffers: &Buffers, reads: &[u32]) -> bool {
+pub fn is_live(instr: &Instr, buffers: &Buffers, reads: &[u32]) -> bool {
     instr
         .result()
         .is_none_or(|out| reads[out.index()] > 0 || !matches!(buffers[out].home, Home::Arena))

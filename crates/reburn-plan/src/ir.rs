@@ -6,14 +6,17 @@ use std::sync::Arc;
 
 use reburn_graph::{Array, Binary, Compare, DType, Extreme, Reduction, Scalar, Type, Unary};
 use reburn_numeric::{Kernel, Layout};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::view::View;
+use crate::view::{Dim, View};
 
 /// How elements are stored. Every integer type is widened, as in [`Array`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Elem {
+    F16,
+    BF16,
     F32,
     F64,
     Int,
@@ -27,7 +30,9 @@ impl Elem {
         match dtype {
             DType::Bool => Self::Bool,
             DType::F64 => Self::F64,
-            _ if dtype.is_float() => Self::F32,
+            DType::F32 => Self::F32,
+            DType::F16 => Self::F16,
+            DType::BF16 => Self::BF16,
             _ => Self::Int,
         }
     }
@@ -37,6 +42,7 @@ impl Elem {
     pub fn size(self) -> usize {
         match self {
             Self::Bool => 1,
+            Self::F16 | Self::BF16 => 2,
             Self::F32 => 4,
             Self::F64 | Self::Int => 8,
         }
@@ -45,6 +51,11 @@ impl Elem {
     /// Whether it is `F32` or `F64`.
     pub fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
+    }
+
+    /// Whether it is `F16` or `BF16`, which are only copied, and cast from and to `F32`.
+    pub fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
     }
 }
 
@@ -162,6 +173,13 @@ pub enum Func {
     Cast,
     /// An integer cut down to the range of this type.
     Wrap(DType),
+    /// The position itself, counted from zero. It has no operand.
+    Iota,
+    /// `(indices, table)`: the element that is so many steps along this axis from the table's.
+    /// Both it and `Scatter` move whole contiguous rows, at indices that an [`Other::Check`] passed.
+    Gather(Dim),
+    /// `(indices, x)`: `x`, added so many steps along this axis from the result's element.
+    Scatter(Dim),
 }
 
 /// Sums, differences and products in one pass.
@@ -180,7 +198,8 @@ pub enum Pair {
 pub enum Write {
     /// They are replaced.
     Set,
-    /// The result's view repeats elements along its axes of stride zero only.
+    /// The result's view repeats elements along its axes of stride zero only. A long sum of `F32`
+    /// terms has an `F64` result.
     Reduce(Reduction),
     /// Adds to a view whose windows may overlap anywhere.
     Overlap,
@@ -200,7 +219,7 @@ pub struct Map {
 }
 
 /// Elementwise instructions that run together, a block of elements at a time.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Loop {
     /// In the order that they run.
     pub maps: Vec<Map>,
@@ -221,7 +240,7 @@ pub enum LineOp {
 }
 
 /// A buffer that a loop moves through another.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cursor {
     /// The buffer that stands for the current position.
     pub buffer: BufferId,
@@ -234,7 +253,7 @@ pub struct Cursor {
 }
 
 /// Two buffers that trade places after each trip. The first has the first and the last value.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Carry {
     /// The two buffers.
     pub homes: [BufferId; 2],
@@ -255,7 +274,7 @@ pub struct Scratch {
 pub type Block = Vec<Instr>;
 
 /// One instruction.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Instr {
     /// Lowering writes these, and fusion turns them all into loops.
     Map(Map),
@@ -266,27 +285,21 @@ pub enum Instr {
 }
 
 /// The instructions that are never fused.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[allow(missing_docs, reason = "each variant describes its fields")]
 pub enum Other {
     /// A copy between views whose last two axes have strides `(_, 1)` and `(1, _)`.
     Transpose { from: View, to: View },
     /// `c = a · b` on views of one shape, summed where `c` has stride zero. Along the last axis
-    /// `a` repeats, and `b` and `c` are contiguous.
+    /// `a` repeats and `c` is contiguous. So is `b`, unless the kernel is to transpose it as it goes.
     Product { a: View, b: View, c: View, write: Write },
-    /// Counts from zero through a whole buffer.
-    Iota(View),
+    /// Fails unless each of the indices is below `len`, and not negative.
+    Check { indices: View, len: usize },
     /// The line is the last axis. The others are shared.
     Lines { op: LineOp, x: View, out: View },
     /// Reads `table` at `indices`, or with a reduction combines `values` into it. The views have
     /// one shape, and an index moves along `axis` from the element that `table` shows.
-    Index {
-        table: View,
-        axis: crate::view::Dim,
-        indices: View,
-        values: View,
-        scatter: Option<Reduction>,
-    },
+    Index { table: View, axis: Dim, indices: View, values: View, scatter: Option<Reduction> },
     /// A kernel on dense matrices that lie one after another. Its results are row-major.
     Numeric { kernel: Kernel, args: Vec<(View, Layout)>, results: Vec<View> },
     /// Calls the host function in `slot`, on dense arrays of these types.
@@ -301,7 +314,8 @@ pub enum Other {
         carries: Vec<Carry>,
         body: Block,
     },
-    /// `count` runs of `body` and then one of `rest`, spread over `lanes` threads.
+    /// `count` runs of `body` and then one of `rest`, spread over `lanes` threads. With one lane it
+    /// has no scratch, and each instruction may use threads by itself.
     Tiles {
         count: usize,
         lanes: usize,
@@ -322,7 +336,6 @@ impl Instr {
             Self::Other(other) => match &**other {
                 Other::Transpose { to: out, .. }
                 | Other::Product { c: out, .. }
-                | Other::Iota(out)
                 | Other::Lines { out, .. } => Some(out.buffer),
                 _ => None,
             },
@@ -341,8 +354,8 @@ impl Instr {
         };
         let mut views = |views: &[&View]| views.iter().for_each(|view| visit(view.buffer));
         match other {
-            Other::Iota(_) => {}
-            Other::Transpose { from: x, .. }
+            Other::Check { indices: x, .. }
+            | Other::Transpose { from: x, .. }
             | Other::Lines { x, .. }
             | Other::Cond { predicate: x, .. } => views(&[x]),
             Other::Product { a, b, .. } => views(&[a, b]),
@@ -360,6 +373,68 @@ impl Instr {
                 carries.iter().flat_map(|carry| carry.homes).for_each(visit);
             }
         }
+    }
+
+    /// Visits each buffer that it or its blocks write, through a cursor too.
+    pub(crate) fn writes(&self, visit: &mut dyn FnMut(BufferId)) {
+        self.result().into_iter().for_each(&mut *visit);
+        let other = match self {
+            Self::Map(_) => return,
+            Self::Loop(group) => return group.maps.iter().for_each(|map| visit(map.out.buffer)),
+            Self::Other(other) => &**other,
+        };
+        let mut moving: &[Cursor] = &[];
+        match other {
+            Other::Transpose { .. } | Other::Product { .. } | Other::Check { .. } => {}
+            Other::Lines { .. } | Other::Cond { .. } => {}
+            Other::Index { values: out, scatter: None, .. } | Other::Index { table: out, .. } => {
+                visit(out.buffer);
+            }
+            Other::Numeric { results, .. } => results.iter().for_each(|out| visit(out.buffer)),
+            Other::Callback { results, .. } => {
+                results.iter().for_each(|(out, _)| visit(out.buffer))
+            }
+            Other::Tiles { cursors, .. } => moving = cursors,
+            Other::Repeat { cursors, carries, .. } => {
+                carries.iter().flat_map(|carry| carry.homes).for_each(&mut *visit);
+                moving = cursors;
+            }
+        }
+        let bases: FxHashMap<_, _> = moving.iter().map(|at| (at.buffer, at.base.buffer)).collect();
+        for instr in self.blocks().into_iter().flatten() {
+            instr.writes(&mut |buffer| visit(bases.get(&buffer).copied().unwrap_or(buffer)));
+        }
+    }
+
+    /// Visits every view that it has, in its blocks too.
+    pub(crate) fn views_mut(&mut self, visit: &mut dyn FnMut(&mut View)) {
+        let views: Vec<&mut View> = match self {
+            Self::Map(map) => map.args.iter_mut().chain([&mut map.out]).collect(),
+            Self::Loop(group) => group
+                .maps
+                .iter_mut()
+                .flat_map(|map| map.args.iter_mut().chain([&mut map.out]))
+                .collect(),
+            Self::Other(other) => match &mut **other {
+                Other::Check { indices: x, .. } | Other::Cond { predicate: x, .. } => vec![x],
+                Other::Transpose { from: x, to: out } | Other::Lines { x, out, .. } => vec![x, out],
+                Other::Product { a, b, c, .. } => vec![a, b, c],
+                Other::Index { table, indices, values, .. } => vec![table, indices, values],
+                Other::Numeric { args, results, .. } => {
+                    args.iter_mut().map(|(view, _)| view).chain(results).collect()
+                }
+                Other::Callback { args, results, .. } => {
+                    args.iter_mut().chain(results).map(|(view, _)| view).collect()
+                }
+                Other::Tiles { cursors, .. } => cursors.iter_mut().map(|at| &mut at.base).collect(),
+                Other::Repeat { condition, cursors, .. } => {
+                    let predicate = condition.iter_mut().map(|(_, predicate)| predicate);
+                    cursors.iter_mut().map(|at| &mut at.base).chain(predicate).collect()
+                }
+            },
+        };
+        views.into_iter().for_each(&mut *visit);
+        self.blocks_mut().into_iter().flatten().for_each(|instr| instr.views_mut(visit));
     }
 
     /// The blocks that it holds.

@@ -89,7 +89,7 @@ impl Placer<'_> {
         at: fn(usize) -> Place,
     ) {
         if let Instr::Other(other) = instr
-            && let Other::Tiles { lanes, scratch, body, rest, .. } = &mut **other
+            && let Other::Tiles { lanes: lanes @ 2.., scratch, body, rest, .. } = &mut **other
         {
             let mut own = Space::default();
             for block in [body, rest] {

@@ -1,16 +1,21 @@
 //! All that is decided about a graph before kernels are picked.
 
+use std::borrow::Cow;
+
 use reburn_graph::{Axes, DType, Graph, Type};
 
 use crate::banded::follow_identities;
+use crate::budget::Thrift;
 use crate::chains::regroup;
 use crate::fuse::{count_reads, fuse, is_local};
 use crate::ir::{Block, Buffer, BufferId, Buffers, Home, Map};
 use crate::lower::lower;
+use crate::pairwise::enclose;
 use crate::place::{Place, place};
+use crate::recompute::recompute;
 use crate::{Footprint, Hardware, uncountable};
 
-/// A graph holds an element type that plans lack: `F16`, `BF16` or `U64`.
+/// A graph holds an element type that plans lack: `U64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "the compiled engine has no {dtype:?} arithmetic; use the burn engine, or another element type"
@@ -41,12 +46,20 @@ impl Plan {
     ///
     /// # Errors
     ///
-    /// If it holds `F16`, `BF16` or `U64` values.
+    /// If it holds `U64` values.
     ///
     /// # Panics
     ///
     /// If the graph is ill-typed, or has an [`uncountable`] operation.
     pub fn new(graph: &Graph, hardware: &Hardware) -> Result<Self, Unsupported> {
+        Ok(Self::of_prepared(&*Self::prepare(graph, hardware)?, hardware, Thrift::UNASKED))
+    }
+
+    /// The graph after the planner's own passes.
+    pub(crate) fn prepare<'g>(
+        graph: &'g Graph,
+        hardware: &Hardware,
+    ) -> Result<Cow<'g, Graph>, Unsupported> {
         // Kernels trust the types for their bounds, and release builds don't check them earlier.
         if let Err(reason) = graph.verify() {
             panic!("the planner was given an {reason}");
@@ -57,19 +70,32 @@ impl Plan {
         let mut lacking = None;
         graph.walk(&mut |graph, node| {
             let mut dtypes = node.results().map(|value| graph.dtype(value));
-            lacking = lacking
-                .or(dtypes.find(|dtype| matches!(dtype, DType::F16 | DType::BF16 | DType::U64)));
+            lacking = lacking.or(dtypes.find(|&dtype| dtype == DType::U64));
         });
         if let Some(dtype) = lacking {
             return Err(Unsupported { dtype });
         }
+        let mut graph = Cow::Borrowed(graph);
+        graph = follow_identities(&graph).map_or(graph, Cow::Owned);
+        graph = regroup(&graph, hardware).map_or(graph, Cow::Owned);
+        // No pass may follow this one: it would merge what is computed twice.
+        Ok(enclose(&graph, hardware).map_or(graph, Cow::Owned))
+    }
+
+    pub(crate) fn of_prepared(graph: &Graph, hardware: &Hardware, thrift: Thrift) -> Self {
         let (inputs, outputs) = (graph.types(graph.inputs()), graph.types(graph.outputs()));
-        let banded = follow_identities(graph);
-        let graph = banded.as_ref().unwrap_or(graph);
-        let (block, buffers, orders) =
-            lower(regroup(graph, hardware).as_ref().unwrap_or(graph), hardware);
-        let mut reads = vec![0; buffers.len()];
-        count_reads(&block, &buffers, &mut reads);
+        let (mut block, mut buffers, orders) = lower(graph, hardware, thrift.room);
+        let count = |block: &Block, buffers: &Buffers| {
+            let mut reads = vec![0; buffers.len()];
+            count_reads(block, buffers, &mut reads);
+            reads
+        };
+        let mut reads = count(&block, &buffers);
+        for thrift in thrift.rounds() {
+            if recompute(&mut block, &mut buffers, &reads, hardware, thrift) {
+                reads = count(&block, &buffers);
+            }
+        }
         let mut block = fuse(block, &buffers, &reads, hardware.loop_len);
         let (places, arena_bytes) = place(&mut block, &buffers, &reads);
         let plan = Self { block, buffers, reads, places, arena_bytes, inputs, outputs, orders };
@@ -78,7 +104,7 @@ impl Plan {
         {
             panic!("the plan is unsound: {fault}");
         }
-        Ok(plan)
+        plan
     }
 
     /// The instructions, in the order that they run. None of them is a bare map.

@@ -42,6 +42,8 @@ impl Plan {
             Func::Unary(op) => lower(op),
             Func::Binary(op) => lower(op),
             Func::Compare(op) => lower(op),
+            Func::Gather(_) => "gather".to_owned(),
+            Func::Scatter(_) => "scatter".to_owned(),
             other => lower(other),
         };
         self.line(&map.out, map.write, &name, &map.args)
@@ -51,7 +53,7 @@ impl Plan {
         match other {
             Other::Transpose { from, to } => self.line(to, Write::Set, "transpose", [from]),
             Other::Product { a, b, c, write } => self.line(c, *write, "product", [a, b]),
-            Other::Iota(out) => self.line(out, Write::Set, "iota", []),
+            Other::Check { indices, len } => format!("check {} < {len}", self.view_text(indices)),
             Other::Lines { op, x, out } => self.line(out, Write::Set, &lower(op), [x]),
             Other::Index { table, indices, values, scatter, .. } => match scatter {
                 None => self.line(values, Write::Set, "gather", [table, indices]),

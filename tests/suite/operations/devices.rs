@@ -1,4 +1,4 @@
-//! The burn engine on wgpu and in half precision, against f64.
+//! The burn engine on wgpu, and both engines in half precision, against f64.
 
 use std::collections::BTreeSet;
 
@@ -53,7 +53,7 @@ fn wgpu_agrees_with_f64() {
         let Some(device) = wgpu() else { return };
         let everything = std::env::var_os("REBURN_ALL_CASES").is_some();
         let cases = if everything { all_cases() } else { wgpu_cases() };
-        case::run(&cases, &|case| agrees(case, &device, 2e-4));
+        case::run(&cases, &|case| agrees(case, &device, &[Engine::Burn], 2e-4));
     });
 }
 
@@ -142,24 +142,28 @@ fn bf16_agrees_with_f64() {
 /// Allows 32 roundings, which is about the depth of the deepest case's gradient.
 fn in_half(dtype: FloatDType, rounding: f64) {
     defaults::with_flex_in(dtype, || {
-        case::run(&all_cases(), &|case| agrees(case, &flex(), 32.0 * rounding))
+        let engines = [Engine::Compiled, Engine::Burn];
+        case::run(&all_cases(), &|case| agrees(case, &flex(), &engines, 32.0 * rounding))
     });
 }
 
 /// Compares value and gradient with ndarray's in f64, at a point that both hold exactly.
-fn agrees(case: &Case, device: &Device, tolerance: f64) {
+fn agrees(case: &Case, device: &Device, engines: &[Engine], tolerance: f64) {
     let instance = case.instance(Round::Full);
     let point = values(&instance.tensor(&instance.points[0], device));
-    let [actual, expected] = [device, &ndarray()].map(|device| {
+    let on = |device: &Device, engine| {
         let x = instance.tensor(&point, device);
-        let result = Settings::new()
-            .with_engine(Engine::Burn)
-            .scope(|| first_order(&instance, x.clone(), device));
+        let result =
+            Settings::new().with_engine(engine).scope(|| first_order(&instance, x.clone(), device));
         assert_eq!(result.dtype(), x.dtype());
         values(&result)
-    });
+    };
+    let expected = on(&ndarray(), Engine::Burn);
     let scale = expected.iter().fold(1.0, |scale, x| x.abs().max(scale));
-    case::same("value and gradient", &actual, &expected, tolerance * scale);
+    for &engine in engines {
+        let what = format!("value and gradient on {engine:?}");
+        case::same(&what, &on(device, engine), &expected, tolerance * scale);
+    }
 }
 
 fn first_order(instance: &Instance, x: Tensor<1>, device: &Device) -> Tensor<1> {

@@ -208,7 +208,40 @@ def gp_likelihood(lib: Library) -> Workload:
     return lambda params, *data: lib.grad(lambda p: loss(p, *data), params), ([np.zeros(8), np.zeros(1)], *data)
 
 
+def runge_kutta(lib: Library, length: int) -> Workload:
+    """The gradient of 100 Runge-Kutta steps of y' = tanh y - rate y, in the start and in the rates."""
+
+    def loss(start: Any, widths: Any) -> Any:
+        def slope(y: Any) -> Any:
+            return lib.tanh(y) - start[1] * y
+
+        def step(y: Any, h: Any) -> Any:
+            a = slope(y)
+            b = slope(y + a * (h / 2))
+            c = slope(y + b * (h / 2))
+            return y + (a + (b + c) * 2 + slope(y + c * h)) * (h / 6)
+
+        return (lib.fold(step, start[0], widths) ** 2).sum()
+
+    data = [normal(length), abs(normal(length))], np.full(100, 0.01, np.float32)
+    return lambda start, widths: lib.grad(lambda s: loss(s, widths), start), data
+
+
+def rk4_short(lib: Library) -> Workload:
+    return runge_kutta(lib, 1000)
+
+
+def rk4_long(lib: Library) -> Workload:
+    return runge_kutta(lib, 100_000)
+
+
+def log_sum_exp(lib: Library) -> Workload:
+    """The gradient of the log-sum-exp of a million values."""
+    return lambda x: lib.grad(lambda x: lib.logsumexp(x[0]), x), ([normal(1_000_000)],)
+
+
 WORKLOADS = (hvp_gpt, maml_gpt, private_gpt, lora_distilgpt2, maml_resnet, penalty_conv, forces_gnn, laplacian_mlp, gp_likelihood)
+VECTORS = (rk4_short, rk4_long, log_sum_exp)
 
 
 def jax_library(recompute: bool = False) -> Library:
@@ -235,7 +268,7 @@ def jax_library(recompute: bool = False) -> Library:
     lib = Library(exp=jnp.exp, log=jnp.log, tanh=jnp.tanh, cholesky=jnp.linalg.cholesky, vmap=jax.vmap, bind=bind)
     lib.relu, lib.leaky_relu, lib.silu, lib.log_softmax = jax.nn.relu, jax.nn.leaky_relu, jax.nn.silu, jax.nn.log_softmax
     lib.gelu, lib.take = partial(jax.nn.gelu, approximate=False), partial(jnp.take_along_axis, axis=-1)
-    lib.attention, lib.fold = attention, fold
+    lib.attention, lib.fold, lib.logsumexp = attention, fold, jax.nn.logsumexp
     lib.layer_norm = lambda x, scale, shift: standardise(x, -1, scale, shift)
     lib.batch_norm = lambda x, scale, shift: standardise(x, (0, 2, 3), scale[:, None, None], shift[:, None, None])
     lib.conv = lambda x, w, stride: jax.lax.conv(x, w, (stride, stride), [(w.shape[2] // 2,) * 2] * 2)
@@ -285,7 +318,7 @@ def torch_library(compile_graph: bool = False) -> Library:
     lib.layer_norm = lambda x, scale, shift: F.layer_norm(x, scale.shape, scale, shift)
     lib.batch_norm = lambda x, scale, shift: F.batch_norm(x, None, None, scale, shift, True)
     lib.conv = lambda x, w, stride: F.conv2d(x, w, None, stride, w.shape[2] // 2)
-    lib.max_pool = partial(F.max_pool2d, kernel_size=2)
+    lib.max_pool, lib.logsumexp = partial(F.max_pool2d, kernel_size=2), partial(torch.logsumexp, dim=0)
     lib.segment_sum = lambda values, rows, like: torch.zeros_like(like).index_add(0, rows, values)
     lib.solve_lower = partial(torch.linalg.solve_triangular, upper=False)
     lib.per_sample = lambda f, x, rows: func.vmap(func.grad(f), (None, 0))(x, rows)
@@ -299,7 +332,7 @@ def torch_library(compile_graph: bool = False) -> Library:
     return lib
 
 
-def calls(make: Callable[[], Library], only: tuple[Any, ...] = WORKLOADS) -> Iterator[tuple[str, Callable[[], Call]]]:
+def calls(make: Callable[[], Library], only: tuple[Any, ...] = WORKLOADS + VECTORS) -> Iterator[tuple[str, Callable[[], Call]]]:
     for workload in only:
         yield workload.__name__.replace("_", "-"), lambda w=workload: (lib := make()).bind(*w(lib))  # type: ignore[misc]
 
@@ -314,7 +347,7 @@ def forces_varying() -> Call:
 
 PEERS = {
     "jax": lambda: calls(jax_library),
-    "jax-checkpoint": lambda: calls(partial(jax_library, recompute=True), (maml_gpt,)),
+    "jax-checkpoint": lambda: calls(partial(jax_library, recompute=True), (maml_gpt, rk4_short, rk4_long)),
     "torch": lambda: [*calls(torch_library), ("forces-varying", forces_varying)],
     "torch-compile": lambda: calls(partial(torch_library, True), (hvp_gpt, private_gpt, lora_distilgpt2, penalty_conv, forces_gnn)),
     "folx": lambda: calls(folx_library, (laplacian_mlp,)),

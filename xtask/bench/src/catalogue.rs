@@ -5,7 +5,7 @@ use burn::prelude::*;
 use clap::ValueEnum;
 
 use crate::workloads::maml::{self, Convnet, Sinusoids};
-use crate::workloads::{Draws, Workload, curvature, gaussian, gpt, images, physics, pinn};
+use crate::workloads::{Draws, Workload, curvature, gaussian, gpt, images, physics, pinn, vectors};
 use crate::{metrics, sentences, vision};
 
 /// A group of workloads.
@@ -163,6 +163,13 @@ pub const ALL: &[Entry] = {
             "the gradient of a Gaussian process's likelihood, at 1,000 points",
             |d| gaussian::likelihood(1000, 8, d),
         ),
+        entry(Scale, "rk4-short", "the gradient of 100 Runge-Kutta steps on 1,000 values", |d| {
+            vectors::runge_kutta(1000, d)
+        }),
+        entry(Scale, "rk4-long", "the same on 100,000", |d| vectors::runge_kutta(100_000, d)),
+        entry(Scale, "log-sum-exp", "its gradient on a million values", |d| {
+            vectors::log_sum_exp(1_000_000, d)
+        }),
         entry(Variants, "maml-gpt-checkpoint", "each step in a checkpoint", |d| {
             gpt::maml(GPT, 8, true, d)
         }),

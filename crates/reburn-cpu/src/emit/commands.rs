@@ -1,12 +1,13 @@
 //! The commands of the instructions that are not fused.
 
 use reburn_graph::Type;
-use reburn_plan::ir::{self, Block, Other, Scratch};
+use reburn_plan::ir::{self, Block, LineOp, Other, Scratch};
 use reburn_plan::view::{Nest, View};
 
 use super::Emitter;
 use crate::command::{self, Address, Callback, Carry, Command, Cursor, Repeat, Tiles};
-use crate::kernels::index::Index;
+use crate::kernels::extremes;
+use crate::kernels::index::{Check, Index};
 use crate::kernels::lines::Lines;
 use crate::kernels::transpose::{self, Transpose};
 
@@ -19,7 +20,12 @@ impl Emitter<'_> {
     pub(super) fn other(&mut self, other: &Other) -> Command {
         match other {
             Other::Product { a, b, c, write } => self.product([a, b, c], *write),
-            Other::Iota(out) => Command::Iota(self.address(out), out.count()),
+            Other::Check { indices, len } => {
+                let mut outer = Nest::of([indices], 0..indices.dims.len());
+                let (start, inner) = (self.address(indices), outer.pop());
+                let check = Check { start, len: *len, outer, inner };
+                Command::Check(self.boxed(check, nest_bytes(indices)))
+            }
             Other::Transpose { from, to } => {
                 let rank = from.dims.len();
                 let copy = Transpose {
@@ -37,14 +43,25 @@ impl Emitter<'_> {
             Other::Lines { op, x, out } => {
                 let last = x.dims.len() - 1;
                 let mut outer = Nest::of([x, out], 0..last);
+                let (line, elem) = (x.dims[last], self.elem(x));
+                let is_long = elem.is_float() && line.stride == 1 && line.len >= extremes::STRETCH;
+                let search = match *op {
+                    LineOp::ArgExtreme(extreme) if is_long => {
+                        Some(extremes::kernel(self.options.level(), elem, extreme))
+                    }
+                    _ => None,
+                };
+                let work = if search.is_some() { x.count() / 4 } else { x.count() };
                 let lines = Lines {
                     op: *op,
-                    elem: self.elem(x),
+                    elem,
+                    search,
+                    threads: self.options.hardware().threads_for(work),
                     x: self.address(x),
                     out: self.address(out),
                     across: outer.pop(),
                     outer,
-                    line: (x.dims[last], out.dims[last].stride),
+                    line: (line, out.dims[last].stride),
                 };
                 Command::Lines(self.boxed(lines, nest_bytes(x)))
             }
@@ -106,12 +123,13 @@ impl Emitter<'_> {
         blocks: [&Block; 2],
     ) -> Command {
         let (cursors, options) = (self.cursors(cursors), self.options);
-        self.options = options.with_threads(1);
+        self.options = if lanes > 1 { options.with_threads(1) } else { options };
         let [body, rest] = blocks.map(|block| self.block(block));
         self.options = options;
         let start = Address { slot: command::ARENA, offset: scratch.start as isize };
         let lane_step = scratch.bytes as isize;
-        let arena = Cursor { slot: command::LANE_ARENA, start, step: 0, lane_step };
+        let arena =
+            (lanes > 1).then_some(Cursor { slot: command::LANE_ARENA, start, step: 0, lane_step });
         Command::Tiles(
             self.boxed(
                 Tiles { count, lanes, cursors, arena, slots: self.code.slots, body, rest },

@@ -2,14 +2,19 @@
 
 use reburn_graph::Reduction;
 use reburn_plan::ir::{Elem, Func, Home, Loop, Map, Write};
-use reburn_plan::view::{Dim, Dims, View, collapse, offsets};
+use reburn_plan::view::{Dim, Nest, View, offsets};
 use smallvec::SmallVec;
 
 use super::Emitter;
+use super::blocking::Blocking;
+use super::sharing::Sharing;
 use crate::command::Line;
-use crate::kernels::elementwise;
-use crate::kernels::fused::{FIRST_REGISTER, Fused, MAX_MAPS, Operation, SCRATCH_BYTES, Stream};
+use crate::kernels::elementwise::{self, Arguments};
+use crate::kernels::fused::{
+    FIRST_REGISTER, Fused, MAX_MAPS, Operation, POSITION, SCRATCH_BYTES, Stream,
+};
 use crate::kernels::runs::{self, Move, Runs};
+use crate::kernels::{long_sums, rows};
 
 /// The size of a register, unless there are too many for that.
 const REGISTER_BYTES: usize = 2048;
@@ -17,7 +22,11 @@ const REGISTER_BYTES: usize = 2048;
 impl Emitter<'_> {
     pub(super) fn fused(&mut self, group: &Loop) -> Fused {
         assert!(group.maps.len() <= MAX_MAPS, "the plan was made for other hardware");
-        let views = group.maps.iter().flat_map(|map| map.args.iter().chain([&map.out]));
+        let views = group.maps.iter().flat_map(|map| {
+            let indices = usize::from(matches!(map.func, Func::Gather(_) | Func::Scatter(_)));
+            map.args[indices..].iter().chain((map.write == Write::Set).then_some(&map.out))
+        });
+        // Indices and long sums are never in a register, and are wider than the floats that are.
         let widest = views.map(|view| self.elem(view).size()).max().unwrap_or(1);
         let (maps, mut limit) = (self.paired(&group.maps), REGISTER_BYTES / widest);
         loop {
@@ -33,56 +42,6 @@ impl Emitter<'_> {
     }
 }
 
-/// A nest of loops, in which a block is a chunk of one axis with all the axes inside it.
-struct Blocking {
-    lens: SmallVec<[usize; 6]>,
-    /// The axis that is cut into chunks.
-    axis: usize,
-    chunk: usize,
-    /// The elements in the axes inside it.
-    inner: usize,
-}
-
-impl Blocking {
-    fn new(breaks: &[usize], limit: usize) -> Self {
-        let inside = |index: usize| if index == 0 { 1 } else { breaks[index - 1] };
-        let lens = (0..breaks.len()).rev().map(|index| breaks[index] / inside(index)).collect();
-        let index = breaks.iter().position(|&count| count > limit).unwrap_or(breaks.len() - 1);
-        let (inner, len) = (inside(index), breaks[index] / inside(index));
-        // Chunks are even, and whole cache lines if they can be.
-        let most = limit / inner;
-        let even = len.div_ceil(len.div_ceil(most));
-        let lines = 16 >> inner.trailing_zeros().min(4);
-        let rounded = [even.next_multiple_of(lines), most / lines * lines];
-        let chunk = rounded.into_iter().find(|&chunk| (1..=most).contains(&chunk)).unwrap_or(even);
-        Self {
-            lens,
-            axis: breaks.len() - 1 - index,
-            chunk: if len <= most { len } else { chunk },
-            inner,
-        }
-    }
-
-    fn block(&self) -> usize {
-        self.chunk * self.inner
-    }
-
-    fn dims(&self, view: &View) -> Dims {
-        view.reshaped(&self.lens).expect("the nest has a break wherever a view does").dims
-    }
-
-    /// A block's walk through a view.
-    fn walk(&self, view: &View) -> Dims {
-        let mut dims = self.dims(view);
-        dims[self.axis].len = self.chunk;
-        collapse(dims[self.axis..].iter().copied())
-    }
-
-    fn is_contiguous(&self, view: &View) -> bool {
-        matches!(self.walk(view)[..], [] | [Dim { stride: 1, .. }])
-    }
-}
-
 struct Writer<'a, 'e> {
     emitter: &'a mut Emitter<'e>,
     maps: &'a [Map],
@@ -94,38 +53,78 @@ struct Writer<'a, 'e> {
     held: Vec<(&'a View, u16, bool)>,
     /// The copies whose argument was computed straight into their result.
     skipped: Vec<usize>,
+    /// The maps that add to what is in memory, each with the stream that it does so through.
+    combined: Vec<(&'a Map, u16)>,
     registers: u16,
     free: Vec<u16>,
 }
 
 impl<'a, 'e> Writer<'a, 'e> {
     fn new(emitter: &'a mut Emitter<'e>, maps: &'a [Map], blocking: Blocking) -> Self {
-        let (streams, prologue, body, held, skipped, free) = Default::default();
-        Self { emitter, maps, blocking, streams, prologue, body, held, skipped, registers: 0, free }
+        let (streams, prologue, body, held, skipped, combined, registers, free) =
+            Default::default();
+        Self {
+            emitter,
+            maps,
+            blocking,
+            streams,
+            prologue,
+            body,
+            held,
+            skipped,
+            combined,
+            registers,
+            free,
+        }
     }
 
     fn map(&mut self, index: usize) {
-        let map = &self.maps[index];
-        if !self.skipped.contains(&index) {
-            let mut operands = [0; 5];
-            map.args
-                .iter()
-                .zip(&mut operands[1..])
-                .for_each(|(arg, operand)| *operand = self.read(arg));
-            self.compute(index, operands);
+        let (maps, map) = (self.maps, &self.maps[index]);
+        if let Func::Scatter(_) = map.func {
+            let (values, table) = (self.read(&map.args[1]), self.stream(&map.out));
+            self.combined.push((map, table));
+            self.rows(map, &map.out, [table, values]);
+        } else if !self.skipped.contains(&index) {
+            self.compute(map);
         }
-        let later = || self.maps[index + 1..].iter().flat_map(|map| &map.args);
+        // Only what this map touched can have met its last reader.
+        let reads = |map: &Map, view: &View| {
+            map.args.iter().any(|arg| arg.buffer == view.buffer && arg == view)
+        };
         self.held.retain(|&(view, operand, reusable)| {
-            let done = reusable && later().all(|arg| arg.buffer != view.buffer || arg != view);
+            let touched = view.buffer == map.out.buffer || reads(map, view);
+            let done = reusable && touched && !maps[index + 1..].iter().any(|map| reads(map, view));
             self.free.extend(done.then_some(operand));
             !done
         });
     }
 
-    fn compute(&mut self, index: usize, mut operands: [u16; 5]) {
-        let (map, emitter) = (&self.maps[index], &*self.emitter);
-        let (out, elem) = (&map.out, emitter.elem(&map.out));
-        let is_local = |map: &Map| emitter.plan.is_local(map.out.buffer, self.maps);
+    /// The operands of a map's arguments, after a place for its result, and which are scalars.
+    fn arguments(&mut self, map: &'a Map) -> ([u16; 5], Arguments) {
+        let (mut operands, mut uniform) = ([0; 5], 0);
+        for (index, arg) in map.args.iter().enumerate() {
+            let is_uniform = self.emitter.elem(arg).is_float() && self.blocking.is_uniform(arg);
+            uniform |= Arguments::from(is_uniform) << index;
+        }
+        let scalars = elementwise::as_scalars(map.func, uniform);
+        match map.func {
+            Func::Iota => operands[1] = POSITION,
+            Func::Gather(_) => operands[1] = self.stream(&map.args[1]),
+            _ => {
+                for (index, arg) in map.args.iter().enumerate() {
+                    let is_scalar = scalars >> index & 1 == 1;
+                    operands[1 + index] = if is_scalar { self.stream(arg) } else { self.read(arg) };
+                }
+            }
+        }
+        (operands, scalars)
+    }
+
+    fn compute(&mut self, map: &'a Map) {
+        let ((mut operands, scalars), emitter) = (self.arguments(map), &*self.emitter);
+        let (out, from) = (&map.out, emitter.elem(map.args.last().unwrap_or(&map.out)));
+        let elem = if map.write == Write::Set { emitter.elem(out) } else { from };
+        let is_local = |map: &Map| emitter.is_local(map.out.buffer);
         let local = is_local(map);
         let is_plain = |map: &Map| map.write == Write::Set && self.blocking.is_contiguous(&map.out);
         let target = if local {
@@ -143,9 +142,13 @@ impl<'a, 'e> Writer<'a, 'e> {
                 Some(target) => self.stream(target),
                 None => self.register(),
             };
-            let from = self.emitter.elem(&map.args[map.args.len() - 1]);
-            let kernel = elementwise::kernel(self.emitter.options.level(), map.func, from, elem);
-            self.body.push(Operation { kernel, operands, func: map.func, runs: None });
+            if let Func::Gather(_) = map.func {
+                self.rows(map, &map.args[1], [operands[0], operands[1]]);
+            } else {
+                let level = self.emitter.options.level();
+                let kernel = elementwise::kernel(level, map.func, [from, elem], scalars);
+                self.body.push(Operation { kernel, operands, func: map.func, runs: None });
+            }
             self.held.push((out, operands[0], target.is_none()));
             operands[1] = operands[0];
         }
@@ -156,8 +159,23 @@ impl<'a, 'e> Writer<'a, 'e> {
                 Write::Overlap => Move::Combine(Reduction::Sum),
             };
             let operands = [self.stream(out), operands[1]];
+            self.combined.extend((map.write != Write::Set).then_some((map, operands[0])));
             self.body.push(self.transfer(kind, out, elem, operands));
         }
+    }
+
+    /// A gather or a scatter, of which one side is `table` and the other a block.
+    fn rows(&mut self, map: &Map, table: &View, [to, from]: [u16; 2]) {
+        let parts = [table, &map.args[0]].map(|view| self.blocking.part(view));
+        let mut nest = Nest::of(parts.each_ref(), 0..parts[0].dims.len());
+        let run = Dim::new(nest.pop().0, 1);
+        let [starts, indices] =
+            [0, 1].map(|side| (0..nest.count()).map(|row| nest.at(row)[side]).collect());
+        let (level, elem) = (self.emitter.options.level(), self.emitter.elem(table));
+        let operands = [to, self.stream(&map.args[0]), from, 0, 0];
+        let runs = Some(Box::new(Runs { starts, run, indices }));
+        let kernel = rows::kernel(level, map.func, elem);
+        self.body.push(Operation { kernel, operands, func: map.func, runs });
     }
 
     /// The operand that holds a view's block.
@@ -192,14 +210,18 @@ impl<'a, 'e> Writer<'a, 'e> {
         operand
     }
 
+    /// A move between a block of `elem` and the view.
     fn transfer(&self, kind: Move, view: &View, elem: Elem, [to, from]: [u16; 2]) -> Operation {
         let mut walk = self.blocking.walk(view);
         let run = walk.pop().unwrap_or(Dim::UNIT);
-        let runs = Runs { starts: offsets(&walk).into(), run };
+        let runs = Runs { starts: offsets(&walk).into(), run, indices: Box::default() };
         let level = self.emitter.options.level();
         let level =
             if runs.starts.len() > 1 { level.for_rows(run.len * elem.size()) } else { level };
-        let kernel = runs::kernel(level, kind, elem, &runs);
+        let kernel = match elem == self.emitter.elem(view) {
+            true => runs::kernel(level, kind, elem, &runs),
+            false => long_sums::kernel(level),
+        };
         Operation {
             kernel,
             operands: [to, from, 0, 0, 0],
@@ -230,24 +252,8 @@ impl<'a, 'e> Writer<'a, 'e> {
 
     fn finish(mut self, widest: usize) -> Fused {
         let Blocking { lens, axis, inner, .. } = &self.blocking;
-        let apart = |map: &Map| match map.write {
-            Write::Set => true,
-            Write::Reduce(_) => {
-                self.blocking.dims(&map.out)[..=*axis].iter().all(|dim| dim.stride != 0)
-            }
-            Write::Overlap => false,
-        };
-        let weight = |map: &Map| if matches!(map.func, Func::Unary(_)) { 6 } else { 1 };
-        let work = self.maps[0]
-            .out
-            .count()
-            .saturating_mul(1 + self.maps.iter().map(weight).sum::<usize>())
-            / 6;
-        let threads = if self.maps.iter().all(apart) {
-            self.emitter.options.hardware().threads_for(work)
-        } else {
-            1
-        };
+        let Sharing { threads, partials, partial_lines } =
+            self.emitter.sharing(self.maps, &self.blocking, &self.combined);
         let prologue = self.prologue.len();
         self.prologue.append(&mut self.body);
         Fused {
@@ -260,6 +266,8 @@ impl<'a, 'e> Writer<'a, 'e> {
             operations: self.prologue.into(),
             prologue,
             threads,
+            partials,
+            partial_lines,
         }
     }
 }

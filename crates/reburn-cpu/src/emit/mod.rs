@@ -1,13 +1,16 @@
 //! From a plan to commands: addresses, kernels and threads.
 
+mod blocking;
 mod commands;
 mod loops;
 mod numeric;
 mod pairs;
 mod product;
+mod sharing;
 
 use std::sync::Arc;
 
+use half::{bf16, f16};
 use reburn_graph::{Array, Scalar};
 use reburn_plan::ir::{Block, BufferId, Elem, Home, Instr};
 use reburn_plan::view::View;
@@ -95,6 +98,12 @@ impl Emitter<'_> {
         self.plan.buffers()[view.buffer].elem
     }
 
+    /// Whether a buffer never reaches memory, since only the loop that writes it reads it.
+    fn is_local(&self, buffer: BufferId) -> bool {
+        matches!(self.plan.buffers()[buffer].home, Home::Arena)
+            && self.plan.places()[buffer.index()].is_none()
+    }
+
     fn address(&mut self, view: &View) -> Address {
         let Address { slot, offset } = self.start(view.buffer);
         Address { slot, offset: offset + view.offset * self.elem(view).size() as isize }
@@ -122,6 +131,8 @@ impl Emitter<'_> {
         let lines = (len * elem.size()).div_ceil(size_of::<Line>()).next_power_of_two();
         *self.splats.entry((buffer, lines)).or_insert_with(|| {
             let line = Line(match elem {
+                Elem::F16 => bytemuck::cast([f16::from_f64(scalar.to_f64()); 32]),
+                Elem::BF16 => bytemuck::cast([bf16::from_f64(scalar.to_f64()); 32]),
                 Elem::F32 => bytemuck::cast([scalar.to_f64() as f32; 16]),
                 Elem::F64 => bytemuck::cast([scalar.to_f64(); 8]),
                 Elem::Int => bytemuck::cast([scalar.to_i64(); 8]),

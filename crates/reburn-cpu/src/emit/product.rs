@@ -9,7 +9,8 @@ use super::commands::nest_bytes;
 use crate::Level;
 use crate::command::Command;
 use crate::kernels::dots;
-use crate::kernels::matrix::{self, BAND_BYTES, PANEL_BYTES, Piece, Product, Table};
+use crate::kernels::matrix::{self, BAND_BYTES, BAND_ROOM, PANEL_BYTES, Piece, Product, Table};
+use crate::kernels::packing::GROUP;
 use crate::threads::JOBS_PER_THREAD;
 
 /// The rows of a band: enough to pay for packing a panel, and few enough that `c` stays in cache.
@@ -22,6 +23,11 @@ const FIRST_CACHE: usize = 32 << 10;
 const PAGE: usize = 4 << 10;
 /// A row of this many bytes is long enough for the prefetcher to follow, and to pay for packing `a`.
 const LONG_ROW: usize = PAGE / 2;
+/// Neighbouring rows of `a` are packed in groups if their terms lie this far apart, so that the
+/// processor's habit of fetching lines in pairs is wasted.
+const GROUPING_GAP: usize = 2 * LINE;
+/// That pays once a row of `c` has this many bytes: four narrow panels then share the copy.
+const GROUPING_ROW: usize = 256;
 /// What a panel may take of that cache, which it shares with `a`.
 const PANEL_SHARE: usize = 20 << 10;
 /// The rows beyond which packing pays: one register tile if the panel overflows the places that it
@@ -54,6 +60,8 @@ impl Emitter<'_> {
             (axes(Some(true), true), axes(Some(false), true), axes(None, false));
         let (height, width, lanes) = (rows.count(), c.dims[last].len, level.bytes() / elem.size());
 
+        let column_stride = if width > 1 { b.dims[last].stride } else { 1 };
+
         // Panels of two vectors take least cache, so wider ones must save a twentieth of the tiles.
         let (vectors, most) = (width.div_ceil(lanes), matrix::max_vectors(level));
         let tiles = |panels: usize| {
@@ -71,7 +79,10 @@ impl Emitter<'_> {
             [height * terms.count(), terms.count() * width, height * width]
                 .map(|count| hardware.fetch(count * elem.size()));
         // A deep panel takes a line or two from each of many pages, which no prefetcher foresees.
-        let streams = fetch_b > 0 && height <= STREAM_ROWS && width * elem.size() >= LONG_ROW;
+        let streams = column_stride == 1
+            && fetch_b > 0
+            && height <= STREAM_ROWS
+            && width * elem.size() >= LONG_ROW;
         let deepest = if streams { STREAMS } else { room / (widest * level.bytes()) };
         let depth = terms.count().div_ceil(terms.count().div_ceil(deepest));
         let band_rows = (BAND_BYTES / (depth * elem.size())).clamp(BAND_ROWS.0, BAND_ROWS.1);
@@ -95,24 +106,30 @@ impl Emitter<'_> {
         let places = FIRST_CACHE >> gap.trailing_zeros().clamp(LINE.ilog2(), PAGE.ilog2());
         let crowded = gap > widest * level.bytes() && (depth > places / 2 || gap > PAGE / 2);
         let paying = if depth > 4 * places { PACKING_ROWS.0 } else { PACKING_ROWS.1 };
-        let packs = width < lanes || (crowded && height > paying);
+        let packs = width < lanes || column_stride != 1 || (crowded && height > paying);
         // So do rows or terms of `a` that lie a page apart. Each job packs its own band, so it needs
         // many columns: a whole band if there are plenty, and otherwise a thread's share of one.
         let apart = |nest: &Nest<3>| spread(nest, 0) >= PAGE;
         let plenty = batch.count() * bands >= JOBS_PER_THREAD * threads;
         let columns = if plenty { width } else { width / threads };
-        let packs_rows = packs
-            && (apart(&rows) || apart(&terms))
-            && columns * elem.size() >= LONG_ROW
-            && height.div_ceil(bands) * depth * elem.size() <= BAND_BYTES;
+        // Rows that are neighbours are read a few bytes to the line, however near the terms lie.
+        let grouped = spread(&rows, 0) == elem.size() && spread(&terms, 0) >= GROUPING_GAP;
+        let pays = if grouped {
+            columns * elem.size() >= GROUPING_ROW
+        } else {
+            (apart(&rows) || apart(&terms)) && columns * elem.size() >= LONG_ROW
+        };
+        let band_bytes = height.div_ceil(bands).next_multiple_of(GROUP) * depth * elem.size();
+        let packs_rows = packs && pays && band_bytes <= BAND_ROOM;
+        let (group, pitch) = (if grouped { GROUP } else { 1 }, widest * lanes);
         let packed = packs.then(|| {
             let spans = Dim::new(terms.count().div_ceil(depth), 0);
             let dense = |stride: usize| Dims::from_iter([spans, Dim::new(depth, stride as isize)]);
-            self.table([if packs_rows { dense(1) } else { terms.dims(0) }, dense(widest * lanes)])
+            self.table([if packs_rows { dense(group) } else { terms.dims(0) }, dense(pitch)])
         });
         let packed_rows = packs_rows.then(|| {
             let places = (0..bands).flat_map(|band| 0..part(height, bands, band).len());
-            let places = places.map(|row| (row * depth) as isize);
+            let places = places.map(|row| (row / group * group * depth + row % group) as isize);
             let table: Table = places.zip(offsets(&rows.dims(2))).map(Into::into).collect();
             self.code.bytes += size_of_val(&*table) + 2 * size_of::<usize>();
             table
@@ -127,8 +144,12 @@ impl Emitter<'_> {
             batch,
             rows: self.table([rows.dims(0), rows.dims(2)]),
             terms: self.table([terms.dims(0), terms.dims(1)]),
+            column_stride,
             packed,
             packed_rows,
+            grouped,
+            pitch,
+            distant_rows: grouped && fetch_a > 0 && band_bytes <= BAND_BYTES / 2,
             depth,
             pieces,
             pieces_per_band: panels,

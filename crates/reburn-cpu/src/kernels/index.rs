@@ -1,4 +1,4 @@
-//! Gathers and scatters. These alone follow addresses that come from data, and they check each.
+//! Gathers and scatters that are no part of a loop. They check each index as they follow it.
 
 use reburn_graph::{Reduction, RunError};
 use reburn_plan::ir::Elem;
@@ -7,6 +7,35 @@ use reburn_plan::view::{Dim, Nest};
 use super::runs::{Max, Min, Reducer, Sum};
 use super::simd::Number;
 use crate::command::{Address, Slots};
+
+fn within(index: i64, len: usize) -> Result<isize, RunError> {
+    match usize::try_from(index) {
+        Ok(inside) if inside < len => Ok(index as isize),
+        _ => Err(RunError::IndexOutOfRange { index, len }),
+    }
+}
+
+/// The indices of a later loop's [`rows`](super::rows).
+pub struct Check {
+    pub start: Address,
+    /// The length of the axis that they index.
+    pub len: usize,
+    pub outer: Nest<1>,
+    pub inner: (usize, [isize; 1]),
+}
+
+impl Check {
+    pub unsafe fn run(&self, slots: Slots) -> Result<(), RunError> {
+        let (count, [stride]) = self.inner;
+        for [start] in (0..self.outer.count()).map(|position| self.outer.at(position)) {
+            for at in (0..count as isize).map(|i| start + i * stride) {
+                // SAFETY: the caller's contract.
+                within(unsafe { *slots.get::<i64>(self.start).offset(at) }, self.len)?;
+            }
+        }
+        Ok(())
+    }
+}
 
 pub struct Index {
     pub scatter: Option<Reduction>,
@@ -25,6 +54,9 @@ impl Index {
         unsafe {
             match (self.scatter, self.elem) {
                 (None, Elem::Bool) => self.each::<u8>(slots, |table, value| *value = *table),
+                (None, Elem::F16 | Elem::BF16) => {
+                    self.each::<u16>(slots, |table, value| *value = *table)
+                }
                 (None, Elem::F32) => self.each::<u32>(slots, |table, value| *value = *table),
                 (None, _) => self.each::<u64>(slots, |table, value| *value = *table),
                 (Some(reduction), Elem::F32) => self.scatter::<f32>(slots, reduction),
@@ -52,10 +84,7 @@ impl Index {
     /// Visits each element of the table that an index names, with the value beside that index.
     unsafe fn each<T>(&self, slots: Slots, visit: impl Fn(*mut T, *mut T)) -> Result<(), RunError> {
         let (len, [table_stride, index_stride, value_stride]) = self.inner;
-        let checked = |index: i64| match usize::try_from(index) {
-            Ok(inside) if inside < self.axis.len => Ok(index as isize * self.axis.stride),
-            _ => Err(RunError::IndexOutOfRange { index, len: self.axis.len }),
-        };
+        let checked = |index| within(index, self.axis.len).map(|index| index * self.axis.stride);
         for [table, indices, values] in
             (0..self.outer.count()).map(|position| self.outer.at(position))
         {

@@ -1,13 +1,16 @@
 //! Operations on each line along one axis.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use reburn_graph::Extreme;
 use reburn_plan::ir::{Elem, LineOp};
 use reburn_plan::view::{Dim, Nest};
 
+use super::extremes;
 use super::simd::Number;
 use crate::command::{Address, Slots};
+use crate::threads::share_ranges;
 
 pub struct Lines {
     pub op: LineOp,
@@ -19,30 +22,40 @@ pub struct Lines {
     pub across: (usize, [isize; 2]),
     /// A line of `x`, and its stride in `out`.
     pub line: (Dim, isize),
+    /// Finds the part of a long line that holds its extreme.
+    pub search: Option<extremes::Kernel>,
+    pub threads: usize,
 }
 
 impl Lines {
     pub unsafe fn run(&self, slots: Slots) {
-        // SAFETY: the caller's contract.
-        unsafe {
+        // SAFETY: the caller's contract, and no two lines write one element.
+        let part = |range| unsafe {
             match self.elem {
-                Elem::F32 => self.run_as::<f32>(slots),
-                Elem::F64 => self.run_as::<f64>(slots),
-                Elem::Int | Elem::Bool => self.run_as::<i64>(slots),
+                Elem::F32 => self.run_as::<f32>(slots, range),
+                Elem::F64 => self.run_as::<f64>(slots, range),
+                _ => self.run_as::<i64>(slots, range),
             }
-        }
+        };
+        let lines = self.outer.count() * self.across.0;
+        if self.threads == 1 { part(0..lines) } else { share_ranges(self.threads, lines, &part) }
     }
 
-    unsafe fn run_as<T: Number>(&self, slots: Slots) {
+    unsafe fn run_as<T: Number>(&self, slots: Slots, lines: Range<usize>) {
         let ((line, step), (count, strides)) = (self.line, self.across);
         let mut ranked = Vec::new();
-        for [x, out] in (0..self.outer.count()).map(|position| self.outer.at(position)) {
-            for i in 0..count as isize {
+        for position in lines.start / count..lines.end.div_ceil(count) {
+            let ([x, out], first) = (self.outer.at(position), position * count);
+            for i in
+                lines.start.saturating_sub(first) as isize..count.min(lines.end - first) as isize
+            {
                 let (x, out) = (x + i * strides[0], out + i * strides[1]);
                 // SAFETY: the caller's contract.
                 unsafe {
                     let x = slots.get::<T>(self.x).offset(x);
-                    let elements = (0..line.len as isize).map(|k| (k, *x.offset(k * line.stride)));
+                    let part = self.search.map_or(0..line.len, |search| search(x.cast(), line.len));
+                    let elements = (part.start as isize..part.end as isize)
+                        .map(|k| (k, *x.offset(k * line.stride)));
                     let position = |k: isize| slots.get::<i64>(self.out).offset(out + k * step);
                     match self.op {
                         LineOp::ArgExtreme(extreme) => {

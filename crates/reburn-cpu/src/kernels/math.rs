@@ -19,11 +19,11 @@ fn ln_2<V: Vector>() -> (V, V) {
     (high, either(-2.121_944_400_546_905_7e-4, 1.908_214_929_270_587_7e-10))
 }
 
-/// The nearest whole number, for small arguments: adding 1.5 × 2^(fraction bits) rounds.
+/// The whole number nearest to `x * factor`, if that is small: adding 1.5 × 2^(fraction bits) rounds.
 #[inline(always)]
-fn round<V: Vector>(x: V) -> V {
+fn round<V: Vector>(x: V, factor: f64) -> V {
     let shift = either::<V>(12_582_912.0, 6_755_399_441_055_744.0);
-    (x + shift) - shift
+    x.mul_add(V::of(factor), shift) - shift
 }
 
 /// 2³², which moves a whole number between the words of an `f64`.
@@ -65,33 +65,41 @@ fn exp_parts<V: Vector>(x: V) -> (V, V) {
         }
         terms
     };
-    let (n, (high, low)) = (round(x * V::of(LOG2_E)), ln_2::<V>());
+    let (n, (high, low)) = (round(x, LOG2_E), ln_2::<V>());
     let r = n.mul_add(low.neg(), n.mul_add(high.neg(), x));
     (n, (r * r).mul_add(series(r, INVERSE_FACTORIALS, 6), r))
 }
 
+/// Below this, eˣ rounds to zero.
+const UNDERFLOW: (f64, f64) = (-104.0, -746.0);
+
+/// 2ⁿ (1 + q) in two factors, which reach subnormal numbers and infinity where one can't. The second
+/// is `rest`, which is two to the power of `shift`.
 #[inline(always)]
-fn at_most<V: Vector>(x: V, limit: V) -> V {
-    V::select(limit.lt(x), limit, x)
+fn scaled<V: Vector>((n, q): (V, V), shift: V, rest: V) -> V {
+    let first = two_to(n - shift);
+    q.mul_add(first, first) * rest
 }
 
+/// e to the power of an argument that is not positive.
 #[inline(always)]
-fn at_least<V: Vector>(x: V, limit: V) -> V {
-    V::select(x.lt(limit), limit, x)
+fn decay<V: Vector>(x: V) -> V {
+    let parts = exp_parts(x.at_least(either(UNDERFLOW.0, UNDERFLOW.1)));
+    scaled(parts, V::of(-64.0), V::of(1.0 / (WORD * WORD)))
 }
 
 #[inline(always)]
 pub fn exp<V: Vector>(x: V) -> V {
-    let (n, q) = exp_parts(at_least(at_most(x, either(89.0, 710.0)), either(-104.0, -746.0)));
-    // Two factors reach subnormal numbers and infinity, which one can't.
-    let half = round(n * V::of(0.5));
-    (q + V::of(1.0)) * two_to(half) * two_to(n - half)
+    let parts =
+        exp_parts(x.at_most(either(89.0, 710.0)).at_least(either(UNDERFLOW.0, UNDERFLOW.1)));
+    let shift = V::of(64.0).or(x.and(V::of(-0.0)));
+    scaled(parts, shift, two_to(shift))
 }
 
 /// (e²ˣ − 1) / (e²ˣ + 1), with the numerator free of cancellation.
 #[inline(always)]
 pub fn tanh<V: Vector>(x: V) -> V {
-    let size = at_most(x.abs(), V::of(20.0));
+    let size = x.abs().at_most(V::of(20.0));
     let (n, q) = exp_parts(size + size);
     let scale = two_to(n);
     let grown = scale.mul_add(q, scale - V::of(1.0));
@@ -100,13 +108,13 @@ pub fn tanh<V: Vector>(x: V) -> V {
 
 #[inline(always)]
 pub fn sigmoid<V: Vector>(x: V) -> V {
-    let (small, one) = (exp(x.abs().neg()), V::of(1.0));
+    let (small, one) = (decay(x.or(V::of(-0.0))), V::of(1.0));
     V::select(x.lt(V::of(0.0)), small, one) / (one + small)
 }
 
 #[inline(always)]
 pub fn softplus<V: Vector>(x: V) -> V {
-    at_least(x, V::of(0.0)) + log1p(exp(x.abs().neg()))
+    x.at_least(V::of(0.0)) + log1p(decay(x.or(V::of(-0.0))))
 }
 
 /// ln(2ᵉ m) = e ln 2 + 2 atanh((m − 1) / (m + 1)), with `m` within a factor of √2 of one.
@@ -158,13 +166,13 @@ pub const fn angle_limit<V: Vector>() -> f64 {
 
 #[inline(always)]
 pub fn sin<V: Vector>(x: V) -> V {
-    let turns = round(x * V::of(FRAC_1_PI));
+    let turns = round(x, FRAC_1_PI);
     V::select(x.eq(V::of(0.0)), x, shifted_sine(x, turns, turns))
 }
 
 #[inline(always)]
 pub fn cos<V: Vector>(x: V) -> V {
-    let turns = round(x.mul_add(V::of(FRAC_1_PI), V::of(0.5)));
+    let turns = round(x.mul_add(V::of(FRAC_1_PI), V::of(0.5)), 1.0);
     // The shifted sine ends one rounding short of 1, so near zero the cosine has its own series.
     let near = series(x * x, [1.0, -0.5, 1.0 / 24.0, -1.0 / 720.0], 3);
     V::select(x.abs().lt(V::of(1.0 / 64.0)), near, shifted_sine(x, turns - V::of(0.5), turns))
@@ -189,7 +197,7 @@ fn shifted_sine<V: Vector>(x: V, shift: V, n: V) -> V {
     let r = shift.mul_add(either(-5.126_688_303_189_038e-12, -1.695_685_532_073_78e-31), r);
     let (half, square) = (n * V::of(0.5), r * r);
     let sine = (r * square).mul_add(series(square, TERMS, 6), r);
-    V::select(round(half).eq(half), sine, sine.neg())
+    V::select(round(n, 0.5).eq(half), sine, sine.neg())
 }
 
 /// For `f32` only. The polynomials are fits of erf(x) / x in x² up to one, and of ln erfc(x) in
@@ -215,7 +223,7 @@ pub fn erf<V: Vector>(x: V) -> V {
         -1.743_267_115e-3,
         1.654_037_025e-4,
     ];
-    let (size, one) = (at_most(x.abs(), V::of(4.0)), V::of(1.0));
+    let (size, one) = (x.abs().at_most(V::of(4.0)), V::of(1.0));
     let (n, q) = exp_parts(series(size - one, FAR, 7));
     let (near, far) = (size * series(size * size, NEAR, 7), one - (q + one) * two_to(n));
     V::select(size.lt(one), near, far).or(x.and(V::of(-0.0)))
@@ -224,13 +232,13 @@ pub fn erf<V: Vector>(x: V) -> V {
 /// The larger, or NaN if either is.
 #[inline(always)]
 pub fn max<V: Vector>(a: V, b: V) -> V {
-    V::select(a.eq(a), V::select(b.le(a), a, b), a)
+    V::select(b.eq(b), a.at_least(b), b)
 }
 
 /// The smaller, or NaN if either is.
 #[inline(always)]
 pub fn min<V: Vector>(a: V, b: V) -> V {
-    V::select(a.eq(a), V::select(a.le(b), a, b), a)
+    V::select(b.eq(b), a.at_most(b), b)
 }
 
 #[inline(always)]

@@ -11,6 +11,7 @@ use reburn_plan::LINE;
 use reburn_plan::ir::Elem;
 use reburn_plan::view::Nest;
 
+use super::packing::{self, Panel};
 use super::simd::{Isa, Vector, with_vector};
 use crate::Level;
 use crate::command::{Address, Line, Slots};
@@ -23,10 +24,13 @@ pub const PANEL_BYTES: usize = 32 << 10;
 /// is packed, it is on the stack too.
 pub const BAND_BYTES: usize = 256 << 10;
 
+/// The room for a packed band, whose last group of rows may be short and still takes a whole place.
+pub const BAND_ROOM: usize = BAND_BYTES + (16 << 10);
+
 /// Pairs of offsets in elements.
 pub type Table = Arc<[[isize; 2]]>;
 
-/// `c[row, j] = Σ a[row, term] b[term, j]` for each position of `batch`, with `j` contiguous.
+/// `c[row, j] = Σ a[row, term] b[term, j]` for each position of `batch`, with `j` contiguous in `c`.
 pub struct Product {
     /// `a`, `b` and `c`.
     pub starts: [Address; 3],
@@ -35,11 +39,19 @@ pub struct Product {
     pub rows: Table,
     /// Offsets in `a` and `b`.
     pub terms: Table,
+    /// From one column of `b` to the next. Unless it is one, panels are packed.
+    pub column_stride: isize,
     /// If panels of `b` are packed first, offsets in `a` and in the panel.
     pub packed: Option<Table>,
     /// If bands of `a` are packed as well, offsets in the band and in `c`. Those of `packed` are then
-    /// in the band too, and count up from zero.
+    /// in the band too.
     pub packed_rows: Option<Table>,
+    /// Whether such a band holds [groups](packing::groups) of rows, and not one row after another.
+    pub grouped: bool,
+    /// The elements from one term of a packed panel to the next.
+    pub pitch: usize,
+    /// Whether the next band is fetched ahead, which takes as much cache again.
+    pub distant_rows: bool,
     /// How many terms are summed in registers at a time.
     pub depth: usize,
     /// The pieces of `c`, in bands that share their rows.
@@ -78,7 +90,7 @@ pub type Kernel = unsafe fn(&Product, Slots, Range<usize>);
 /// The kernel, with room for a band of `a` if it `packs_rows`.
 pub fn kernel(level: Level, elem: Elem, packs_rows: bool) -> Kernel {
     fn pick<V: Vector>(packs_rows: bool) -> Kernel {
-        if packs_rows { pieces::<V, { BAND_BYTES / LINE }> } else { pieces::<V, 0> }
+        if packs_rows { pieces::<V, { BAND_ROOM / LINE }> } else { pieces::<V, 0> }
     }
     with_vector!(level, elem, pick(packs_rows))
 }
@@ -135,6 +147,7 @@ unsafe fn pieces<V: Vector, const BAND_LINES: usize>(
     let packed_band = product.packed_rows.as_ref().filter(|_| BAND_LINES > 0);
     let mut panel = MaybeUninit::<[Line; PANEL_BYTES / size_of::<Line>()]>::uninit();
     let panel = panel.as_mut_ptr().cast::<V::Elem>();
+    let stride = product.column_stride;
     let (count, per_band) = (product.pieces.len(), product.pieces_per_band);
     let (mut position, mut first) =
         if range.start == 0 { (0, 0) } else { (range.start / count, range.start % count) };
@@ -150,32 +163,39 @@ unsafe fn pieces<V: Vector, const BAND_LINES: usize>(
             let mut done = 0;
             while done < product.terms.len() {
                 let span = done..product.terms.len().min(done + product.depth);
+                let (terms, own) = (&product.terms[span.clone()], band[0].rows());
+                let later =
+                    &product.terms[span.end..product.terms.len().min(span.end + span.len())];
+                // Where the band starts within a term, and the terms of it that are still to be fetched.
+                let top = a.wrapping_offset(product.rows[own.start][0]);
+                let mut wanted = if product.distant_rows { later } else { &[] };
                 let (mut a, mut rows) = (a, &product.rows);
                 if let Some(packed) = packed_band {
-                    let (own, room) = (band[0].rows(), room.as_mut_ptr().cast());
-                    pack_band(
-                        a,
-                        &rows[own.clone()],
-                        &product.terms[span.clone()],
-                        room,
-                        &packed[own],
-                    );
+                    let room = room.as_mut_ptr().cast();
+                    let pack = if product.grouped { packing::groups } else { packing::rows };
+                    pack(a, [&rows[own.clone()], terms, &packed[own.clone()]], room);
                     (a, rows) = (room, packed);
                 }
+                let columns = |piece: &Piece| b.offset(piece.first_column as isize * stride);
                 for (index, piece) in band.iter().enumerate() {
                     let (width, vectors) = (piece.width, piece.width.div_ceil(V::LANES));
                     let mut column = Column {
                         a,
-                        b: b.add(piece.first_column),
+                        b: columns(piece),
                         c: c.add(piece.first_column),
                         rows: &[],
-                        terms: &product.terms[span.clone()],
+                        terms,
                         width,
                         last: width.saturating_sub(V::LANES),
                         add: product.add || done > 0,
                     };
                     if let Some(packed) = &product.packed {
-                        pack::<V>(&column, &packed[span.clone()], panel);
+                        let own =
+                            Panel { b: column.b, terms, width, room: panel, pitch: product.pitch };
+                        match stride {
+                            1 => packing::columns::<V>(own),
+                            _ => packing::transposed::<V>(own, stride),
+                        }
                         column = Column {
                             b: panel,
                             terms: &packed[span.clone()],
@@ -194,24 +214,31 @@ unsafe fn pieces<V: Vector, const BAND_LINES: usize>(
                         continue;
                     }
                     // Each tile asks for its share of the next panel, which arrives as it computes.
-                    let (next, terms) = match band.get(index + 1) {
-                        Some(next) => (next, &product.terms[span.clone()]),
-                        None => (&band[0], &product.terms[span.end..]),
-                    };
-                    let share = span.len().div_ceil(piece.tiles[0].1 + piece.tiles[1].1);
-                    let mut ahead = terms[..terms.len().min(span.len())].chunks(share);
+                    let (next, terms) =
+                        band.get(index + 1).map_or((&band[0], later), |next| (next, terms));
+                    let count = piece.tiles[0].1 + piece.tiles[1].1;
+                    let lines =
+                        if stride == 1 || terms.is_empty() { terms.len() } else { next.width };
+                    let (share, mut asked) = (lines.div_ceil(count), 0);
+                    let rows_share = wanted.len().div_ceil(count * (band.len() - index));
                     for height in
                         tiles.flat_map(|&(height, count)| std::iter::repeat_n(height, count))
                     {
                         column.rows = &rows[row..row + height];
-                        prefetch(column.c, column.rows, width);
-                        prefetch(
-                            b.add(next.first_column),
-                            ahead.next().unwrap_or_default(),
-                            next.width,
-                        );
+                        column.rows.iter().for_each(|at| prefetch(column.c, at[1], width));
+                        for line in asked..lines.min(asked + share) {
+                            if stride == 1 {
+                                prefetch(columns(next), terms[line][1], next.width);
+                            } else {
+                                let offset = terms[0][1] + line as isize * stride;
+                                prefetch(columns(next), offset, terms.len());
+                            }
+                        }
+                        let now;
+                        (now, wanted) = wanted.split_at(rows_share.min(wanted.len()));
+                        now.iter().for_each(|at| prefetch(top, at[0], own.len()));
                         tile_kernel::<V>(height, vectors)(&column);
-                        row += height;
+                        (row, asked) = (row + height, asked + share);
                     }
                 }
                 done = span.end;
@@ -224,73 +251,20 @@ unsafe fn pieces<V: Vector, const BAND_LINES: usize>(
     }
 }
 
-/// Asks the cache for `width` elements at the second offset of each pair.
+/// Asks the cache for `len` elements from an offset on.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-fn prefetch<T>(start: *const T, offsets: &[[isize; 2]], width: usize) {
+fn prefetch<T>(start: *const T, offset: isize, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    for &[_, offset] in offsets {
+    {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
         let (row, mut byte) = (start.wrapping_offset(offset).cast::<i8>(), 0);
-        while byte < width * size_of::<T>() {
+        while byte < len * size_of::<T>() {
             // SAFETY: a prefetch reads nothing, and every x86-64 processor has it.
             unsafe { _mm_prefetch::<_MM_HINT_T1>(row.wrapping_add(byte + size_of::<Line>() - 1)) };
             byte += size_of::<Line>();
         }
     }
-}
-
-/// Copies these rows and terms of `a` to `band`, each row to its offset in `packed`.
-unsafe fn pack_band<T: Copy>(
-    a: *const T,
-    rows: &[[isize; 2]],
-    terms: &[[isize; 2]],
-    band: *mut T,
-    packed: &[[isize; 2]],
-) {
-    /// Terms that lie a page apart share a set of the first-level cache, which has this many ways.
-    const AT_ONCE: usize = 8;
-    let contiguous = terms.windows(2).all(|pair| pair[1][0] == pair[0][0] + 1);
-    // SAFETY: the caller's contract, and a band has so few rows that they fit its room.
-    unsafe {
-        if contiguous {
-            for (&[from, _], &[to, _]) in rows.iter().zip(packed) {
-                band.offset(to).copy_from_nonoverlapping(a.offset(from + terms[0][0]), terms.len());
-            }
-            return;
-        }
-        for (index, terms) in terms.chunks(AT_ONCE).enumerate() {
-            for (&[from, _], &[to, _]) in rows.iter().zip(packed) {
-                let (from, to) = (a.offset(from), band.offset(to).add(index * AT_ONCE));
-                for (place, &[term, _]) in terms.iter().enumerate() {
-                    *to.add(place) = *from.offset(term);
-                }
-            }
-        }
-    }
-}
-
-/// Copies the column's part of `b` to whole vectors, at the offsets in `packed`.
-unsafe fn pack<V: Vector>(column: &Column<V::Elem>, packed: &[[isize; 2]], panel: *mut V::Elem) {
-    V::Isa::run(
-        #[inline(always)]
-        // SAFETY: the caller's contract.
-        move || unsafe {
-            let (whole, width, last) = ((column.width - 1) / V::LANES, column.width, column.last);
-            for (&[_, from], &[_, to]) in column.terms.iter().zip(packed) {
-                let (from, to) = (column.b.offset(from), panel.offset(to));
-                for vector in (0..3).filter(|&vector| vector < whole) {
-                    V::load(from.add(vector * V::LANES)).store(to.add(vector * V::LANES));
-                }
-                let end = if width < V::LANES {
-                    V::load_part(from, width)
-                } else {
-                    V::load(from.add(last))
-                };
-                end.store(to.add(whole * V::LANES));
-            }
-        },
-    );
 }
 
 #[inline(always)]

@@ -10,13 +10,20 @@
 
 pub mod dots;
 pub mod elementwise;
+pub mod extremes;
 pub mod fused;
+mod halves;
 pub mod index;
 pub mod lines;
+pub mod long_sums;
 mod math;
 pub mod matrix;
 pub mod numeric;
+pub mod packing;
+pub mod partial;
+pub mod rows;
 pub mod runs;
 mod scalar;
 mod simd;
 pub mod transpose;
+mod twin;

@@ -13,11 +13,13 @@ use crate::Level;
 pub struct Runs {
     pub starts: Box<[isize]>,
     pub run: Dim,
+    /// For rows that are gathered or scattered, where the index of each run is.
+    pub indices: Box<[isize]>,
 }
 
 impl Runs {
     /// Whether there are several runs, all in one place.
-    fn repeats(&self) -> bool {
+    pub fn repeats(&self) -> bool {
         self.starts.len() > 1 && self.starts.iter().all(|&start| start == 0)
     }
 }
@@ -34,6 +36,8 @@ pub fn kernel(level: Level, kind: Move, elem: Elem, runs: &Runs) -> Kernel {
     match (kind, elem) {
         (Move::Load, Elem::Bool) => plain::<u8, Load>,
         (Move::Store, Elem::Bool) => plain::<u8, Store>,
+        (Move::Load, Elem::F16 | Elem::BF16) => plain::<u16, Load>,
+        (Move::Store, Elem::F16 | Elem::BF16) => plain::<u16, Store>,
         (Move::Combine(Reduction::Sum), Elem::Int) => plain::<i64, Sum>,
         (Move::Combine(Reduction::Max), Elem::Int) => plain::<i64, Max>,
         (Move::Combine(Reduction::Min), Elem::Int) => plain::<i64, Min>,
@@ -108,10 +112,14 @@ pub trait Reducer {
 
     #[inline(always)]
     fn across<V: Vector>(vector: V) -> V::Elem {
-        let mut lanes = [V::Elem::default(); 16];
+        let (mut lanes, mut len) = ([V::Elem::default(); 16], V::LANES);
         // SAFETY: no vector has more than 16 lanes.
         unsafe { vector.store(lanes.as_mut_ptr()) };
-        lanes[1..V::LANES].iter().fold(lanes[0], |a, &b| Self::scalars(a, b))
+        while len > 1 {
+            len /= 2;
+            (0..len).for_each(|i| lanes[i] = Self::scalars(lanes[i], lanes[i + len]));
+        }
+        lanes[0]
     }
 }
 
@@ -310,7 +318,7 @@ unsafe fn elements<V: Vector, R: Reducer>(operation: &Operation, operands: Opera
 
 /// Reduces one or more vectors that are `stride` elements apart, in four independent chains.
 #[inline(always)]
-unsafe fn down<V: Vector, R: Reducer>(from: *const V::Elem, stride: usize, count: usize) -> V {
+pub unsafe fn down<V: Vector, R: Reducer>(from: *const V::Elem, stride: usize, count: usize) -> V {
     // SAFETY: the caller has `count` vectors there.
     unsafe {
         macro_rules! vector {

@@ -5,6 +5,7 @@ use reburn_graph::{Binary, Compare, DType, Scalar, scalar};
 use reburn_plan::ir::{Elem, Func};
 
 use super::fused::{Kernel, Operands, Operation};
+use super::halves;
 use super::simd::{Isa, Number};
 use crate::Level;
 
@@ -30,6 +31,7 @@ macro_rules! each {
         }
     };
 }
+pub(super) use each;
 
 type Plain = pulp::Scalar128b;
 
@@ -44,6 +46,7 @@ pub fn kernel(level: Level, func: Func, from: Elem, to: Elem) -> Kernel {
         Elem::F32 => rare_float::<f32>(func),
         Elem::F64 => rare_float::<f64>(func),
         Elem::Int | Elem::Bool => rare_int(func),
+        Elem::F16 | Elem::BF16 => unreachable!("half floats are widened for {func:?}"),
     })
 }
 
@@ -51,6 +54,10 @@ pub fn kernel(level: Level, func: Func, from: Elem, to: Elem) -> Kernel {
 fn common<S: Isa>(func: Func, from: Elem, to: Elem) -> Option<Kernel> {
     use Elem::{Bool, F32, F64, Int};
     Some(match (func, from) {
+        (Func::Iota, F32) => iota::<S, f32>,
+        (Func::Iota, _) => iota::<S, i64>,
+        (Func::Cast, _) if from.is_half() || to.is_half() => halves::kernel::<S>(from, to),
+        (Func::Copy, _) if from.is_half() => each!(S, _, |x: u16| -> u16 { x }),
         (Func::Cast, _) => match (from, to) {
             (F32, F64) => each!(S, _, |x: f32| -> f64 { x.into() }),
             (F64, F32) => each!(S, _, |x: f64| -> f32 { x as f32 }),
@@ -63,7 +70,7 @@ fn common<S: Isa>(func: Func, from: Elem, to: Elem) -> Option<Kernel> {
             (Bool, _) => each!(S, _, |x: u8| -> i64 { x.into() }),
             (F32, _) => each!(S, _, |x: f32| -> bool { x != 0.0 }),
             (F64, _) => each!(S, _, |x: f64| -> bool { x != 0.0 }),
-            (Int, _) => each!(S, _, |x: i64| -> bool { x != 0 }),
+            _ => each!(S, _, |x: i64| -> bool { x != 0 }),
         },
         (Func::Compare(op), F32) => compare::<S, f32>(op),
         (Func::Compare(op), F64) => compare::<S, f64>(op),
@@ -94,6 +101,38 @@ fn common<S: Isa>(func: Func, from: Elem, to: Elem) -> Option<Kernel> {
         (Func::Wrap(DType::U32), _) => each!(S, _, |x: i64| -> i64 { (x as u32).into() }),
         _ => return None,
     })
+}
+
+/// A type that positions are counted in.
+trait Count: Number {
+    /// `first + step`, where a block's `step` is small and so converts in vectors.
+    fn at(first: usize, step: i32) -> Self;
+}
+
+impl Count for f32 {
+    #[inline(always)]
+    fn at(first: usize, step: i32) -> Self {
+        first as f32 + step as f32
+    }
+}
+
+impl Count for i64 {
+    #[inline(always)]
+    fn at(first: usize, step: i32) -> Self {
+        first as i64 + i64::from(step)
+    }
+}
+
+unsafe fn iota<S: Isa, T: Count>(operation: &Operation, operands: Operands, len: usize) {
+    S::run(
+        #[inline(always)]
+        // SAFETY: the result has `len` elements. The other operand is a number, and is not followed.
+        move || unsafe {
+            let out = operation.operand::<T>(operands, 0);
+            let first = operation.operand::<u8>(operands, 1).addr();
+            (0..len).for_each(|i| *out.add(i) = T::at(first, i as i32));
+        },
+    );
 }
 
 #[allow(irrefutable_let_patterns)]

@@ -34,7 +34,6 @@ pub trait Isa: Simd {
     /// Whether it multiplies and adds in one instruction.
     const FUSED: bool = true;
     /// Whether it includes AVX.
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     const AVX: bool = false;
 
     fn token() -> Self;
@@ -141,6 +140,10 @@ pub trait Vector:
     fn mul_add(self, factor: Self, term: Self) -> Self;
     fn sqrt(self) -> Self;
     fn sum(self) -> Self::Elem;
+    /// `limit` where it is less, and elsewhere `self`, even if that is NaN.
+    fn at_most(self, limit: Self) -> Self;
+    /// `limit` where it is greater, and elsewhere `self`, even if that is NaN.
+    fn at_least(self, limit: Self) -> Self;
     fn lt(self, other: Self) -> Self::Mask;
     fn le(self, other: Self) -> Self::Mask;
     fn eq(self, other: Self) -> Self::Mask;
@@ -190,7 +193,7 @@ struct Unaligned<V>(V);
 macro_rules! vector {
     ($name:ident, $elem:ty, $bits:ty, $lanes:ident, $mask:ident, $count:ty,
      [$($trait:ident $method:ident $op:ident),*], [$($own:ident $binary:ident),*], [$($test:ident $compare:ident),*],
-     $splat:ident $between:ident $load:ident $store:ident $fma:ident $sqrt:ident $sum:ident $select:ident) => {
+     $splat:ident $between:ident $load:ident $store:ident $fma:ident $sqrt:ident $sum:ident $select:ident $min:ident $max:ident) => {
         #[derive(Clone, Copy)]
         #[repr(transparent)]
         pub struct $name<S: Isa>(S::$lanes);
@@ -251,6 +254,17 @@ macro_rules! vector {
                 S::token().$sum(self.0)
             }
 
+            // x86's own minimum and maximum give their second operand unless the first beats it.
+            #[inline(always)]
+            fn at_most(self, limit: Self) -> Self {
+                if S::AVX { Self(S::token().$min(limit.0, self.0)) } else { Self::select(limit.lt(self), limit, self) }
+            }
+
+            #[inline(always)]
+            fn at_least(self, limit: Self) -> Self {
+                if S::AVX { Self(S::token().$max(limit.0, self.0)) } else { Self::select(self.lt(limit), limit, self) }
+            }
+
             #[inline(always)]
             fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
                 Self(S::token().$select(mask, yes.0, no.0))
@@ -280,7 +294,7 @@ vector!(
     [and and_f32s, or or_f32s, xor xor_f32s],
     [lt less_than_f32s, le less_than_or_equal_f32s, eq equal_f32s],
     splat_f32s mask_between_m32s mask_load_ptr_f32s mask_store_ptr_f32s
-    mul_add_f32s sqrt_f32s reduce_sum_f32s select_f32s
+    mul_add_f32s sqrt_f32s reduce_sum_f32s select_f32s min_f32s max_f32s
 );
 vector!(
     Doubles, f64, u64, f64s, m64s, u64,
@@ -288,5 +302,5 @@ vector!(
     [and and_f64s, or or_f64s, xor xor_f64s],
     [lt less_than_f64s, le less_than_or_equal_f64s, eq equal_f64s],
     splat_f64s mask_between_m64s mask_load_ptr_f64s mask_store_ptr_f64s
-    mul_add_f64s sqrt_f64s reduce_sum_f64s select_f64s
+    mul_add_f64s sqrt_f64s reduce_sum_f64s select_f64s min_f64s max_f64s
 );

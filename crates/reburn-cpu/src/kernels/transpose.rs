@@ -77,8 +77,9 @@ unsafe fn strips<V: Vector>(copy: &Transpose, slots: Slots, range: Range<usize>)
     );
 }
 
+/// `to[j * to_stride + i] = from[i * from_stride + j]`, for `i` and `j` below [`SIDE`].
 #[inline(always)]
-unsafe fn square<V: Vector>(
+pub unsafe fn square<V: Vector>(
     from: *const V::Elem,
     from_stride: isize,
     to: *mut V::Elem,

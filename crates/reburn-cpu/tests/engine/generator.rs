@@ -31,6 +31,15 @@ impl Host for Reverser {
 pub fn program(seed: u64) -> (Graph, Vec<Array>) {
     let mut rng = Pcg64::seed_from_u64(seed);
     let float = if rng.random_bool(0.7) { DType::F32 } else { DType::F64 };
+    program_from(rng, float)
+}
+
+/// The same in `F16`, which holds whole numbers exactly up to 2,048.
+pub fn half_program(seed: u64) -> (Graph, Vec<Array>) {
+    program_from(Pcg64::seed_from_u64(seed), DType::F16)
+}
+
+fn program_from(rng: Pcg64, float: DType) -> (Graph, Vec<Array>) {
     let mut builder = Builder::new(rng, float, 0);
     let shape = builder.shape(1..=4, MOST_ELEMENTS);
     let first = builder.fresh(&Type::new(float, shape));

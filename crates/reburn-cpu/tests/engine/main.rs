@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod generator;
+mod memory;
 mod random;
 mod running;
 

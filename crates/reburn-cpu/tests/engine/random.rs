@@ -3,14 +3,15 @@
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
-use reburn_cpu::{Level, Options};
+use reburn_cpu::{Level, Options, Routine};
 use reburn_graph::{
     Array, Batch, Binary, Compare, Contraction, DType, Graph, Scalar, Type, Window, interpret_with,
     optimize,
 };
+use reburn_plan::Plan;
 
-use crate::generator::{Reverser, program};
-use crate::run;
+use crate::generator::{Reverser, half_program, program};
+use crate::{inputs, run};
 
 /// The seeds to try: `0..300`, or the range in `REBURN_SEEDS`.
 fn seeds() -> std::ops::Range<u64> {
@@ -23,7 +24,11 @@ fn agree(got: Scalar, expected: Scalar, dtype: DType) -> bool {
     let (Scalar::Float(got), Scalar::Float(expected)) = (got, expected) else {
         return got == expected;
     };
-    let epsilon = if dtype == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+    let epsilon = match dtype {
+        DType::F16 => half::f16::EPSILON.into(),
+        DType::F32 => f32::EPSILON.into(),
+        _ => f64::EPSILON,
+    };
     let close = expected.is_finite() && (got - expected).abs() <= 4.0 * epsilon * expected.abs();
     got == expected || close || (got.is_nan() && expected.is_nan())
 }
@@ -45,6 +50,10 @@ fn check(seed: u64, graph: &Graph, args: &[Array]) {
     };
     let optimised = optimize(graph);
     compare(interpret_with(&optimised, args, &mut Reverser).unwrap(), "optimised");
+    let options = Options::default().with_grain(5).with_threads(2);
+    let leanest = Plan::within(graph, &options.hardware(), 0).unwrap();
+    assert_eq!(leanest.verify(), Ok(()));
+    compare(Routine::new(&leanest, &options).run(&inputs(args), &mut Reverser).unwrap(), "leanest");
     for level in Level::available() {
         let plain = Options::default().with_level(level);
         // A small grain brings tiles and threads to arrays that the interpreter can afford.
@@ -64,6 +73,14 @@ fn check(seed: u64, graph: &Graph, args: &[Array]) {
 fn programs_match_the_interpreter() {
     for seed in seeds() {
         let (graph, args) = program(seed);
+        check(seed, &graph, &args);
+    }
+}
+
+#[test]
+fn half_programs_match_the_interpreter() {
+    for seed in seeds().step_by(3) {
+        let (graph, args) = half_program(seed);
         check(seed, &graph, &args);
     }
 }

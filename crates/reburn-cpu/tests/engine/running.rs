@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use reburn_cpu::{Input, Level, Options, Routine};
 use reburn_graph::{
-    Array, Binary, Contraction, Control, DType, Graph, Host, NoHost, Reduction, RunError, Scalar,
-    Scan, Type, Unary,
+    Array, Binary, Contraction, Control, DType, Data, Graph, Host, NoHost, Reduction, RunError,
+    Scalar, Scan, Type, Unary,
 };
 
 use crate::{inputs, run};
@@ -53,7 +53,8 @@ fn a_scan_keeps_memory_independent_of_its_length() {
     let x = body.input(ty.clone());
     let next = body.offset(x, 1.0);
     let body = Arc::new(body.finish([next]));
-    let [short, long] = [3, 30_001].map(|length| {
+    // Both are long enough to be shared among threads.
+    let [short, long] = [30_001, 90_001].map(|length| {
         let mut graph = Graph::new();
         let start = graph.fill(0.0, ty.clone());
         let end = graph.scan(
@@ -172,12 +173,28 @@ fn sizes_that_would_overflow_are_refused() {
 }
 
 #[test]
-fn half_floats_and_u64_are_declined() {
-    for dtype in [DType::F16, DType::BF16, DType::U64] {
+fn u64_is_declined() {
+    let mut graph = Graph::new();
+    let x = graph.input(Type::new(DType::F32, [2]));
+    let cast = graph.cast(x, DType::U64);
+    assert_eq!(Routine::compile(&graph.finish([cast])).unwrap_err().dtype, DType::U64);
+}
+
+/// Summed in its own type, either would stop growing: `F16` at 2,048 and `BF16` at 256.
+#[test]
+fn half_floats_are_stored_narrow_and_summed_wide() {
+    for dtype in [DType::F16, DType::BF16] {
+        let ty = Type::new(dtype, [64, 4096]);
         let mut graph = Graph::new();
-        let x = graph.input(Type::new(DType::F32, [2]));
-        let cast = graph.cast(x, dtype);
-        assert_eq!(Routine::compile(&graph.finish([cast])).unwrap_err().dtype, dtype);
+        let x = graph.input(ty.clone());
+        let total = graph.sum(x, &[1]);
+        let gram = graph.contract(x, x, Contraction::new(&[0, 1], &[2, 1], &[0, 2]));
+        let routine = Routine::compile(&graph.finish([total, gram])).unwrap();
+        let ones = Array::from_floats(ty.clone(), vec![1.0; ty.count()]);
+        for result in routine.run(&inputs(&[ones]), &mut NoHost).unwrap() {
+            assert!(matches!(result.data, Data::F16(_) | Data::BF16(_)));
+            assert!(result.to_floats().iter().all(|&sum| sum == 4096.0), "{dtype:?}");
+        }
     }
 }
 

@@ -4,7 +4,6 @@
 use burn::backend::DeviceOps;
 use burn::tensor::Device;
 use reburn_cpu::Input;
-use reburn_graph::{Array, Data};
 
 use crate::compat::raw::Raw;
 
@@ -66,6 +65,8 @@ pub(crate) fn borrow(raw: &Raw) -> Option<Input<'_>> {
         DispatchTensorKind::Flex(BackendTensor::Float(tensor)) => {
             let (start, end) = tensor.layout().contiguous_offsets()?;
             match tensor.dtype() {
+                burn::tensor::DType::F16 => tensor.storage().get(start..end).map(Input::F16),
+                burn::tensor::DType::BF16 => tensor.storage().get(start..end).map(Input::BF16),
                 burn::tensor::DType::F32 => tensor.storage().get(start..end).map(Input::F32),
                 burn::tensor::DType::F64 => tensor.storage().get(start..end).map(Input::F64),
                 _ => None,
@@ -82,15 +83,5 @@ pub(crate) fn borrow(raw: &Raw) -> Option<Input<'_>> {
             }
         }
         _ => None,
-    }
-}
-
-/// The elements of a copy.
-pub(crate) fn view(array: &Array) -> Input<'_> {
-    match &array.data {
-        Data::F32(data) => Input::F32(data),
-        Data::F64(data) => Input::F64(data),
-        Data::Int(data) => Input::Int(data),
-        Data::Bool(data) => Input::Bool(data),
     }
 }

@@ -66,7 +66,9 @@ pub(crate) fn to_array(tensor: DispatchTensor) -> Array {
     let data = match dtype {
         DType::Bool => Data::Bool(data.iter().collect()),
         DType::F64 => Data::F64(elements(data)),
-        dtype if dtype.is_float() => Data::F32(elements(data)),
+        DType::F32 => Data::F32(elements(data)),
+        DType::F16 => Data::F16(elements(data)),
+        DType::BF16 => Data::BF16(elements(data)),
         DType::U64 => Data::Int(data.iter::<u64>().map(u64::cast_signed).collect()),
         _ => Data::Int(elements(data)),
     };
@@ -79,6 +81,8 @@ pub(crate) fn from_array(array: Array, device: &Device) -> DispatchTensor {
     let shape = if ty.rank() == 0 { vec![1] } else { ty.shape.to_vec() };
     let stored = burn_dtype(ty.dtype, device);
     let data = match data {
+        Data::F16(data) => TensorData::new(data, shape),
+        Data::BF16(data) => TensorData::new(data, shape),
         Data::F32(data) => TensorData::new(data, shape),
         Data::F64(data) => TensorData::new(data, shape),
         Data::Bool(data) => TensorData::new(data, shape),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use burn::backend::TensorMetadata;
 use burn::prelude::*;
 use burn::tensor::{DType, Distribution};
-use reburn_cpu::Options;
+use reburn_cpu::{Input, Options};
 use reburn_graph::{Array, Graph, Host, Kernels, RunError, Type};
 use reburn_plan::{Footprint, Plan};
 
@@ -217,10 +217,10 @@ fn runner(
             return refuse(format!("runs on flex and ndarray, not on {device:?}"));
         }
         let options = Options::default();
-        match (!on_tape).then(|| Plan::new(graph, &options.hardware())) {
+        match (!on_tape).then(|| Plan::within(graph, &options.hardware(), limits.plan_budget())) {
             Some(Ok(plan)) => {
                 let footprint = plan.footprint();
-                guard.check(footprint)?;
+                guard.check_program(footprint)?;
                 return Ok((
                     Runner::Compiled(reburn_cpu::Routine::new(&plan, &options)),
                     footprint,
@@ -237,7 +237,7 @@ fn runner(
     limits::probe(tables.total).map_err(|_| limits::out_of_memory(name, tables.total))?;
     let replay = Replay::new(graph.clone(), device);
     let footprint = replay.footprint();
-    guard.check(footprint)?;
+    guard.check_program(footprint)?;
     Ok((Runner::Burn(replay), footprint))
 }
 
@@ -259,14 +259,14 @@ fn run_compiled<'a>(
     let (mut views, mut copies) = (Vec::new(), Vec::new());
     for input in inputs {
         views.push(match input {
-            Held::Array(array) => Some(backends::view(array)),
+            Held::Array(array) => Some(Input::from(&array.data)),
             Held::Tensor(tensor) => backends::borrow(tensor),
         });
         if let (Held::Tensor(tensor), Some(None)) = (input, views.last()) {
             copies.push(copy(tensor)?);
         }
     }
-    let mut copies = copies.iter().map(backends::view);
+    let mut copies = copies.iter().map(|copy| Input::from(&copy.data));
     let views: Vec<_> =
         views.into_iter().filter_map(|view| view.or_else(|| copies.next())).collect();
     Ok(program.run(&views, host)?.into_iter().map(|array| Held::Array(array.into())).collect())

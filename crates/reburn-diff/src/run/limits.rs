@@ -30,6 +30,11 @@ impl Settings {
 }
 
 impl Limits {
+    /// The bytes that a plan should keep within.
+    pub fn plan_budget(self) -> usize {
+        self.budget.and_then(|bytes| bytes.try_into().ok()).unwrap_or(usize::MAX)
+    }
+
     /// Whether the host can give this much more at once.
     pub fn allow(self, bytes: u64) -> bool {
         let machine = || (bytes > SMALL as u64).then(machine::memory).flatten();
@@ -61,7 +66,7 @@ impl Guard<'_> {
     }
 
     pub fn check(&self, footprint: Footprint) -> Result<(), Error> {
-        let (name, Limits { array, call }) = (self.name, self.limits);
+        let (name, Limits { array, call, .. }) = (self.name, self.limits);
         let large = footprint.total > SMALL && backends::is_host(self.device);
         let machine = large.then(machine::memory).flatten();
 
@@ -90,6 +95,23 @@ impl Guard<'_> {
                 amount(total(&self.results()) as u64),
                 if Some(limit) == machine { "this machine's memory" } else { "the limit" },
                 amount(limit),
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// [`Guard::check`] for the footprint of a whole program, which has a budget too.
+    pub fn check_program(&self, footprint: Footprint) -> Result<(), Error> {
+        self.check(footprint)?;
+        match self.limits.budget {
+            Some(budget) if footprint.total as u64 > budget => Err(Error::TooLarge(format!(
+                "{}: the leanest plan needs {}, of which the results take {}, and the budget is {}; \
+                 pass {} or more to `Settings::with_memory_budget`, or {REMEDY}",
+                self.name,
+                amount(footprint.total as u64),
+                amount(total(&self.results()) as u64),
+                amount(budget),
+                footprint.total,
             ))),
             _ => Ok(()),
         }

@@ -1,6 +1,7 @@
 //! The transforms through the public interface, against closed forms and finite differences.
 
 mod adjoints;
+mod budget;
 mod caching;
 mod cases;
 mod clipping;

@@ -4,6 +4,7 @@
 use reburn_graph::{Axes, Binary, Contraction, Reduction, Scalar, Shape};
 
 use super::Lowering;
+use super::movement::SQUARE;
 use super::taps::{MIN_CHANNELS, Part, Taps, cut};
 use crate::cost;
 use crate::ir::{Func, Other, Write};
@@ -141,9 +142,14 @@ impl Lowering<'_> {
         factors.views[side] = taps.view.clone();
         let views = self.operands(&factors, method, out);
         let written = |part: &Part| cut(&views[2], part).stored_count();
-        // Parts differ in their offsets, so they write apart unless an offset is summed over.
-        let offsets_kept = parts[0].iter().skip(1).step_by(2).all(|(axis, _)| *axis < factors.rank);
-        let apart = offsets_kept && parts.iter().map(written).sum::<usize>() == out.count();
+        // Two parts write apart if their ranges do along an axis that isn't summed over.
+        let differ = |first: &Part, second: &Part| {
+            first.iter().zip(second).any(|((axis, a), (_, b))| {
+                *axis < factors.rank && (a.end <= b.start || b.end <= a.start)
+            })
+        };
+        let apart = parts.iter().enumerate().all(|(i, a)| parts[..i].iter().all(|b| differ(a, b)))
+            && parts.iter().map(written).sum::<usize>() == out.count();
         let covered = apart || written(&parts[0]) == out.count();
         if !covered {
             self.fill(out, Scalar::Int(0));
@@ -200,8 +206,12 @@ impl Lowering<'_> {
         for (side, view) in factors.views.iter().enumerate() {
             let (free, rows) = (factors.free(side), factors.count(&factors.free(1 - side)));
             let in_place = (0..free.len()).find(|&i| view.permuted(&free[i..]).is_contiguous());
-            let runs =
-                [in_place.map(|i| (&free[i..], 0.0)), Some((&free[..], self.copy_cost(view)))];
+            let copying = if self.is_packed_across(factors, side, &free) {
+                cost::pack_across(view.stored_count(), rows)
+            } else {
+                self.copy_cost(view)
+            };
+            let runs = [in_place.map(|i| (&free[i..], 0.0)), Some((&free[..], copying))];
             for (run, copying) in runs.into_iter().flatten().filter(|(run, _)| !run.is_empty()) {
                 let cycles = size.by_kernel(rows, factors.count(run));
                 let clash = if run.last().copied() == wanted.0 { 0.0 } else { wanted.1 * results };
@@ -231,6 +241,16 @@ impl Lowering<'_> {
             && factors.free(side).is_empty()
     }
 
+    /// Whether the kernel should transpose factor `side` a panel at a time, to run along these axes.
+    /// A copy of one that is too large for the cache would take as much memory, and two more passes.
+    fn is_packed_across(&self, factors: &Factors, side: usize, run: &[usize]) -> bool {
+        let [b, a] = [side, 1 - side].map(|side| &factors.views[side]);
+        let inner = a.order().into_iter().rfind(|&axis| axis >= factors.rank);
+        inner.is_some_and(|axis| b.dims[axis].stride == 1 && b.dims[axis].len >= SQUARE)
+            && collapse(b.permuted(run).dims).len() == 1
+            && self.hardware.fetch(b.stored_count().saturating_mul(self.elem(b).size())) > 0
+    }
+
     /// Estimated cycles to rearrange a view.
     fn copy_cost(&self, view: &View) -> f64 {
         let windows = view.stored_count() > self.buffers[view.buffer].count;
@@ -242,7 +262,9 @@ impl Lowering<'_> {
     fn operands(&mut self, factors: &Factors, method: &Method, out: &View) -> [View; 3] {
         let (a, mut b) =
             (factors.views[1 - method.side].clone(), factors.views[method.side].clone());
-        if !b.permuted(&method.run).is_contiguous() {
+        if !b.permuted(&method.run).is_contiguous()
+            && !self.is_packed_across(factors, method.side, &method.run)
+        {
             let mut order = b.order();
             order.retain(|axis| !method.run.contains(axis));
             order.extend(method.run.iter().copied());

@@ -39,7 +39,8 @@ impl Lowering<'_> {
                 results
             }
             Control::Callback(slot) => {
-                let args: Vec<_> = args.iter().map(|arg| self.copy_rows(arg)).collect();
+                let (given, args) = (args, self.alloc_all(arg_types));
+                args.iter().zip(&given).for_each(|(arg, given)| self.copy_into(arg, given));
                 let results = self.alloc_all(types);
                 let typed = |views: &[View], types: &[Type]| {
                     views.iter().cloned().zip(types.iter().cloned()).collect()

@@ -98,8 +98,9 @@ impl Lowering<'_> {
 
     /// The float that a view holds everywhere, if it is a constant.
     fn float(&self, view: &View) -> Option<f64> {
+        let elem = self.elem(view);
         match self.buffers[view.buffer].home {
-            Home::Scalar(scalar) if self.elem(view).is_float() => Some(scalar.to_f64()),
+            Home::Scalar(scalar) if elem.is_float() || elem.is_half() => Some(scalar.to_f64()),
             _ => None,
         }
     }
@@ -107,9 +108,8 @@ impl Lowering<'_> {
     pub(super) fn compare(&mut self, op: Compare, mut args: Vec<View>) -> View {
         // Positions that were found as floats are compared so. Rounding a large integer on the
         // other side can't carry it past one of them.
-        if let Some((side, floats)) =
-            (0..2).find_map(|side| Some((side, self.positions(&args[side])?)))
-        {
+        let sides = (0..2).filter_map(|side| Some((side, self.positions(&args[side])?)));
+        if let Some((side, floats)) = sides.max_by_key(|(_, floats)| floats.stored_count()) {
             args[1 - side] = self.cast(args[1 - side].clone(), self.elem(&floats));
             args[side] = floats;
         }
@@ -141,8 +141,17 @@ impl Lowering<'_> {
     }
 
     pub(super) fn cast(&mut self, x: View, elem: Elem) -> View {
-        if self.elem(&x) == elem {
+        let from = self.elem(&x);
+        if from == elem {
             x
+        } else if let Some(constant) = self.float(&x).filter(|_| from.is_half()) {
+            let wide = self.splat(Scalar::Float(constant), Elem::F32, &x.shape());
+            self.cast(wide, elem)
+        } else if (from.is_half() || elem.is_half()) && ![from, elem].contains(&Elem::F32) {
+            let wide = self.cast(x, Elem::F32);
+            self.cast(wide, elem)
+        } else if let Some(floats) = self.positions(&x).filter(|own| self.elem(own) == elem) {
+            floats
         } else if self.comparison(&x, elem).is_some() {
             let [one, zero] = [1, 0].map(|bit| self.splat(Scalar::Int(bit), elem, &x.shape()));
             self.select(vec![x, one, zero])
@@ -170,17 +179,14 @@ impl Lowering<'_> {
             } else {
                 self.map(func, args, elem)
             };
-        } else if terms > LONG_SUM && elem == Elem::F32 && reduction == Reduction::Sum {
-            let wide = args.into_iter().map(|arg| self.cast(arg, Elem::F64)).collect();
-            let total = self.reduce(reduction, identity, func, wide, shape);
-            return self.cast(total, elem);
         }
+        let is_long = terms > LONG_SUM && elem == Elem::F32 && reduction == Reduction::Sum;
         let order = self.loop_order(&args, &full);
         let args = args.into_iter().map(|arg| self.readable(arg, &order)).collect();
-        let out = self.alloc(elem, shape, &order);
+        let out = self.alloc(if is_long { Elem::F64 } else { elem }, shape, &order);
         self.fill(&out, identity);
         self.push_map(func, args, &out.resized(&full), Write::Reduce(reduction), &order);
-        out
+        self.cast(out, elem)
     }
 
     /// The order of the largest operand, by preference one that can't be rearranged for free.

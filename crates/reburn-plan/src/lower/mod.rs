@@ -3,6 +3,7 @@
 mod contract;
 mod control;
 mod elementwise;
+mod halves;
 mod indexing;
 mod movement;
 mod numeric;
@@ -12,19 +13,22 @@ mod taps;
 mod tiles;
 
 use reburn_graph::{Axes, DType, Graph, Node, Op, Results, Scalar, Shape, Type, Value, scalar};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use self::origin::Origin;
-use crate::Hardware;
 use crate::ir::{Block, Buffer, BufferId, Buffers, Elem, Func, Home, Instr, LineOp, Other};
 use crate::tile::{self, Stage};
 use crate::view::{View, row_major};
+use crate::{Hardware, Threads, schedule};
 
 /// The instructions of a graph, the buffers that they work on, and the unusual orders of its results.
-pub fn lower(graph: &Graph, hardware: &Hardware) -> (Block, Buffers, Vec<Option<Axes>>) {
+/// `room` is the bytes that a region of tiles should hold at most.
+pub fn lower(graph: &Graph, hardware: &Hardware, room: f64) -> (Block, Buffers, Vec<Option<Axes>>) {
     let mut lowering = Lowering {
         hardware,
+        room,
+        in_lane: false,
         buffers: Buffers::default(),
         scopes: vec![Scope::default()],
         scalars: FxHashMap::default(),
@@ -32,6 +36,7 @@ pub fn lower(graph: &Graph, hardware: &Hardware) -> (Block, Buffers, Vec<Option<
         origins: FxHashMap::default(),
         writers: FxHashMap::default(),
         unfolded: FxHashMap::default(),
+        unrounded: FxHashMap::default(),
     };
     let inputs = graph.inputs().iter().enumerate();
     let inputs = inputs.map(|(i, &input)| lowering.external(Home::Input(i), graph.ty(input)));
@@ -39,6 +44,7 @@ pub fn lower(graph: &Graph, hardware: &Hardware) -> (Block, Buffers, Vec<Option<
     let outputs = lowering.graph(graph, inputs);
     let orders = outputs.iter().map(|view| lowering.unusual_order(view)).collect();
     for (index, view) in outputs.into_iter().enumerate() {
+        let view = lowering.cast(view, Elem::of(graph.dtype(graph.outputs()[index])));
         lowering.output(index, &view);
     }
     (lowering.scopes.swap_remove(0).block, lowering.buffers, orders)
@@ -46,6 +52,9 @@ pub fn lower(graph: &Graph, hardware: &Hardware) -> (Block, Buffers, Vec<Option<
 
 struct Lowering<'a> {
     hardware: &'a Hardware,
+    room: f64,
+    /// Whether the current block is one thread's tile, which has no other threads to share with.
+    in_lane: bool,
     buffers: Buffers,
     /// The blocks being written, outermost first.
     scopes: Vec<Scope>,
@@ -53,10 +62,12 @@ struct Lowering<'a> {
     /// The axis order last chosen for a shape. Values of one shape tend to meet again.
     habits: FxHashMap<Shape, Axes>,
     origins: FxHashMap<BufferId, Origin>,
-    /// For each buffer that has one reader and that only products write, their places in its block.
+    /// For each buffer that has one reader and that only products and scatters write, their places in its block.
     writers: FxHashMap<BufferId, Vec<usize>>,
     /// For the windows over each padded copy, those over the image itself.
     unfolded: FxHashMap<View, taps::Taps>,
+    /// For each sum of half floats that has one reader, the buffer that it is rounded from.
+    unrounded: FxHashMap<BufferId, BufferId>,
 }
 
 #[derive(Default)]
@@ -66,6 +77,8 @@ struct Scope {
     copies: FxHashMap<(View, Axes), View>,
     /// The result of each ReLU in this block, by its argument.
     rectified: FxHashMap<View, View>,
+    /// The indices that this block has checked, and against which length.
+    checked: FxHashSet<(View, usize)>,
 }
 
 /// One graph's values.
@@ -97,22 +110,43 @@ impl Values<'_> {
 impl Lowering<'_> {
     /// Appends a graph to the current block, and gives its results.
     fn graph(&mut self, graph: &Graph, inputs: Vec<View>) -> Vec<View> {
-        let count = graph.value_count();
-        let mut values = Values { graph, views: vec![None; count], uses: vec![0; count] };
-        let operands = graph.nodes().iter().flat_map(|node| &node.args);
-        operands.chain(graph.outputs()).for_each(|value| values.uses[value.index()] += 1);
+        self.staged(graph, inputs, true, &mut |_, _, _| {}).all(graph.outputs())
+    }
+
+    /// Appends a graph, in regions if it may be `tiled`. `defined` sees each value as it is written.
+    fn staged<'g>(
+        &mut self,
+        graph: &'g Graph,
+        inputs: Vec<View>,
+        tiled: bool,
+        defined: &mut dyn FnMut(&mut Self, &Values, Value),
+    ) -> Values<'g> {
+        let (views, uses) = (vec![None; graph.value_count()], tile::count_readers(graph));
+        let mut values = Values { graph, views, uses };
         for (&input, view) in graph.inputs().iter().zip(inputs) {
             self.define(&mut values, input, view);
         }
-        for stage in tile::stages(graph, &values.uses, self.hardware) {
+        let threads = if self.in_lane { Threads::Exactly(1) } else { self.hardware.threads };
+        let stages = if tiled {
+            tile::stages(graph, &values.uses, &Hardware { threads, ..*self.hardware }, self.room)
+        } else {
+            vec![Stage::Whole(schedule::order(graph).collect())]
+        };
+        for stage in stages {
             match stage {
                 Stage::Whole(nodes) => {
-                    nodes.into_iter().for_each(|node| self.node(&mut values, node))
+                    for node in nodes {
+                        self.node(&mut values, node);
+                        node.results().for_each(|value| defined(self, &values, value));
+                    }
                 }
-                Stage::Tiled(region) => self.region(&mut values, &region),
+                Stage::Tiled(region) => {
+                    self.region(&mut values, &region);
+                    region.exports.iter().for_each(|&(value, _)| defined(self, &values, value));
+                }
             }
         }
-        values.all(graph.outputs())
+        values
     }
 
     fn node(&mut self, values: &mut Values, node: &Node) {
@@ -150,6 +184,7 @@ impl Lowering<'_> {
         }
         let ty = types[0];
         let (elem, shape) = (Elem::of(ty.dtype), &ty.shape[..]);
+        let rounding = self.widen_operands(op, &mut args);
         let widened = elementwise::needs_numbers(op);
         if widened {
             for arg in &mut args {
@@ -165,13 +200,7 @@ impl Lowering<'_> {
             Op::Kernel(_) => unreachable!("the planner takes no composite, and was given `{op}`"),
             Op::Fill(scalar) => self.splat(*scalar, elem, shape),
             Op::Constant(array) => self.external(Home::Table(array.clone()), ty),
-            Op::Iota { axis } => {
-                let lens =
-                    shape.iter().enumerate().map(|(i, &len)| if i == *axis { len } else { 1 });
-                let line = self.alloc_rows(Elem::Int, &lens.collect::<Shape>());
-                self.push(Other::Iota(line.clone()));
-                line.resized(shape)
-            }
+            Op::Iota { axis } => self.iota(*axis, shape),
             Op::Unary(op) => self.unary(*op, args.swap_remove(0)),
             Op::Binary(op) => self.binary(*op, args),
             Op::Compare(op) => self.compare(*op, args),
@@ -213,7 +242,9 @@ impl Lowering<'_> {
                 self.scatter(*reduction, &args[0], &args[1], *axis, ty)
             }
         };
-        if widened || matches!(op, Op::Cast | Op::Iota { .. } | Op::Unary(_)) {
+        if elem.is_half() && !matches!(op, Op::Cast) {
+            smallvec![self.rounded(result, elem, rounding)]
+        } else if widened || matches!(op, Op::Cast | Op::Iota { .. } | Op::Unary(_)) {
             smallvec![self.convert(result, ty.dtype)]
         } else {
             smallvec![result]

@@ -10,6 +10,9 @@ use super::taps::{MIN_CHANNELS, Taps};
 use crate::ir::{Func, Other, Write};
 use crate::view::{Dim, Nest, View, row_major};
 
+/// Kernels transpose in squares of this side.
+pub const SQUARE: usize = 8;
+
 pub fn slice(view: View, spans: &[Span], shape: &[usize]) -> View {
     let cut = |view: View, (axis, span): (usize, &Span)| {
         view.sliced(axis, span.start, span.step as isize, shape[axis])
@@ -45,7 +48,7 @@ fn transposition(from: &View, to: &View, order: &[usize]) -> Option<Nest<2>> {
     let written = nest.pop();
     let read = nest.0.remove(nest.0.iter().position(|(_, strides)| strides[0] == 1)?);
     nest.0.extend([written, read]);
-    (written.1[1] == 1 && written.1[0].abs() > 1 && written.0.min(read.0) >= 8).then_some(nest)
+    (written.1[1] == 1 && written.1[0].abs() > 1 && written.0.min(read.0) >= SQUARE).then_some(nest)
 }
 
 impl Lowering<'_> {
@@ -55,7 +58,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn copy_into(&mut self, out: &View, x: &View) {
-        let order = out.order();
+        let (x, order) = (&self.cast(x.clone(), self.elem(out)), out.order());
         match transposition(x, out, &order).filter(|_| self.elem(x).is_float() && x.count() > 0) {
             Some(nest) => {
                 let side = |view: &View, side: usize| {

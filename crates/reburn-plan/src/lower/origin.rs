@@ -142,6 +142,7 @@ impl Lowering<'_> {
 
     /// Arithmetic with several readers must not be done again for one of them.
     pub(super) fn mark_shared(&mut self, buffer: BufferId) {
+        self.unrounded.remove(&buffer);
         if self.buffers[buffer].elem.is_float() {
             self.origins.remove(&buffer);
             self.writers.remove(&buffer);

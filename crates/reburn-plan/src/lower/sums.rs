@@ -1,4 +1,4 @@
-//! Products that are only added up write straight into their sum.
+//! Products and scatters that are only added up write straight into their sum.
 
 use reburn_graph::Reduction;
 
@@ -52,9 +52,16 @@ impl Lowering<'_> {
     fn redirect(&mut self, from: BufferId, to: BufferId) -> Vec<usize> {
         let (writers, depth) = (self.writers.remove(&from).unwrap_or_default(), self.depth());
         for &at in &writers {
-            let Instr::Other(other) = &mut self.scopes[depth].block[at] else { continue };
-            if let Other::Product { c, write, .. } = &mut **other {
-                (c.buffer, *write) = (to, Write::Reduce(Reduction::Sum));
+            match &mut self.scopes[depth].block[at] {
+                Instr::Map(scatter) => scatter.out.buffer = to,
+                Instr::Other(other) => match &mut **other {
+                    Other::Product { c, write, .. } => {
+                        (c.buffer, *write) = (to, Write::Reduce(Reduction::Sum));
+                    }
+                    Other::Index { table, .. } => table.buffer = to,
+                    other => unreachable!("{other:?} cannot add to a sum"),
+                },
+                Instr::Loop(_) => unreachable!("fusion follows lowering"),
             }
         }
         writers

@@ -2,7 +2,8 @@
 //!
 //! Each offset within a window is inside the image for one range of windows. A product that is cut
 //! along those ranges multiplies no zeros, and needs no padded copy. On a small image the zeros
-//! would be a third of the work.
+//! would be a third of the work. A large one is cut the other way round, into an interior whose
+//! windows are whole and the borders, so that nearly all of it is one product.
 
 use std::ops::Range;
 
@@ -12,6 +13,12 @@ use crate::view::View;
 
 /// The fewest channels that make a product for each range worth its overhead.
 pub const MIN_CHANNELS: usize = 16;
+
+/// The most products that one convolution becomes: three ranges along each of three axes.
+const MOST_PARTS: usize = 27;
+
+/// An image is large if this share of its windows is whole. Each border reads the weights again.
+const INTERIOR: f64 = 0.8;
 
 /// Windows that reach into padding.
 #[derive(Clone)]
@@ -67,12 +74,31 @@ impl Taps {
         self.slides.iter().any(|slide| slide.axes.contains(&axis))
     }
 
-    /// The parts that are inside the image, largest first, if they are few and save enough.
+    /// The parts that are inside the image, largest first, if they are few.
     pub fn parts(&self) -> Option<Vec<Part>> {
+        // An axis of length one has lost its stride, which the parts' offsets would need.
+        if self.slides.iter().any(|slide| slide.len == 1) {
+            return None;
+        }
+        let is_interior = |part: &Part| {
+            let whole =
+                |(axis, range): &(usize, Range<usize>)| range.len() == self.view.dims[*axis].len;
+            let share = cut(&self.view, part).count() as f64 / self.view.count() as f64;
+            part.iter().skip(1).step_by(2).all(whole) && share >= INTERIOR
+        };
+        let bordered = self.parts_by(Slide::by_positions).filter(|parts| is_interior(&parts[0]));
+        bordered.or_else(|| self.parts_by(Slide::by_offsets))
+    }
+
+    /// Each combination of one of the `ranges` of each axis.
+    fn parts_by(&self, ranges: fn(&Slide, usize) -> Vec<Ranges>) -> Option<Vec<Part>> {
         let mut parts = vec![Part::new()];
         for slide in &self.slides {
             let [positions, offsets] = slide.axes;
-            let ranges = slide.ranges(self.view.dims[positions].len);
+            let ranges = ranges(slide, self.view.dims[positions].len);
+            if !(1..=MOST_PARTS).contains(&(parts.len() * ranges.len())) {
+                return None;
+            }
             let extend = |part: &Part| {
                 let part = part.clone();
                 ranges.iter().map(move |[at, taps]| {
@@ -81,20 +107,37 @@ impl Taps {
             };
             parts = parts.iter().flat_map(extend).collect();
         }
-        let count = |part: &Part| cut(&self.view, part).count();
-        parts.sort_by_key(|part| std::cmp::Reverse(count(part)));
-        let kept = parts.iter().map(count).sum::<usize>() as f64 / self.view.count() as f64;
-        // An axis of length one has lost its stride, which the parts' offsets would need.
-        let strided = self.slides.iter().all(|slide| slide.len > 1);
-        (strided && (1..=27).contains(&parts.len()) && kept < 0.95).then_some(parts)
+        parts.sort_by_key(|part| std::cmp::Reverse(cut(&self.view, part).count()));
+        Some(parts)
     }
 }
 
+/// Some positions, and some offsets that are inside the image at each of them.
+type Ranges = [Range<usize>; 2];
+
 impl Slide {
-    /// Ranges of positions, each with the offsets that are inside the image at exactly those.
-    fn ranges(&self, count: usize) -> Vec<[Range<usize>; 2]> {
+    /// Ranges of positions that don't overlap, each with all the offsets that are inside there.
+    fn by_positions(&self, count: usize) -> Vec<Ranges> {
+        let by_offsets = self.by_offsets(count);
+        if by_offsets.len() > MOST_PARTS {
+            return Vec::new();
+        }
+        let mut ends: Vec<_> = by_offsets.iter().flat_map(|[at, _]| [at.start, at.end]).collect();
+        ends.sort_unstable();
+        ends.dedup();
+        let ranges = ends.windows(2).filter_map(|ends| {
+            let inside = by_offsets.iter().filter(|[at, _]| at.contains(&ends[0]));
+            let offsets =
+                inside.map(|[_, offsets]| offsets.clone()).reduce(|a, b| a.start..b.end)?;
+            Some([ends[0]..ends[1], offsets])
+        });
+        ranges.collect()
+    }
+
+    /// Ranges of offsets that don't overlap, each with all the positions at which they are inside.
+    fn by_offsets(&self, count: usize) -> Vec<Ranges> {
         let Window { size, stride, dilation, padding, .. } = self.window;
-        let mut ranges = Vec::<[Range<usize>; 2]>::new();
+        let mut ranges = Vec::<Ranges>::new();
         for offset in 0..size {
             let first_at =
                 |place: usize| place.saturating_sub(offset * dilation).div_ceil(stride).min(count);

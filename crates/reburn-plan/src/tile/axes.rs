@@ -1,4 +1,4 @@
-//! Which axes of different values are one and the same.
+//! Which axes of one operation's values are one and the same.
 
 use reburn_graph::{Graph, Node, Op, Reduction, Span, Value};
 use smallvec::SmallVec;
@@ -13,8 +13,18 @@ pub struct Link {
     pub label: Option<usize>,
 }
 
+/// What a reshape links.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reshapes {
+    /// The axes that it leaves as they are.
+    Exact,
+    /// Those, and an axis that it merges or splits with the outermost of its parts. A tile of
+    /// sequences is then a tile of their tokens too.
+    Merging,
+}
+
 /// The axes longer than one of a node's operands and results.
-pub fn links(graph: &Graph, node: &Node) -> SmallVec<[Link; 16]> {
+pub fn links(graph: &Graph, node: &Node, reshapes: Reshapes) -> SmallVec<[Link; 16]> {
     let values = node.args.iter().copied().chain(node.results()).enumerate();
     let mut links = SmallVec::new();
     for (place, value) in values {
@@ -22,14 +32,20 @@ pub fn links(graph: &Graph, node: &Node) -> SmallVec<[Link; 16]> {
         links.extend(axes.map(|(axis, _)| Link {
             value,
             axis,
-            label: label(graph, node, place, axis),
+            label: label(graph, node, place, axis, reshapes),
         }));
     }
     links
 }
 
 /// The label of an axis of the operand at `place`, or of a result. Those come last.
-fn label(graph: &Graph, node: &Node, place: usize, axis: usize) -> Option<usize> {
+fn label(
+    graph: &Graph,
+    node: &Node,
+    place: usize,
+    axis: usize,
+    reshapes: Reshapes,
+) -> Option<usize> {
     if node.args.is_empty() || matches!(node.op, Op::Control(_)) {
         return None;
     }
@@ -44,7 +60,12 @@ fn label(graph: &Graph, node: &Node, place: usize, axis: usize) -> Option<usize>
         Op::Reshape => {
             let (own, other) = if is_result { (out, x) } else { (x, out) };
             let before = |shape: &[usize], axis: usize| shape[..axis].iter().product::<usize>();
-            let same = |i: usize| other[i] == own[axis] && before(other, i) == before(own, axis);
+            let fits = |a: usize, b: usize| match reshapes {
+                Reshapes::Exact => a == b,
+                Reshapes::Merging => a.min(b) > 1 && a.max(b).is_multiple_of(a.min(b)),
+            };
+            let same =
+                |i: usize| fits(other[i], own[axis]) && before(other, i) == before(own, axis);
             return (0..other.len()).any(same).then(|| before(own, axis));
         }
         Op::Flip(axes) => !axes.contains(&axis),
@@ -68,46 +89,9 @@ fn label(graph: &Graph, node: &Node, place: usize, axis: usize) -> Option<usize>
     independent.then_some(axis)
 }
 
-/// The classes of axes that labels join, directly or not.
-pub struct Classes {
-    /// Where each value's axes start in `class`.
-    starts: Vec<usize>,
-    class: Vec<usize>,
-}
-
-impl Classes {
-    pub fn of(graph: &Graph) -> Self {
-        let (mut starts, mut parent) = (Vec::new(), Vec::new());
-        for value in graph.nodes().iter().flat_map(Node::results) {
-            starts.push(parent.len());
-            parent.extend(parent.len()..parent.len() + graph.ty(value).rank());
-        }
-        for node in graph.operations() {
-            let mut links = links(graph, node);
-            links.retain(|link| link.label.is_some());
-            links.sort_by_key(|link| link.label);
-            for pair in links.windows(2).filter(|pair| pair[0].label == pair[1].label) {
-                let [a, b] = [pair[0], pair[1]]
-                    .map(|link| root(&mut parent, starts[link.value.index()] + link.axis));
-                let [first, second] =
-                    [pair[0], pair[1]].map(|link| graph.shape(link.value)[link.axis]);
-                assert_eq!(first, second, "tiles of one axis must fit every value that has it");
-                parent[a.max(b)] = a.min(b);
-            }
-        }
-        (0..parent.len()).for_each(|axis| parent[axis] = parent[parent[axis]]);
-        Self { starts, class: parent }
-    }
-
-    pub fn get(&self, link: &Link) -> usize {
-        self.class[self.starts[link.value.index()] + link.axis]
-    }
-}
-
-fn root(parent: &mut [usize], mut axis: usize) -> usize {
-    while parent[axis] != axis {
-        parent[axis] = parent[parent[axis]];
-        axis = parent[axis];
-    }
-    axis
+/// Whether the node is a reshape that links more if it may merge axes.
+pub fn merges(graph: &Graph, node: &Node) -> bool {
+    let count =
+        |reshapes| links(graph, node, reshapes).iter().filter_map(|link| link.label).count();
+    node.op == Op::Reshape && count(Reshapes::Merging) > count(Reshapes::Exact)
 }

@@ -2,15 +2,27 @@
 //!
 //! The tasks of a `vmap` and the rows of a batch are independent until they are summed. A region
 //! is a set of nodes that such an axis runs through. Whatever needs a finished sum, or the whole
-//! axis, waits for the region's end.
+//! axis, waits for the region's end. A `scan`, `cond` or checkpoint joins a region if the axis runs
+//! through all of its bodies, and a large tile is searched for regions of its own.
 
 mod axes;
+mod classes;
+mod cut;
+mod load;
+mod roles;
 mod size;
 
-use reburn_graph::{Binary, Graph, Node, Op, Reduction, Results, Value};
+use reburn_graph::{Graph, Node, Op, Results, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
-use self::axes::{Classes, links};
+use self::axes::Reshapes;
+use self::classes::{Class, Classed, Classes};
+use self::cut::Cut;
+use self::load::Load;
+pub use self::roles::{Role, count_readers};
+use self::roles::{keeps_shares, through};
+pub use self::size::Size;
 use crate::{Hardware, cost};
 
 /// How many different axes are tried on any one node, which keeps planning linear.
@@ -20,56 +32,71 @@ const ROUNDS: usize = 3;
 /// contiguous, so it wins ties.
 const INNER: f64 = 0.01;
 
+/// The same for a class that merges axes. It has fewer rows than its longest axes have alone.
+const MERGED: f64 = 0.03;
+
 pub enum Stage<'g> {
     Whole(Vec<&'g Node>),
-    Tiled(Region<'g>),
+    Tiled(Box<Region>),
 }
 
-pub struct Region<'g> {
-    pub members: Vec<Member<'g>>,
-    /// The outside values that have the axis, and where.
-    pub imports: Vec<(Value, usize)>,
-    /// The length of the axis.
+pub struct Region {
+    /// The graph of a tile, and that of a last and shorter one.
+    pub graphs: [Option<Graph>; 2],
+    /// For each input of those, the value that it is a tile of.
+    pub imports: Vec<(Value, Role)>,
+    /// The same for each output.
+    pub exports: Vec<(Value, Role)>,
+    /// The rows of the whole. An axis may have a multiple of them.
     pub len: usize,
-    /// The rows in a tile.
-    pub tile: usize,
-    /// The number of threads.
-    pub lanes: usize,
+    pub size: Size,
 }
 
-pub struct Member<'g> {
-    pub node: &'g Node,
-    /// Where its results have the axis. Without one, each is a tile's share of a sum.
-    pub axis: Option<usize>,
-    /// The results that are used outside the region.
-    pub exported: Results<Value>,
+struct Member<'g> {
+    node: &'g Node,
+    /// Its results that are used outside the region. Until the region is complete, all of them.
+    exported: Results<(Value, Role)>,
 }
 
 /// The graph's operations, in an order that they can run in. `uses` counts each value's readers.
-pub fn stages<'g>(graph: &'g Graph, uses: &[u32], hardware: &Hardware) -> Vec<Stage<'g>> {
+/// `room` is the bytes that a region should hold at most.
+pub fn stages<'g>(
+    graph: &'g Graph,
+    uses: &[u32],
+    hardware: &Hardware,
+    room: f64,
+) -> Vec<Stage<'g>> {
     let nodes: Vec<_> = crate::schedule::order(graph).collect();
     if !is_large(graph, &nodes, hardware) {
         return vec![Stage::Whole(nodes)];
     }
-    let mut tiler =
-        Tiler { graph, uses, hardware, classes: Classes::of(graph), stages: Vec::new() };
-    tiler.split(nodes, &[]);
-    tiler.stages
+    let mut systems = vec![Classes::of(graph, Reshapes::Exact)];
+    let mut merges = false;
+    graph.walk(&mut |graph, node| merges = merges || axes::merges(graph, node));
+    systems.extend(merges.then(|| Classes::of(graph, Reshapes::Merging)));
+    let mut stages = Vec::new();
+    Tiler { graph, uses, hardware, room, systems }.split(nodes, &[], &mut stages);
+    stages
 }
 
+/// Whether there is work for two threads, and more of it than another tile takes to start.
 fn is_large(graph: &Graph, nodes: &[&Node], hardware: &Hardware) -> bool {
     let work =
         nodes.iter().fold(0, |work: usize, node| work.saturating_add(cost::cycles(graph, node)));
-    work / 2 >= hardware.grain
+    work / 2 >= hardware.grain && work / cost::DISPATCH.min(hardware.grain) >= nodes.len()
 }
 
 struct Tiler<'g, 'a> {
     graph: &'g Graph,
     uses: &'a [u32],
     hardware: &'a Hardware,
-    classes: Classes,
-    stages: Vec<Stage<'g>>,
+    room: f64,
+    /// The exact classes, and then those that merge axes, if any do.
+    systems: Vec<Classes>,
 }
+
+/// A class, after the index of its system.
+type Choice = (usize, Class);
 
 /// The nodes that run whole, and then the region that they lead to.
 #[derive(Default)]
@@ -88,63 +115,65 @@ enum When {
 
 impl<'g> Tiler<'g, '_> {
     /// Appends stages for these nodes, tiling along any class but those `tried`.
-    fn split(&mut self, nodes: Vec<&'g Node>, tried: &[usize]) {
+    fn split(&self, nodes: Vec<&'g Node>, tried: &[Choice], stages: &mut Vec<Stage<'g>>) {
         let worthwhile = tried.len() < ROUNDS && is_large(self.graph, &nodes, self.hardware);
-        let Some((class, len)) = worthwhile.then(|| self.heaviest(&nodes, tried)).flatten() else {
-            return self.stages.push(Stage::Whole(nodes));
+        let Some(choice) = worthwhile.then(|| self.heaviest(&nodes, tried)).flatten() else {
+            return stages.push(Stage::Whole(nodes));
         };
-        let tried = [tried, &[class]].concat();
-        let (mut phases, mut tiled) = (self.phases(&nodes, class), Vec::new());
+        let (at, class) = (self.systems[choice.0].on(self.graph), choice.1);
+        let tried = [tried, &[choice]].concat();
+        let (mut phases, mut sizes) = (self.phases(at, &nodes, class), Vec::new());
         for phase in &mut phases {
-            let imports = self.boundary(&mut phase.members, class);
-            tiled.push(
-                size::choose(self.graph, &phase.members, &imports, len, self.hardware)
-                    .map(|size| (size, imports)),
-            );
+            self.mark_exports(&mut phase.members);
+            let load = Load::of(at, &phase.members, class, self.hardware.grain);
+            sizes.push(size::choose(&load, at.rows(class), self.hardware, self.room));
         }
-        if tiled.iter().all(Option::is_none) {
-            return self.split(nodes, &tried);
+        if sizes.iter().all(Option::is_none) {
+            return self.split(nodes, &tried, stages);
         }
         let mut waiting = Vec::new();
-        for (Phase { before, members }, tiled) in phases.into_iter().zip(tiled) {
+        for (Phase { before, members }, size) in phases.into_iter().zip(sizes) {
             waiting.extend(before);
-            if let Some(((tile, lanes), imports)) = tiled {
-                self.split_in_order(std::mem::take(&mut waiting), &tried);
-                self.stages.push(Stage::Tiled(Region { members, imports, len, tile, lanes }));
+            if let Some(size) = size {
+                self.split_in_order(std::mem::take(&mut waiting), &tried, stages);
+                stages.push(Stage::Tiled(Box::new(region(at, &members, class, size))));
             } else {
                 waiting.extend(members.iter().map(|member| member.node));
             }
         }
-        self.split_in_order(waiting, &tried);
+        self.split_in_order(waiting, &tried, stages);
     }
 
-    fn split_in_order(&mut self, mut nodes: Vec<&'g Node>, tried: &[usize]) {
+    fn split_in_order(
+        &self,
+        mut nodes: Vec<&'g Node>,
+        tried: &[Choice],
+        stages: &mut Vec<Stage<'g>>,
+    ) {
         // Nodes are stored in the graph's order, which frees values soonest.
         nodes.sort_by_key(|&node| std::ptr::from_ref(node));
-        self.split(nodes, tried);
+        self.split(nodes, tried, stages);
     }
 
-    /// The class that runs through the most work, and its length. Outer axes win ties.
-    fn heaviest(&self, nodes: &[&Node], tried: &[usize]) -> Option<(usize, usize)> {
-        let mut weights = FxHashMap::<(usize, usize), f64>::default();
-        for node in nodes.iter().filter(|node| !cost::is_view(node)) {
-            let (cycles, mut seen) = (cost::cycles(self.graph, node) as f64, Vec::new());
-            for link in links(self.graph, node).iter().filter(|link| link.label.is_some()) {
-                let key = (self.classes.get(link), self.graph.shape(link.value)[link.axis]);
-                if !seen.contains(&key) && !tried.contains(&key.0) {
-                    seen.push(key);
-                    *weights.entry(key).or_default() += cycles * (1.0 - INNER * link.axis as f64);
-                }
-            }
+    /// The class that runs through the most work. Outer axes win ties.
+    fn heaviest(&self, nodes: &[&Node], tried: &[Choice]) -> Option<Choice> {
+        let mut candidates = Vec::new();
+        for (system, classes) in self.systems.iter().enumerate() {
+            let weights = weights(classes.on(self.graph), nodes.iter().copied()).into_iter();
+            let own = weights.filter(|&(class, _)| {
+                classes.rows(class) > 1 && classes.is_merged(class) == (system > 0)
+            });
+            let discount = 1.0 - MERGED * system as f64;
+            candidates.extend(own.map(|(class, weight)| ((system, class), weight * discount)));
         }
-        weights
-            .into_iter()
-            .max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0)))
-            .map(|(key, _)| key)
+        candidates.retain(|(choice, _)| !tried.contains(choice));
+        let heaviest =
+            candidates.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0)));
+        heaviest.map(|(choice, _)| choice)
     }
 
     /// Puts each node in the first phase that its operands allow.
-    fn phases(&self, nodes: &[&'g Node], class: usize) -> Vec<Phase<'g>> {
+    fn phases(&self, at: Classed<'_>, nodes: &[&'g Node], class: Class) -> Vec<Phase<'g>> {
         let mut whens = FxHashMap::<Value, When>::default();
         let mut phases = Vec::<Phase>::new();
         for &node in nodes {
@@ -161,75 +190,92 @@ impl<'g> Tiler<'g, '_> {
             // A view of an outside value is free outside, and a copy if it has to be exported.
             let free = cost::is_view(node) && !matches!(node.op, Op::Unfold(_));
             let inside = !free || args().any(|when| matches!(when, When::Rows(_)));
-            let (when, axis) = match (self.through(node, class).filter(|_| inside), args().next()) {
-                (Some(Some(axis)), _) => (When::Rows(ready(true)), Some(axis)),
-                (Some(None), _) => (When::Share(ready(true)), None),
-                (None, Some(share @ When::Share(_)))
-                    if args().all(|when| when == share) && self.continues_sum(node) =>
-                {
-                    (share, None)
-                }
-                (None, _) => (When::Before(ready(false)), None),
-            };
-            let (When::Before(phase) | When::Rows(phase) | When::Share(phase)) = when;
+            let (phase, roles) =
+                match (inside.then(|| through(at, node, class)).flatten(), args().next()) {
+                    (Some(roles), _) => (ready(true), Some(roles)),
+                    (None, Some(share @ When::Share(phase)))
+                        if args().all(|when| when == share)
+                            && self.continues_sum(at, node, class) =>
+                    {
+                        (phase, Some(Results::from_slice(&[Role::Share])))
+                    }
+                    (None, _) => (ready(false), None),
+                };
             phases.resize_with(phases.len().max(phase + 1), Phase::default);
-            match when {
-                When::Before(_) => phases[phase].before.push(node),
-                _ => phases[phase].members.push(Member { node, axis, exported: Results::new() }),
-            }
-            whens.extend(node.results().map(|value| (value, when)));
+            let Some(roles) = roles else {
+                whens.extend(node.results().map(|value| (value, When::Before(phase))));
+                phases[phase].before.push(node);
+                continue;
+            };
+            let exported: Results<_> = node.results().zip(roles).collect();
+            whens.extend(exported.iter().map(|&(value, role)| {
+                (value, if role == Role::Share { When::Share(phase) } else { When::Rows(phase) })
+            }));
+            phases[phase].members.push(Member { node, exported });
         }
         phases
     }
 
-    /// Whether the node can work on a part of the class, and if so where its results have it.
-    /// They must agree in that.
-    fn through(&self, node: &Node, class: usize) -> Option<Option<usize>> {
-        let mut links = links(self.graph, node);
-        links.retain(|link| self.classes.get(link) == class);
-        let label = links.first()?.label?;
-        let axis_of = |value| links.iter().rfind(|link| link.value == value).map(|link| link.axis);
-        let axis = axis_of(node.results().next()?);
-        let fits = |value| {
-            let ty = self.graph.ty(value);
-            axis_of(value) == axis && ty.count() > 0 && (axis.is_some() || ty.dtype.is_float())
-        };
-        let sound = links.iter().all(|link| link.label == Some(label));
-        (sound && node.results().all(fits)).then_some(axis)
-    }
-
     /// Whether the node is linear, and the only reader of its operands: then tiles can apply it
     /// to their shares, and fewer sums need to be kept.
-    fn continues_sum(&self, node: &Node) -> bool {
-        use Op::{Permute, Reduce, Reshape};
-        matches!(
-            node.op,
-            Op::Binary(Binary::Add) | Reshape | Permute(_) | Reduce(Reduction::Sum, _)
-        ) && node.args.iter().all(|arg| self.uses[arg.index()] == 1)
+    fn continues_sum(&self, at: Classed<'_>, node: &Node, class: Class) -> bool {
+        let private = node.args.iter().all(|arg| self.uses[arg.index()] == 1);
+        keeps_shares(node) && private && !at.has(node.result(), class)
     }
 
-    /// Marks the members that are read outside, and lists the values that come in by rows.
-    fn boundary(&self, members: &mut [Member], class: usize) -> Vec<(Value, usize)> {
-        let mut readers: FxHashMap<_, u32> =
-            members.iter().flat_map(|m| m.node.results()).map(|value| (value, 0)).collect();
-        let (mut imports, mut seen) = (Vec::new(), FxHashSet::default());
-        for Member { node, .. } in &*members {
-            node.args
-                .iter()
-                .for_each(|&arg| _ = readers.entry(arg).and_modify(|count| *count += 1));
-            for link in links(self.graph, node) {
-                if self.classes.get(&link) == class
-                    && !readers.contains_key(&link.value)
-                    && seen.insert(link.value)
-                {
-                    imports.push((link.value, link.axis));
-                }
-            }
+    /// Leaves each member with the results that are read outside.
+    fn mark_exports(&self, members: &mut [Member]) {
+        let mut readers = FxHashMap::<Value, u32>::default();
+        for &arg in members.iter().flat_map(|member| &member.node.args) {
+            *readers.entry(arg).or_default() += 1;
         }
         for member in members {
-            let leaves = |value: &Value| readers[value] < self.uses[value.index()];
-            member.exported = member.node.results().filter(leaves).collect();
+            let inside = |value: &Value| readers.get(value).copied().unwrap_or(0);
+            member.exported.retain(|(value, _)| inside(value) < self.uses[value.index()]);
         }
-        imports
     }
+}
+
+/// The cycles of work that each class runs through.
+fn weights<'a>(at: Classed<'a>, nodes: impl Iterator<Item = &'a Node>) -> FxHashMap<Class, f64> {
+    let mut totals = FxHashMap::<Class, f64>::default();
+    for node in nodes.filter(|node| !cost::is_view(node)) {
+        if let Some(bodies) = at.bodies(node) {
+            let inner = bodies.iter().flat_map(|&body| weights(body, body.graph.operations()));
+            let mut inner: Vec<_> = inner.collect();
+            inner.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+            for (class, weight) in inner.into_iter().take(ROUNDS) {
+                if through(at, node, class).is_some() {
+                    *totals.entry(class).or_default() += weight * cost::trips(node) as f64;
+                }
+            }
+            continue;
+        }
+        let (cycles, links) = (cost::cycles(at.graph, node) as f64, at.links(node));
+        let classes: SmallVec<[_; 16]> =
+            links.iter().map(|link| at.class(link.value, link.axis)).collect();
+        for (place, (link, &class)) in links.iter().zip(&classes).enumerate() {
+            // A class that a node has in two roles, as a square weight's, stops there.
+            let mut own = links.iter().zip(&classes).filter(|(_, other)| **other == class);
+            let passes = link.label.is_some() && own.all(|(other, _)| other.label == link.label);
+            if passes && !classes[..place].contains(&class) {
+                *totals.entry(class).or_default() += cycles * (1.0 - INNER * link.axis as f64);
+            }
+        }
+    }
+    totals
+}
+
+fn region<'a>(at: Classed<'a>, members: &[Member<'a>], class: Class, size: Size) -> Region {
+    let nodes = || members.iter().map(|member| member.node);
+    let mut known: FxHashSet<_> = nodes().flat_map(Node::results).collect();
+    let inputs: Vec<_> =
+        nodes().flat_map(|node| &node.args).copied().filter(|&arg| known.insert(arg)).collect();
+    let role =
+        |&value: &Value| (value, at.axes(value, class).next().map_or(Role::Whole, Role::Rows));
+    let exports: Vec<_> = members.iter().flat_map(|member| &member.exported).copied().collect();
+    let (outputs, len) = (Vec::from_iter(exports.iter().map(|export| export.0)), at.rows(class));
+    let graphs = [size.tile, len % size.tile]
+        .map(|rows| (rows > 0).then(|| Cut { class, rows }.graph(at, &inputs, nodes(), &outputs)));
+    Region { graphs, imports: inputs.iter().map(role).collect(), exports, len, size }
 }

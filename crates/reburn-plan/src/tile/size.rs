@@ -2,12 +2,10 @@
 //!
 //! A tile keeps its own values in cache, and pays for that by reading again all that has no rows,
 //! such as weights. So a small network gets small tiles, and a wide one large tiles or none.
+//! Tiles also bound memory, which decides where there is a budget or much to save.
 
-use reburn_graph::{Graph, Value};
-use rustc_hash::FxHashSet;
-
-use super::Member;
-use crate::cost::{self, DISPATCH, is_view};
+use super::load::Load;
+use crate::cost::{self, DISPATCH, SHARED_CACHE};
 use crate::{Hardware, part};
 
 /// Fusion and reuse leave about one in this many of a tile's values in memory at once.
@@ -15,10 +13,13 @@ const REUSE: f64 = 6.0;
 /// A tile's arithmetic is at least this many times what it costs to have one more tile.
 const PAYBACK: f64 = 12.0;
 /// The rows must have this many times the bytes of what tiles don't keep in cache: the sums, of
-/// which each thread has its own, and the rows that leave the region.
+/// which each thread has its own, and the rows that enter or leave the region.
 const MAJORITY: f64 = 4.0;
-/// Rows of up to this many times a core's cache still fit in the one that all cores share.
-const SHARED_CACHE: f64 = 32.0;
+/// A region that holds more than this many times a core's cache is cut for memory's sake. That is
+/// about 80 MB, where a call's working memory begins to outweigh the rest of a process.
+const ROOMY: f64 = 256.0;
+/// Threads that each take their own tiles are busy for at least this share of the time.
+const BUSY: f64 = 0.7;
 /// The bytes of a sum that a tile adds its share to in one cycle: a load and a store of a vector.
 const SUMMED_PER_CYCLE: f64 = 16.0;
 
@@ -33,78 +34,53 @@ const FINE: usize = 512;
 /// The most sizes that are tried, which keeps planning independent of the arrays.
 const TRIES: usize = 4096;
 
-/// What a region computes and moves, over all its rows.
-#[derive(Default)]
-struct Load {
-    operations: usize,
-    /// The cycles of arithmetic.
-    work: f64,
-    /// The part of that in operations that would get threads by themselves.
-    large: f64,
-    /// The bytes of the values that have rows.
-    rows: f64,
-    /// The part of those that is used outside.
-    leaving: f64,
-    /// The bytes of the values that are summed over the rows.
-    sums: f64,
-    /// The bytes of the operands without rows.
-    weights: f64,
-    /// The same, once for each reader. Every tile reads this much.
-    reread: f64,
+/// How a region is cut.
+#[derive(Clone, Copy)]
+pub struct Size {
+    /// The rows in a tile.
+    pub tile: usize,
+    /// The threads that take tiles. If it is one, each operation shares out its own work.
+    pub lanes: usize,
+    /// Whether a tile holds so much that its own regions are worth a look.
+    pub nested: bool,
 }
 
-impl Load {
-    fn of(graph: &Graph, members: &[Member], imports: &[(Value, usize)], grain: usize) -> Self {
-        let results = members.iter().flat_map(|member| member.node.results());
-        let own: FxHashSet<_> = results.chain(imports.iter().map(|import| import.0)).collect();
-        let (mut load, mut seen) = (Self::default(), FxHashSet::default());
-        let bytes = |value: Value| graph.ty(value).bytes() as f64;
-        for Member { node, axis, exported } in members {
-            if axis.is_some() {
-                load.leaving += exported.iter().copied().map(bytes).sum::<f64>();
-            }
-            if is_view(node) {
-                continue;
-            }
-            for &arg in node.args.iter().filter(|arg| !own.contains(arg)) {
-                let bytes = cost::stored_bytes(graph, arg) as f64;
-                load.reread += bytes;
-                load.weights += if seen.insert(arg) { bytes } else { 0.0 };
-            }
-            *if axis.is_some() { &mut load.rows } else { &mut load.sums } +=
-                node.results().map(bytes).sum::<f64>();
-            let cycles = cost::cycles(graph, node);
-            load.operations += 1;
-            load.work += cycles as f64;
-            load.large += if cycles / 2 >= grain { cycles as f64 } else { 0.0 };
-        }
-        load
+/// How to cut a region of `len` rows, unless it is better run whole. Where they can, the tiles that
+/// are in progress hold no more than `room` bytes together.
+pub fn choose(load: &Load, len: usize, hardware: &Hardware, room: f64) -> Option<Size> {
+    let (threads, row) = (hardware.threads_for(load.work as usize), load.held / len as f64);
+    let mut chosen = fastest(load, len, hardware);
+    let at_once = chosen.map_or(len, |(tile, lanes)| tile * lanes);
+    if at_once as f64 * row > room && load.leaving < load.held {
+        let rows = (room / row) as usize;
+        let each_its_own = rows >= threads && load.sums * threads as f64 <= room;
+        let lanes = if each_its_own { threads } else { 1 };
+        chosen = Some(((rows / lanes).max(1), lanes));
     }
+    let (tile, lanes) = chosen.filter(|&(tile, _)| tile < len)?;
+    let nested = (tile * lanes) as f64 * row > room.min(ROOMY * hardware.cache_bytes as f64);
+    Some(Size { tile, lanes, nested })
 }
 
-/// The rows in a tile and the number of threads, unless the region is better run whole.
-pub fn choose(
-    graph: &Graph,
-    members: &[Member],
-    imports: &[(Value, usize)],
-    len: usize,
-    hardware: &Hardware,
-) -> Option<(usize, usize)> {
-    let Load { operations, work, large, rows, leaving, sums, weights, reread } =
-        Load::of(graph, members, imports, hardware.grain);
-    let lanes = hardware.threads_for(work as usize).min(len);
-    if work < 2.0 * hardware.grain as f64 || MAJORITY * leaving.max(sums * lanes as f64) > rows {
+/// The rows in a tile and the number of threads, where memory is not short.
+fn fastest(load: &Load, len: usize, hardware: &Hardware) -> Option<(usize, usize)> {
+    let Load { operations, work, large, rows, distinct, held, sums, weights, reread, .. } = *load;
+    let threads = hardware.threads_for(work as usize);
+    let (lanes, crossing) = (threads.min(len), load.entering + load.leaving);
+    if work < 2.0 * hardware.grain as f64 || MAJORITY * crossing.max(sums * lanes as f64) > rows {
         return None;
     }
     let (cache, most) = (hardware.cache_bytes as f64, len.div_ceil(lanes));
     let (row_work, row_bytes) = (work / len as f64, rows / len as f64);
     let paying = |overhead: f64| PAYBACK * overhead / row_work;
 
-    let mut overhead = (operations * DISPATCH.min(hardware.grain)) as f64 + sums / SUMMED_PER_CYCLE;
-    let mut ideal = (REUSE * cache / row_bytes).max(paying(overhead)).max(1.0);
-    // Such a tile saves a write and a read of its own values. If it fetches more than that in
-    // weights, it is they that decide its size.
-    let by_weights = weights > cache && reread > 2.0 * ideal.min(most as f64) * row_bytes;
+    let mut overhead = operations * DISPATCH.min(hardware.grain) as f64 + sums / SUMMED_PER_CYCLE;
+    let fitting = REUSE * cache * len as f64 / distinct;
+    let mut ideal = fitting.max(paying(overhead)).max(1.0);
+    // Such a tile saves a write and a read of its own values, if they fit. If it fetches more than
+    // that in weights, it is they that decide its size.
+    let saved = 2.0 * fitting.min(ideal).min(most as f64) * row_bytes;
+    let by_weights = weights > cache && reread > saved;
     if by_weights {
         // Each thread would wait for all the weights, and for longer than it computes.
         if cost::moving(reread) > most as f64 * row_work {
@@ -113,14 +89,23 @@ pub fn choose(
         overhead += cost::moving(reread);
         ideal = ideal.max(paying(overhead));
     }
+    let even = |ideal: f64, lanes: usize| {
+        let ideal = (ideal as usize).min(len.div_ceil(lanes));
+        Some((evenest(ideal, len, lanes, |rows| rows as f64 * row_work + overhead)?, lanes))
+    };
     // Large operations use threads by themselves, and share out the weights as they do. So then
     // the cache is the only gain, and it takes many rows and more than one tile for each thread.
-    if large > work / 2.0 && (rows < SHARED_CACHE * cache || (by_weights && ideal > most as f64)) {
-        return None;
+    // Failing that, tiles that run one after another still save memory.
+    if large > work / 2.0 {
+        let idle = (len as f64) < BUSY * (threads * most) as f64;
+        let one_each = ideal >= most as f64;
+        if held > ROOMY * cache && (idle || one_each) {
+            return even(ideal, 1).filter(|&(tile, _)| tile <= len.div_ceil(2));
+        } else if rows < SHARED_CACHE * cache || idle || (by_weights && ideal > most as f64) {
+            return None;
+        }
     }
-    let tile =
-        evenest((ideal as usize).min(most), len, lanes, |rows| rows as f64 * row_work + overhead)?;
-    (tile < len).then_some((tile, lanes))
+    even(ideal, lanes)
 }
 
 /// The size from half of `ideal` up to it with which the last thread ends soonest. `time` is the

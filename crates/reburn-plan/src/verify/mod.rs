@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use self::coverage::Coverage;
 use self::occupancy::Occupancy;
 use crate::Plan;
-use crate::ir::{Block, BufferId, Cursor, Home, Instr, Loop, Other, Scratch, Write};
+use crate::ir::{Block, BufferId, Cursor, Func, Home, Instr, Loop, Other, Scratch, Write};
 use crate::place::Place;
 use crate::view::{Dim, View};
 
@@ -46,6 +46,11 @@ impl Plan {
         });
         unfinished.map_or(Ok(()), |index| Err(format!("result {index} is not written in full")))
     }
+}
+
+/// All the elements of a table that indices along `axis` can reach.
+fn along(table: &View, axis: Dim) -> View {
+    table.with_dims(table.dims.iter().copied().chain([axis]))
 }
 
 struct Walk<'a> {
@@ -109,7 +114,12 @@ impl Walk<'_> {
                     Some(_) => return Err(format!("{arg:?} is read before it is written")),
                 }
             }
-            if map.write != Write::Set || !self.lacks_place(map.out.buffer) {
+            if let Func::Gather(axis) = map.func {
+                self.read(&along(&map.args[1], axis))?;
+            }
+            if let Func::Scatter(axis) = map.func {
+                self.write(&along(&map.out, axis), map.write)?;
+            } else if map.write != Write::Set || !self.lacks_place(map.out.buffer) {
                 self.write(&map.out, map.write)?;
             }
         }
@@ -118,7 +128,7 @@ impl Walk<'_> {
 
     fn other(&mut self, instr: &Instr, other: &Other, depth: usize) -> Verdict {
         match other {
-            Other::Iota(out) => self.write(out, Write::Set),
+            Other::Check { indices, .. } => self.read(indices),
             Other::Transpose { from: x, to: out } | Other::Lines { x, out, .. } => {
                 self.read(x)?;
                 self.write(out, Write::Set)
@@ -128,7 +138,7 @@ impl Walk<'_> {
                 self.write(c, *write)
             }
             Other::Index { table, axis, indices, values, scatter } => {
-                let table = table.with_dims(table.dims.iter().copied().chain([*axis]));
+                let table = along(table, *axis);
                 self.read(indices)?;
                 match *scatter {
                     None => self.read(&table).and(self.write(values, Write::Set)),
@@ -165,6 +175,17 @@ impl Walk<'_> {
                 self.block(body, depth + 1)?;
                 // The next trip reads what this one wrote.
                 homes.iter().flatten().try_for_each(|home| self.read(home))
+            }
+            Other::Tiles { count, lanes: 1, cursors, body, rest, .. } => {
+                [(body, 0, *count), (rest, *count, 1)].into_iter().try_for_each(
+                    |(block, first, tiles)| {
+                        self.point(cursors, first, tiles, 1);
+                        self.block(block, depth + 1)
+                    },
+                )
+            }
+            Other::Tiles { .. } if self.scratch.is_some() => {
+                Err("a thread's tile is spread over threads".into())
             }
             Other::Tiles { count, lanes, scratch, cursors, body, rest } => {
                 let Scratch { start, bytes } = *scratch;

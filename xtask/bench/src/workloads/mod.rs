@@ -9,6 +9,7 @@ pub mod maml;
 pub mod physics;
 pub mod pinn;
 pub mod subsets;
+pub mod vectors;
 
 use std::marker::PhantomData;
 
