@@ -7,7 +7,10 @@ use burn::nn::loss::{MseLoss, Reduction};
 use burn::optim::AdamConfig;
 use burn::prelude::*;
 use burn::tensor::Distribution;
-use reburn::diff::{cache, compile, constant, grad, hessian, optimizer_step, value_and_grad};
+use reburn::diff::{
+    cache, compile, constant, grad, hessian, linalg, linearize, optimizer_step, value_and_grad,
+    while_loop_bounded,
+};
 
 use super::perceptron::Perceptron;
 use crate::probe::Probe;
@@ -24,6 +27,20 @@ pub fn hessian_loop(probe: &mut Probe) -> Result<()> {
     let exact = Tensor::<2>::eye(100, &device) * 2.0;
     let error = last.map(|found| (found - exact).abs().max().into_scalar::<f32>());
     ensure!(error == Some(0.0), "the Hessian of x·x is not 2I");
+
+    probe.repeat("linearize, through a solve in a bounded loop", 200, || {
+        // Newton's method for a square root, from above.
+        let root = |a: Tensor<2>| {
+            let far = |x: Tensor<2>| (x.square() - a.clone()).sum().greater_elem(1e-3);
+            let step = |x: Tensor<2>| (linalg::solve(x.clone(), a.clone()) + x) / 2.0;
+            while_loop_bounded(far, step, &a, 4).0
+        };
+        let a = Tensor::<2>::random([1, 1], Distribution::Uniform(2.0, 4.0), &device);
+        let (y, derivative) = linearize(root, &a);
+        let half = derivative.vjp(&y).into_scalar::<f32>();
+        ensure!((half - 0.5).abs() < 0.01, "a root times its slope is {half}");
+        Ok(())
+    })?;
 
     let device = probe.autodiff();
     probe.repeat("a gradient penalty, on burn's tape", 1000, || {
