@@ -16,7 +16,7 @@ pub const SHARED_CACHE: f64 = 32.0;
 const TERMS_PER_CYCLE: usize = 14;
 /// The elements that a cheap operation gets through in one cycle: two loads and a store bound it.
 const ELEMENTS_PER_CYCLE: usize = 4;
-/// The cycles for each element that is found through an index, which is never done in vectors.
+/// The cycles for each element that is found through an index of its own.
 const INDEXING: usize = 2;
 /// What one core reads or writes beyond its cache in one cycle, which is about 10 GB/s.
 const BYTES_PER_CYCLE: usize = 4;
@@ -54,6 +54,12 @@ pub fn cycles(graph: &Graph, node: &Node) -> usize {
         }
         // Most are polynomials, of about as many instructions as a vector has elements.
         Op::Unary(_) => results,
+        // Repeated indices pick whole rows, which move in vectors.
+        Op::Gather { .. } | Op::Scatter { .. }
+            if graph.producer(node.args[1]).op == Op::Broadcast =>
+        {
+            graph.ty(node.args[1]).count() / ELEMENTS_PER_CYCLE
+        }
         Op::Gather { .. } | Op::Scatter { .. } | Op::ArgExtreme(..) | Op::Sort { .. } => {
             results.max(read).saturating_mul(INDEXING)
         }

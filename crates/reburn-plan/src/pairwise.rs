@@ -17,6 +17,8 @@ const SWELLING: usize = 4;
 /// One such matrix has at least this many times the bytes of a core's cache. A stack of smaller ones
 /// is better cut along the stack.
 const LEAST: usize = 3;
+/// It counts as at most this many times as long as it is wide. A narrow one is a list of features.
+const ELONGATION: usize = 16;
 /// A stretch ends where other work takes this many cycles for each element of the matrix.
 const INTERRUPTION: f64 = 0.5;
 /// What is built again takes at most this share of the time that the matrices took before.
@@ -52,7 +54,9 @@ fn is_seed(graph: &Graph, node: &Node, least: usize) -> bool {
     };
     let (rows, columns): (usize, usize) = (side([true, false]), side([false, true]));
     let sources = stored(graph, *a).saturating_add(stored(graph, *b));
-    rows * columns * ty.dtype.size() >= least && sources <= ty.count() / SWELLING
+    let (long, short) = (rows.max(columns), rows.min(columns));
+    let long = long.min(short.saturating_mul(ELONGATION));
+    long * short * ty.dtype.size() >= least && sources <= ty.count() / SWELLING
 }
 
 /// The value that a broadcast repeats, or the value itself. A constant has none.

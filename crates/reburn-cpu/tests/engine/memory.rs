@@ -6,8 +6,8 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use reburn_cpu::{Options, Routine};
 use reburn_graph::{
-    Array, Attention, Binary, Compare, Control, DType, Graph, Name, NoHost, Scalar, Scan, Type,
-    Unary, Value, interpret, optimize,
+    Array, Attention, Binary, Compare, Control, DType, Graph, Name, NoHost, Reduction, Scalar,
+    Scan, Type, Unary, Value, interpret, optimize,
 };
 use reburn_plan::Plan;
 
@@ -113,6 +113,27 @@ fn normalised(rows: usize, width: usize, layers: usize) -> Graph {
     gradient(&network, 1)
 }
 
+/// Rounds of messages along a ring's edges, each of which ends in a sum over them all.
+fn messages(nodes: usize, edges: usize, width: usize) -> Graph {
+    let network = function(&[&[edges, width], &[nodes, width], &[width; 2]], |g, inputs| {
+        let [sources, targets] = [1, 3].map(|step| {
+            let ends = (0..edges).map(|edge| Scalar::Int((edge * step % nodes) as i64));
+            let ends = g.constant(Array::from_scalars(Type::new(DType::I32, [edges, 1]), ends));
+            g.broadcast(ends, &[edges, width])
+        });
+        let round = |g: &mut Graph, h, round: usize| {
+            let (sent, shifted) = (g.gather(h, sources, 0), g.offset(inputs[0], round as f64));
+            let filter = layer(g, shifted, inputs[2]);
+            let messages = g.mul(sent, filter);
+            let sums = g.scatter(Reduction::Sum, messages, targets, 0, &[nodes, width]);
+            let means = g.scale(sums, nodes as f64 / edges as f64);
+            g.add(h, means)
+        };
+        vec![(0..3).fold(inputs[1], |h, index| round(g, h, index))]
+    });
+    gradient(&gradient(&network, 1), 1)
+}
+
 fn plan(graph: &Graph, budget: usize) -> Plan {
     let hardware = Options::default().with_threads(2).hardware();
     Plan::within(&optimize(graph), &hardware, budget).unwrap()
@@ -129,6 +150,7 @@ fn thrifty_plans_match_the_interpreter() {
         flattened(7, 3, 4),
         recurrent(23, 3, 3),
         branching(23, 3),
+        messages(3, 101, 2),
         attention(41, 2, 1),
         attention(29, 2, 2),
         normalised(11, 5, 12),
@@ -199,4 +221,11 @@ fn a_budget_is_met_by_checkpoints_or_the_least_that_can_be_is_given() {
     }
     let least = plan(&graph, 0).footprint().total;
     assert_eq!(plan(&graph, least).footprint().total, least);
+}
+
+#[test]
+fn tiles_run_between_the_sums_of_a_graph_network() {
+    let text = plan(&messages(500, 20_000, 32), usize::MAX).to_string();
+    let whole = text.lines().filter(|line| line.contains("product") && line.contains("[20000:"));
+    assert_eq!(whole.count(), 0, "{text}");
 }

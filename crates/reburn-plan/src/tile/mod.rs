@@ -8,6 +8,7 @@
 mod axes;
 mod classes;
 mod cut;
+mod demand;
 mod load;
 mod roles;
 mod size;
@@ -52,9 +53,11 @@ pub struct Region {
     pub size: Size,
 }
 
+#[derive(Clone)]
 struct Member<'g> {
     node: &'g Node,
-    /// Its results that are used outside the region. Until the region is complete, all of them.
+    results: Results<(Value, Role)>,
+    /// Those that are used outside the region.
     exported: Results<(Value, Role)>,
 }
 
@@ -105,6 +108,18 @@ struct Phase<'g> {
     members: Vec<Member<'g>>,
 }
 
+/// How to cut each of some regions, and their totals.
+#[derive(Default)]
+struct Sizing {
+    sizes: Vec<Option<Size>>,
+    /// The cycles of arithmetic.
+    work: f64,
+    /// The part of that in the regions that are cut.
+    tiled: f64,
+    /// The bytes of the values that have rows.
+    rows: f64,
+}
+
 /// When a value is computed.
 #[derive(Clone, Copy, PartialEq)]
 enum When {
@@ -122,12 +137,15 @@ impl<'g> Tiler<'g, '_> {
         };
         let (at, class) = (self.systems[choice.0].on(self.graph), choice.1);
         let tried = [tried, &[choice]].concat();
-        let (mut phases, mut sizes) = (self.phases(at, &nodes, class), Vec::new());
-        for phase in &mut phases {
-            self.mark_exports(&mut phase.members);
-            let load = Load::of(at, &phase.members, class, self.hardware.grain);
-            sizes.push(size::choose(&load, at.rows(class), self.hardware, self.room));
+        let mut phases = self.phases(at, &nodes, class);
+        phases.iter_mut().for_each(|phase| self.mark_exports(&mut phase.members));
+        let lists = phases.iter().map(|phase| &phase.members[..]);
+        let mut sizing = self.sizing(at, lists, class, size::MAJORITY);
+        if let Some((lists, better)) = self.on_demand(at, &phases, class, &sizing) {
+            phases.iter_mut().zip(lists).for_each(|(phase, list)| phase.members = list);
+            sizing = better;
         }
+        let sizes = sizing.sizes;
         if sizes.iter().all(Option::is_none) {
             return self.split(nodes, &tried, stages);
         }
@@ -142,6 +160,25 @@ impl<'g> Tiler<'g, '_> {
             }
         }
         self.split_in_order(waiting, &tried, stages);
+    }
+
+    fn sizing<'m>(
+        &self,
+        at: Classed<'m>,
+        regions: impl Iterator<Item = &'m [Member<'m>]>,
+        class: Class,
+        majority: f64,
+    ) -> Sizing {
+        let mut sizing = Sizing::default();
+        for members in regions {
+            let load = Load::of(at, members, class, self.hardware.grain);
+            let size = size::choose(&load, at.rows(class), self.hardware, self.room, majority);
+            sizing.work += load.work;
+            sizing.tiled += size.map_or(0.0, |_| load.work);
+            sizing.rows += load.rows;
+            sizing.sizes.push(size);
+        }
+        sizing
     }
 
     fn split_in_order(
@@ -207,11 +244,11 @@ impl<'g> Tiler<'g, '_> {
                 phases[phase].before.push(node);
                 continue;
             };
-            let exported: Results<_> = node.results().zip(roles).collect();
-            whens.extend(exported.iter().map(|&(value, role)| {
+            let results: Results<_> = node.results().zip(roles).collect();
+            whens.extend(results.iter().map(|&(value, role)| {
                 (value, if role == Role::Share { When::Share(phase) } else { When::Rows(phase) })
             }));
-            phases[phase].members.push(Member { node, exported });
+            phases[phase].members.push(Member { node, results, exported: Results::new() });
         }
         phases
     }
@@ -231,6 +268,7 @@ impl<'g> Tiler<'g, '_> {
         }
         for member in members {
             let inside = |value: &Value| readers.get(value).copied().unwrap_or(0);
+            member.exported = member.results.clone();
             member.exported.retain(|(value, _)| inside(value) < self.uses[value.index()]);
         }
     }

@@ -14,7 +14,7 @@ const REUSE: f64 = 6.0;
 const PAYBACK: f64 = 12.0;
 /// The rows must have this many times the bytes of what tiles don't keep in cache: the sums, of
 /// which each thread has its own, and the rows that enter or leave the region.
-const MAJORITY: f64 = 4.0;
+pub const MAJORITY: f64 = 4.0;
 /// A region that holds more than this many times a core's cache is cut for memory's sake. That is
 /// about 80 MB, where a call's working memory begins to outweigh the rest of a process.
 const ROOMY: f64 = 256.0;
@@ -47,9 +47,15 @@ pub struct Size {
 
 /// How to cut a region of `len` rows, unless it is better run whole. Where they can, the tiles that
 /// are in progress hold no more than `room` bytes together.
-pub fn choose(load: &Load, len: usize, hardware: &Hardware, room: f64) -> Option<Size> {
+pub fn choose(
+    load: &Load,
+    len: usize,
+    hardware: &Hardware,
+    room: f64,
+    majority: f64,
+) -> Option<Size> {
     let (threads, row) = (hardware.threads_for(load.work as usize), load.held / len as f64);
-    let mut chosen = fastest(load, len, hardware);
+    let mut chosen = fastest(load, len, hardware, majority);
     let at_once = chosen.map_or(len, |(tile, lanes)| tile * lanes);
     if at_once as f64 * row > room && load.leaving < load.held {
         let rows = (room / row) as usize;
@@ -63,11 +69,11 @@ pub fn choose(load: &Load, len: usize, hardware: &Hardware, room: f64) -> Option
 }
 
 /// The rows in a tile and the number of threads, where memory is not short.
-fn fastest(load: &Load, len: usize, hardware: &Hardware) -> Option<(usize, usize)> {
+fn fastest(load: &Load, len: usize, hardware: &Hardware, majority: f64) -> Option<(usize, usize)> {
     let Load { operations, work, large, rows, distinct, held, sums, weights, reread, .. } = *load;
     let threads = hardware.threads_for(work as usize);
     let (lanes, crossing) = (threads.min(len), load.entering + load.leaving);
-    if work < 2.0 * hardware.grain as f64 || MAJORITY * crossing.max(sums * lanes as f64) > rows {
+    if work < 2.0 * hardware.grain as f64 || majority * crossing.max(sums * lanes as f64) > rows {
         return None;
     }
     let (cache, most) = (hardware.cache_bytes as f64, len.div_ceil(lanes));
