@@ -9,6 +9,7 @@ mod host;
 pub mod optimize;
 mod output;
 pub mod picture;
+pub mod tracking;
 mod training;
 
 pub use console::exit_code;

@@ -5,6 +5,10 @@
 struct MetricsManual;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/sparse.md")]
+struct SparseManual;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/derivatives.md")]
 struct DerivativesManual;
 

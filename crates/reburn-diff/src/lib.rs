@@ -17,6 +17,7 @@
 //! |---|---|
 //! | differentiate | [`grad`], [`value_and_grad`], [`value_and_grad_with_aux`], [`jvp`], [`vjp`], [`linearize`], [`jacobian`] |
 //! | study curvature | [`hvp`], [`hessian`], [`hessian_diagonal`], [`laplacian`], [`gauss_newton_vp`], [`hessian_trace`], [`hessian_eigenvalues`] |
+//! | get sparse matrices | [`sparse_jacobian`], [`sparse_hessian`] |
 //! | map over rows | [`vmap`], [`vmap_chunked`], [`per_sample_grads`] |
 //! | branch and loop | [`cond`], [`scan`], [`while_loop`], [`while_loop_bounded`], [`checkpoint`] |
 //! | factor matrices and solve with them | [`linalg`] |
@@ -101,6 +102,9 @@ pub use transforms::lanczos::{
 pub use transforms::linalg;
 pub use transforms::linearize::{Linearization, linearize, try_linearize};
 pub use transforms::optim::{gradients_params, optimizer_step};
+pub use transforms::sparse::{
+    Pattern, Sparse, sparse_hessian, sparse_jacobian, try_sparse_hessian, try_sparse_jacobian,
+};
 pub use transforms::vmap::{
     per_sample_grads, try_per_sample_grads, try_vmap, try_vmap_chunked, vmap, vmap_chunked,
 };

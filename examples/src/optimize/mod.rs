@@ -4,10 +4,12 @@
 //! whose curvature is below a fixed 1e-10, which a physics-informed loss reaches long before it has
 //! converged.
 
+mod kkt;
 mod lbfgs;
 mod line_search;
 mod newton;
 
+pub use kkt::{Derivatives, Kkt};
 pub use lbfgs::Lbfgs;
 pub use newton::newton_step;
 

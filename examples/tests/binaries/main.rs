@@ -1,6 +1,7 @@
 //! Runs each program from end to end, on tiny problems.
 
 mod burgers;
+mod constrained;
 mod download;
 mod flags;
 mod hessian;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use burn::prelude::*;
-use reburn::diff::{Engine, Settings, constant, grad, jvp, vmap};
+use reburn::diff::{Engine, Settings, constant, grad, jvp, sparse_hessian, sparse_jacobian, vmap};
 use reburn_test_support::{cpu_backends, flex, values};
 
 use super::args::Round;
@@ -31,6 +31,7 @@ fn check(case: &Case) -> usize {
     let full = case.instance(Round::Full);
     check_instance(&full);
     every_mix_matches_differences(&full);
+    sparse_matrices_give_the_products(&full);
     let shapes = |instance: &Instance| (instance.lens.clone(), instance.points[0].len());
     let (mut seen, mut empties) = (vec![shapes(&full)], 0);
     for round in [Round::Thin, Round::Empty(0), Round::Empty(1)] {
@@ -133,6 +134,24 @@ fn matches_burn(instance: &Instance, results: &[f64], gradient: &[f64]) {
             &expected,
             if rough || burn == Burn::RoundsDivisor { SINGLE } else { EXACT },
         );
+    }
+}
+
+/// An entry that a pattern lacked, or that a colour mixed with another, would change them.
+fn sparse_matrices_give_the_products(instance: &Instance) {
+    let (device, x) = (flex(), instance.tensor(&instance.points[0], &flex()));
+    let (apply, loss) = (|x| instance.apply(x, &device), |x| instance.loss(x, &device));
+    let exact = if instance.case.burn == Burn::CastsToF32 { SINGLE } else { EXACT };
+    let (v, weights) = (direction(&x, 0), directions(x.dims()[0], 0));
+    for (what, matrix, expected) in [
+        ("sparse Jacobian", sparse_jacobian(apply, &x), jvp(apply, &x, &v).1),
+        ("sparse Hessian", sparse_hessian(loss, &x), jvp(|x| grad(loss, &x), &x, &v).1),
+    ] {
+        let mut product = vec![0.0; matrix.pattern().shape()[0]];
+        for ([i, j], entry) in matrix.pattern().entries().zip(values(&matrix.values())) {
+            product[i] += entry * weights[j];
+        }
+        same(what, &product, &values(&expected), exact);
     }
 }
 

@@ -1,4 +1,4 @@
-"""Time the workloads of real size in JAX, PyTorch and folx.
+"""Time the workloads of real size in JAX, PyTorch, folx and CasADi.
 
     python scale.py [--peer NAME]... [WORKLOAD ...]
 
@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 from bench import RNG, Call, mlp, mlp_params, normal, seconds
+from constrained import constrained_solve, nlp_lagrangian
 
 Workload = tuple[Callable[..., Any], tuple[Any, ...]]
 
@@ -351,6 +352,7 @@ PEERS = {
     "torch": lambda: [*calls(torch_library), ("forces-varying", forces_varying)],
     "torch-compile": lambda: calls(partial(torch_library, True), (hvp_gpt, private_gpt, lora_distilgpt2, penalty_conv, forces_gnn)),
     "folx": lambda: calls(folx_library, (laplacian_mlp,)),
+    "casadi": lambda: [("nlp-lagrangian", nlp_lagrangian), ("nlp-lagrangian-dense", nlp_lagrangian), ("constrained-solve", constrained_solve)],
 }
 
 

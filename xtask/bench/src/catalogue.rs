@@ -5,7 +5,9 @@ use burn::prelude::*;
 use clap::ValueEnum;
 
 use crate::workloads::maml::{self, Convnet, Sinusoids};
-use crate::workloads::{Draws, Workload, curvature, gaussian, gpt, images, physics, pinn, vectors};
+use crate::workloads::{
+    Draws, Workload, constrained, curvature, gaussian, gpt, images, physics, pinn, vectors,
+};
 use crate::{metrics, sentences, vision};
 
 /// A group of workloads.
@@ -163,6 +165,18 @@ pub const ALL: &[Entry] = {
             "the gradient of a Gaussian process's likelihood, at 1,000 points",
             |d| gaussian::likelihood(1000, 8, d),
         ),
+        entry(
+            Scale,
+            "nlp-lagrangian",
+            "a gradient, Hessian and Jacobian in 500 scalars, sparse",
+            |d| constrained::sparse(100, d),
+        ),
+        entry(Scale, "nlp-lagrangian-dense", "the same as whole matrices", |d| {
+            constrained::dense(100, d)
+        }),
+        entry(Scale, "constrained-solve", "one fit of the example, in 300 unknowns", |d| {
+            constrained::solve(60, d)
+        }),
         entry(Scale, "rk4-short", "the gradient of 100 Runge-Kutta steps on 1,000 values", |d| {
             vectors::runge_kutta(1000, d)
         }),
@@ -219,6 +233,8 @@ pub const ALL: &[Entry] = {
         entry(Scaling, "pinn-burgers-100000", "100,000 points", |d| {
             pinn::burgers(8, 20, 100_000, d)
         }),
+        entry(Scaling, "nlp-lagrangian-500", "500 unknowns", |d| constrained::sparse(100, d)),
+        entry(Scaling, "nlp-lagrangian-5000", "5,000 unknowns", |d| constrained::sparse(1000, d)),
         entry(Scaling, "hvp-chain-1000", "1,000 unrolled steps", |d| curvature::chain(1000, d)),
         entry(Scaling, "hvp-chain-10000", "10,000 unrolled steps", |d| curvature::chain(10_000, d)),
     ]

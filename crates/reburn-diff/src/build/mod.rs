@@ -12,7 +12,7 @@ use reburn_plan::{Fusion, Hardware, residuals};
 
 pub(crate) use self::layouts::Layouts;
 use self::link::Linked;
-pub(crate) use self::link::SEED_WORDS;
+pub(crate) use self::link::{SEED_WORDS, body};
 use crate::Error;
 use crate::trace::recording::Recording;
 

@@ -18,7 +18,7 @@ use super::layers::{self, Layer};
 use super::module::AnyModule;
 use super::tape::{Paths, Witness};
 use super::walk::{self, Field};
-use super::{backends, edges, hook, panics, printing, raw};
+use super::{backends, edges, hook, panics, peek, printing, raw};
 use crate::Error;
 
 type Matrix = Tensor<2>;
@@ -298,4 +298,22 @@ fn layers_are_known_by_their_names_and_by_what_they_record() {
     assert!((0..normed.len()).any(|at| layers::undo_batch_norm(&mut normed[at..], |_| true)));
     assert!(layers::undo_dropout(&on, &mut watch(|a, _| dropout.forward(a)).forward, |_| true));
     assert!(layers::adds_noise(&watch(|a, _| noise.forward(a)).forward, |_| true));
+}
+
+/// `peek.rs`
+#[test]
+fn an_open_scope_prints_its_operations_and_lends_its_literals() {
+    let (loan, mut seen) = (Loan::like(&flex()), None);
+    let captured = loan.device.capture_scope(|scope| {
+        let x = Matrix::from_floats([[1.0, 2.0], [3.0, 4.0]], &loan.device);
+        let literal = capture::handle(&x.clone().into_dispatch()).unwrap().clone();
+        let noise = x.random_like(burn::tensor::Distribution::Normal(-0.5, 1e-7));
+        let y = (x.slice(s![..;-1, 0..]) * noise).clamp(f64::NEG_INFINITY, 0.1).argmax(1) - 3;
+        capture::mark(&literal, &[], &[raw::Spec::of(&y.equal_elem(1).into_dispatch())]);
+        let data = peek::literal(&literal, &literal.clone().into_ir()).unwrap();
+        assert_eq!(data, TensorData::from([[1.0_f32, 2.0], [3.0, 4.0]]));
+        seen = peek::operations(&scope);
+        scope.complete([], [])
+    });
+    assert_eq!(seen, Some(captured.unwrap().graph.operations));
 }

@@ -63,7 +63,16 @@ pub(crate) fn to_array(tensor: DispatchTensor) -> Array {
         _ => read_sync(Dispatch::int_into_data(tensor)),
     };
     let data = data.unwrap_or_else(|error| panic!("the device failed to read a tensor: {error}"));
-    let data = match dtype {
+    with_type(ty, data)
+}
+
+/// Data as an array, unless it is quantised.
+pub(crate) fn data_to_array(data: TensorData) -> Option<Array> {
+    Some(with_type(Type::new(dtype(data.dtype())?, &data.shape()[..]), data))
+}
+
+fn with_type(ty: Type, data: TensorData) -> Array {
+    let data = match ty.dtype {
         DType::Bool => Data::Bool(data.iter().collect()),
         DType::F64 => Data::F64(elements(data)),
         DType::F32 => Data::F32(elements(data)),

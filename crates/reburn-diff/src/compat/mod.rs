@@ -14,6 +14,7 @@ pub(crate) mod layers;
 pub(crate) mod module;
 pub(crate) mod node;
 pub(crate) mod panics;
+pub(crate) mod peek;
 pub(crate) mod printing;
 pub(crate) mod raw;
 pub(crate) mod signal;

@@ -1,6 +1,8 @@
 //! The operations of our own that a trace records among burn's.
 
-use reburn_graph::{Linalg, Mode};
+use std::sync::Arc;
+
+use reburn_graph::{Colouring, Linalg, Mode};
 
 /// A recorded closure, by the order in which closures ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +41,11 @@ pub(crate) enum Kind {
         body: BodyId,
         mode: Mode,
     },
+    /// `x -> (the entries of that Jacobian, the other results..)`.
+    SparseJacobian {
+        body: BodyId,
+        colouring: Arc<Colouring>,
+    },
     /// `x -> (the Laplacian of the first result, the other results..)`.
     Laplacian(BodyId),
     /// The first `stacked` results are stacked, and the others averaged.
@@ -73,6 +80,18 @@ pub(crate) enum Kind {
     Callback(usize),
     /// `operands.. -> results..`.
     Linalg(Linalg),
+}
+
+impl Kind {
+    /// Whether its derivative is whatever the user says.
+    pub fn is_rule(&self) -> bool {
+        matches!(self, Self::CustomRule { .. } | Self::Adjoint { .. })
+    }
+
+    /// Roughly the memory of its tables.
+    pub fn bytes(&self) -> usize {
+        if let Self::SparseJacobian { colouring, .. } = self { colouring.bytes() } else { 0 }
+    }
 }
 
 /// How a marker takes an input.

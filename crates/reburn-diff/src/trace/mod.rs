@@ -7,6 +7,7 @@ mod cuts;
 mod guests;
 pub(crate) mod marker;
 mod modes;
+pub(crate) mod preview;
 pub(crate) mod recording;
 pub(crate) mod region;
 pub(crate) mod stage;
@@ -15,6 +16,7 @@ pub(crate) mod statistics;
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use burn::backend::capture::CaptureScope;
 use burn::backend::{DispatchAutodiffContext as Context, TensorMetadata};
 use burn::module::ParamId;
 use burn::prelude::*;
@@ -44,6 +46,8 @@ struct Trace {
     name: &'static str,
     real: Device,
     capture: Device,
+    /// Taken when the trace ends.
+    scope: Option<CaptureScope>,
     anchor: Handle,
     /// Enabled if any real input is on an autodiff device, which is what makes layers train.
     context: Context,
@@ -55,6 +59,8 @@ struct Trace {
     bodies: usize,
     markers: Vec<Marker>,
     inputs: Vec<Raw>,
+    /// How many of the first inputs are the outermost transform's arguments.
+    arguments: usize,
     callbacks: Vec<Callback>,
     cells: statistics::Cells,
     /// The flags that are off only because the real module is not on an autodiff device.
@@ -306,6 +312,7 @@ fn record_erased(
             name,
             real,
             capture: loan.device.clone(),
+            scope: Some(scope),
             anchor: capture::anchor(&loan.device),
             context,
             tape_mode: settings.tape,
@@ -315,6 +322,7 @@ fn record_erased(
             bodies: 0,
             markers: Vec::new(),
             inputs: Vec::new(),
+            arguments: arguments.len(),
             callbacks: Vec::new(),
             cells: statistics::Cells::default(),
             masked: FxHashSet::default(),
@@ -329,6 +337,7 @@ fn record_erased(
         ties::forget_since(trace.anchor.id());
         trace.cells = statistics::Cells::default();
         let pass = trace.witness.take().map_or_else(|| Some(Pass::default()), Witness::finish);
+        let scope = trace.scope.take().expect("an open trace has its scope");
         closed = Some((trace, outcome, pass));
         scope.complete([], [])
     });

@@ -208,6 +208,7 @@ impl Wiring {
             | Kind::Jvp { body, .. }
             | Kind::Vjp { body, .. }
             | Kind::Jacobian { body, .. }
+            | Kind::SparseJacobian { body, .. }
             | Kind::Laplacian(body)
             | Kind::Vmap { body, .. } => (vec![body], 0, 0),
             Kind::Scan { body, carry } => (vec![body], 0, carry),

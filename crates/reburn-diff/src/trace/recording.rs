@@ -63,9 +63,23 @@ impl Recording {
         Ok((recording, data))
     }
 
+    /// The operations of a trace that is still open, as they are, and the data of their literals.
+    pub(super) fn unfinished(
+        mut operations: Vec<OperationIr>,
+        markers: Vec<Marker>,
+        mut values: std::collections::BTreeMap<TensorId, TensorData>,
+    ) -> (Self, Vec<TensorData>) {
+        let mut numbering =
+            Numbering { ids: FxHashMap::default(), values: &mut values, literals: Vec::new() };
+        operations.iter_mut().for_each(|operation| operation.visit_mut(&mut numbering));
+        let (literals, data) = numbering.literals.into_iter().unzip();
+        (Self { operations, markers, tensors: numbering.ids.len(), literals }, data)
+    }
+
     /// Roughly the memory that it holds.
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.operations[..]) + size_of_val(&self.markers[..])
+        let tables: usize = self.markers.iter().map(|marker| marker.kind.bytes()).sum();
+        size_of_val(&self.operations[..]) + size_of_val(&self.markers[..]) + tables
     }
 
     /// Records a `stop_gradient` at each cut, as if the closure had called it there.

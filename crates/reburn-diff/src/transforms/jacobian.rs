@@ -9,7 +9,7 @@ use super::{operands, record, tensors};
 use crate::compat::raw::Spec;
 use crate::error::or_panic;
 use crate::trace::marker::Kind;
-use crate::trace::region::Purpose;
+use crate::trace::region::{Purpose, Recorded};
 use crate::{Error, Tree, constant, tree};
 
 /// How [`jacobian_with`] differentiates.
@@ -26,6 +26,9 @@ pub enum Mode {
 }
 
 /// The Jacobian matrix, by whichever of forward and reverse mode takes fewer passes.
+///
+/// If its operations show the matrix to be mostly zeros, it takes as few passes as
+/// [`sparse_jacobian`](crate::sparse_jacobian) would in that mode.
 ///
 /// # Shapes
 ///
@@ -119,17 +122,27 @@ pub fn try_hessian<X: Tree<K>, K>(
     transform(NAME, || tensors(x), || matrix(NAME, |x| gradient(NAME, f, &x).1, x, Mode::Forward))
 }
 
+/// `x` as a vector, and `f` recorded as a function from such a vector to another.
+pub(super) fn on_vectors<X: Tree<KX>, Y: Tree<KY>, KX, KY>(
+    name: &str,
+    f: impl FnOnce(X) -> Y,
+    x: &X,
+) -> (Tensor<1>, Recorded<Tensor<1>>) {
+    let x = variables(name, x);
+    let point = tree::flatten(&x);
+    let body = record(Purpose::Derivative, &point, |point| {
+        tree::flatten(&constant(&f(tree::unflatten(&x, point))))
+    });
+    (point, body)
+}
+
 fn matrix<X: Tree<KX>, Y: Tree<KY>, KX, KY>(
     name: &str,
     f: impl FnOnce(X) -> Y,
     x: &X,
     mode: Mode,
 ) -> Tensor<2> {
-    let x = variables(name, x);
-    let point = tree::flatten(&x);
-    let body = record(Purpose::Derivative, &point, |point| {
-        tree::flatten(&constant(&f(tree::unflatten(&x, point))))
-    });
+    let (point, body) = on_vectors(name, f, x);
     let (mode, like) = match mode {
         Mode::Auto if point.dims() <= body.result.dims() => {
             (reburn_graph::Mode::Forward, &body.result)

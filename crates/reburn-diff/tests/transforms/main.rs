@@ -20,6 +20,7 @@ mod modules;
 mod refusals;
 mod signatures;
 mod slices;
+mod sparse;
 mod tape;
 mod threads;
 mod ties;

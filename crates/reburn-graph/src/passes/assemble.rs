@@ -55,6 +55,11 @@ fn piece_size(graph: &Graph, value: Value) -> Option<usize> {
     (1..=graph.ty(value).count() / 2).contains(&size).then_some(size)
 }
 
+/// Whether a piece is a pad with a step. That fuses with no reader, so it counts as two.
+fn has_gaps(graph: &Graph, piece: Value) -> bool {
+    matches!(&graph.producer(piece).op, Op::Pad(spans) if spans.iter().any(|span| span.step > 1))
+}
+
 fn roles(graph: &Graph) -> Vec<Role> {
     let mut uses = vec![0_u32; graph.value_count()];
     let operands = graph.operations().flat_map(|node| &node.args);
@@ -71,7 +76,8 @@ fn roles(graph: &Graph) -> Vec<Role> {
     for node in trees() {
         let own = |&arg: &Value| match continues(node, arg) {
             true => pieces[arg.index()] + usize::from(is_join(node)),
-            false => usize::from(!is_join(node) && piece_size(graph, arg).is_some()),
+            false if is_join(node) || piece_size(graph, arg).is_none() => 0,
+            false => 1 + usize::from(has_gaps(graph, arg)),
         };
         pieces[node.result().index()] = node.args.iter().map(own).sum();
     }

@@ -11,10 +11,12 @@ mod numeric;
 mod prune;
 mod signs;
 mod simplify;
+mod vectorize;
 
 pub use kernels::Kernels;
 pub use lower::lower_for_tape;
 pub use prune::prune;
+pub use vectorize::vectorize;
 
 use crate::Graph;
 

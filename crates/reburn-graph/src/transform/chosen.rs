@@ -10,7 +10,7 @@
 
 use super::tame::Estimates;
 use crate::rules::transpose::{self, Route};
-use crate::{Axes, Binary, Graph, Node, Op, Reduction, Unary, Value};
+use crate::{Axes, Binary, DType, Graph, Node, Op, Reduction, Unary, Value};
 
 /// The cotangent of one value.
 #[derive(Clone, Copy)]
@@ -134,6 +134,12 @@ impl Cotangent {
                         Some(pull(g, chosen.mask))
                     }
                     Op::Slice(_) | Op::Pad(_) | Op::Concat { .. } => Some(pull(g, chosen.mask)),
+                    // Many slices that `vectorize` has made one gather choose as they did apart.
+                    Op::Gather { .. } | Op::Scatter { .. } if is_table(g, node.args[1]) => {
+                        let ones = g.cast(chosen.mask, DType::F32);
+                        let counts = pull(g, ones);
+                        Some(g.cast(counts, DType::Bool))
+                    }
                     _ => None,
                 };
                 let value = self.settled(g);
@@ -163,6 +169,15 @@ fn either(g: &mut Graph, a: Value, b: Value) -> Option<Value> {
             Some(outer)
         }
         _ => Some(g.binary(Binary::Or, a, b)),
+    }
+}
+
+/// Whether `x` is a constant, in any shape.
+fn is_table(g: &Graph, x: Value) -> bool {
+    let node = g.producer(x);
+    match node.op {
+        Op::Reshape | Op::Broadcast => is_table(g, node.args[0]),
+        ref op => matches!(op, Op::Constant(_)),
     }
 }
 

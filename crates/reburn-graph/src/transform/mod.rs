@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 pub(crate) use activity::active_outputs;
 pub use jacobian::Mode;
+pub(crate) use jacobian::product;
 pub use split::{Group, Pullback, Source, Split};
 
 use crate::{Graph, Type, Value, passes};

@@ -1,5 +1,6 @@
 //! The derivatives that are timed, written as a user would write them.
 
+pub mod constrained;
 pub mod curvature;
 pub mod gaussian;
 pub mod gpt;

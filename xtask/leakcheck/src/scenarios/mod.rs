@@ -1,6 +1,7 @@
 //! The scenarios that must be flat, and the controls that must not.
 
 mod budget;
+mod constrained;
 mod controls;
 mod derivatives;
 mod failures;
@@ -44,6 +45,7 @@ macro_rules! scenarios {
 
 pub const SCENARIOS: &[Scenario] = scenarios! {
     Flat "hessian-loop" derivatives::hessian_loop, "A new input and closure for each Hessian";
+    Flat "constrained-solves" constrained::solves, "Sparse Newton solves, on changing data";
     Flat "metric-detach" metrics::detach, "Metrics of every form of input, fed tracked outputs";
     Flat "metric-reset" metrics::reset, "Every metric, reset or dropped after each epoch";
     Flat "inner-learner" learners::inner_learner, "Every algorithm, and long adaptations";

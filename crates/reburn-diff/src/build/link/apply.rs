@@ -41,6 +41,11 @@ impl Linker {
             Kind::Jacobian { body, mode } => {
                 return self.of_first_result(body, &args, |g, f, args| g.jacobian(f, args, mode));
             }
+            Kind::SparseJacobian { body, ref colouring } => {
+                return self.of_first_result(body, &args, |g, f, args| {
+                    g.sparse_jacobian(f, args, colouring)
+                });
+            }
             Kind::Laplacian(body) => return self.of_first_result(body, &args, Graph::laplacian),
             Kind::Vmap { body, stacked, chunk } => return self.vmap(body, stacked, chunk, &args),
             Kind::Scan { body, carry } => return self.scan(body, carry, args),

@@ -2,11 +2,13 @@
 //! applied to the bodies before it.
 
 mod apply;
+mod preview;
 
 use burn_ir::{OperationIr, TensorIr};
-use reburn_graph::{Binary, DType, Graph, NotDifferentiable, Type, Value, tidy};
+use reburn_graph::{Array, Binary, DType, Graph, NotDifferentiable, Type, Value, tidy, vectorize};
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::preview::body;
 use crate::Error;
 use crate::build::import;
 use crate::build::import::{Assignment, Pieces, Refusal};
@@ -17,6 +19,9 @@ use crate::trace::recording::{Recording, number, with_markers};
 /// The random input: four integers of 16 bits, which every device can draw.
 pub(crate) const SEED_WORDS: usize = 4;
 
+/// A program with fewer operations of its own is made of bodies, each of which has been vectorised.
+const MIN_IMPORTS: usize = 32;
+
 /// A recording as a graph.
 pub(crate) struct Linked {
     /// Its inputs are the markers', the literals, and the seed if it draws.
@@ -25,54 +30,16 @@ pub(crate) struct Linked {
 }
 
 pub(crate) fn link(name: &'static str, recording: &Recording) -> Result<Linked, Error> {
-    let mut linker = Linker {
-        name,
-        levels: vec![Level::default()],
-        bodies: Vec::new(),
-        next: recording.tensors,
-        readers: vec![0; recording.tensors],
-    };
-    let reads = recording.operations.iter().flat_map(OperationIr::inputs);
-    reads.for_each(|tensor| linker.readers[number(tensor)] += 1);
-    let operations = || with_markers(&recording.operations, &recording.markers);
-    let is_input =
-        |marker: Option<&Marker>| marker.is_some_and(|marker| marker.kind == Kind::Input);
-    let inputs =
-        operations().filter(|(_, marker)| is_input(*marker)).flat_map(|(op, _)| op.outputs());
-    for input in inputs.chain(&recording.literals) {
-        let value = linker.levels[0].graph.input(linker_type(name, input)?);
-        linker.define(input, value);
-    }
+    let mut linker = Linker::new(name, recording, None)?;
+    let outputs = linker.follow(recording)?.expect("a recording ends with its outputs");
+    let Level { graph, key, imports, .. } = linker.levels.swap_remove(0);
+    let graph = graph.finish(outputs);
+    let vectors = (imports >= MIN_IMPORTS).then(|| vectorize(&graph)).flatten();
+    Ok(Linked { graph: vectors.unwrap_or(graph), draws: key.is_some() })
+}
 
-    for (operation, marker) in operations().filter(|(_, marker)| !is_input(*marker)) {
-        operation.inputs().for_each(|tensor| linker.readers[number(tensor)] -= 1);
-        if linker.assign_piece(operation)? || linker.slice_pieces(operation) {
-            continue;
-        }
-        let mut args = operation
-            .inputs()
-            .map(|input| linker.read(number(input)))
-            .collect::<Result<Vec<_>, _>>()?;
-        let results = match marker {
-            None => linker.import(operation, &args)?,
-            Some(Marker { kind, flows }) => {
-                for (arg, _) in
-                    args.iter_mut().zip(flows).filter(|(_, flow)| **flow == Flow::Stopped)
-                {
-                    *arg = linker.graph().stop_gradient(*arg);
-                }
-                if *kind == Kind::Output {
-                    let Level { graph, key, .. } = linker.levels.swap_remove(0);
-                    return Ok(Linked { graph: graph.finish(args), draws: key.is_some() });
-                }
-                linker.refuse_widened(operation, &args)?;
-                let types = operation.outputs().map(|output| linker_type(name, output));
-                linker.marker(kind, args, types.collect::<Result<_, _>>()?)?
-            }
-        };
-        operation.outputs().zip(results).for_each(|(output, value)| linker.define(output, value));
-    }
-    unreachable!("a recording ends with its outputs")
+fn is_input(marker: Option<&Marker>) -> bool {
+    marker.is_some_and(|marker| marker.kind == Kind::Input)
 }
 
 /// A recorded tensor by its number, or a random key by a number past theirs.
@@ -102,6 +69,8 @@ struct Level {
     /// The key that its random operations derive theirs from, and how many have.
     key: Option<Symbol>,
     draws: i64,
+    /// How many of burn's operations it has.
+    imports: usize,
 }
 
 /// A closed body. Its inputs are its parameters, then what it captured.
@@ -119,9 +88,74 @@ struct Linker {
     next: Symbol,
     /// For each recorded tensor, how many reads of it are still to come.
     readers: Vec<u32>,
+    is_preview: bool,
 }
 
 impl Linker {
+    /// With the program's inputs defined. For a [`preview`], some of them are `fixed`.
+    fn new(
+        name: &'static str,
+        recording: &Recording,
+        fixed: Option<Vec<Option<Array>>>,
+    ) -> Result<Self, Error> {
+        let mut linker = Self {
+            name,
+            levels: vec![Level::default()],
+            bodies: Vec::new(),
+            next: recording.tensors,
+            readers: vec![0; recording.tensors],
+            is_preview: fixed.is_some(),
+        };
+        let reads = recording.operations.iter().flat_map(OperationIr::inputs);
+        reads.for_each(|tensor| linker.readers[number(tensor)] += 1);
+        let operations = with_markers(&recording.operations, &recording.markers);
+        let inputs =
+            operations.filter(|(_, marker)| is_input(*marker)).flat_map(|(op, _)| op.outputs());
+        let mut fixed = fixed.into_iter().flatten();
+        for input in inputs.chain(&recording.literals) {
+            let ty = linker_type(name, input)?;
+            let value = match fixed.next().flatten().filter(|array| array.ty == ty) {
+                Some(array) => linker.graph().constant(array),
+                None => linker.graph().input(ty),
+            };
+            linker.define(input, value);
+        }
+        Ok(linker)
+    }
+
+    /// Links the operations, and returns the program's outputs if it meets them.
+    fn follow(&mut self, recording: &Recording) -> Result<Option<Vec<Value>>, Error> {
+        let operations = with_markers(&recording.operations, &recording.markers);
+        for (operation, marker) in operations.filter(|(_, marker)| !is_input(*marker)) {
+            operation.inputs().for_each(|tensor| self.readers[number(tensor)] -= 1);
+            if self.assign_piece(operation)? || self.slice_pieces(operation) {
+                continue;
+            }
+            let mut args = operation
+                .inputs()
+                .map(|input| self.read(number(input)))
+                .collect::<Result<Vec<_>, _>>()?;
+            let results = match marker {
+                None => self.import(operation, &args)?,
+                Some(Marker { kind, flows }) => {
+                    for (arg, _) in
+                        args.iter_mut().zip(flows).filter(|(_, flow)| **flow == Flow::Stopped)
+                    {
+                        *arg = self.graph().stop_gradient(*arg);
+                    }
+                    if *kind == Kind::Output {
+                        return Ok(Some(args));
+                    }
+                    self.refuse_widened(operation, &args)?;
+                    let types = operation.outputs().map(|output| linker_type(self.name, output));
+                    self.marker(kind, args, types.collect::<Result<_, _>>()?)?
+                }
+            };
+            operation.outputs().zip(results).for_each(|(output, value)| self.define(output, value));
+        }
+        Ok(None)
+    }
+
     fn level(&mut self) -> &mut Level {
         self.levels.last_mut().expect("the program's own level stays open")
     }
@@ -138,6 +172,9 @@ impl Linker {
     fn read(&mut self, slot: Symbol) -> Result<Value, Error> {
         if let Some(value) = self.level().value(slot) {
             return Ok(value);
+        }
+        if let Some(copy) = self.is_preview.then(|| self.copy_if_fixed(slot)).flatten() {
+            return Ok(copy);
         }
         let ty = |level: &mut Level| level.value(slot).map(|value| level.graph.ty(value).clone());
         let ty = self.levels.iter_mut().find_map(ty).ok_or_else(|| Error::escaped(self.name))?;
@@ -183,6 +220,7 @@ impl Linker {
     }
 
     fn import(&mut self, operation: &OperationIr, args: &[Value]) -> Result<Vec<Value>, Error> {
+        self.level().imports += 1;
         let key = import::is_random(operation).then(|| self.fresh_key());
         let operands: FxHashMap<_, _> =
             operation.inputs().map(number).zip(args.iter().copied()).collect();
@@ -234,7 +272,9 @@ impl Linker {
             let value = self.fresh_key();
             self.level().values.insert(slot, value);
         }
-        self.bodies.push(Body { graph: tidy(&graph.finish(results)), captures, key });
+        let graph = graph.finish(results);
+        let graph = vectorize(&graph).unwrap_or_else(|| tidy(&graph));
+        self.bodies.push(Body { graph, captures, key });
     }
 
     fn body(&self, id: BodyId) -> &Body {
