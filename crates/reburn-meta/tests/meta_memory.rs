@@ -18,7 +18,9 @@ const STEP: usize = 3 * 4 * WEIGHTS;
 
 fn learner(steps: usize, mode: MetaGradient) -> Learner<Tensor<1>, ()> {
     let config = LearnerConfig::new(adam(0.01), steps).with_meta_gradient(mode).with_proximal(1.0);
-    config.init(|w: &Tensor<1>, _: &()| (w.clone() - 3.0).square().sum()).unwrap()
+    // The mean ties the weights together. Otherwise a few at a time would go through all the steps.
+    let loss = |w: &Tensor<1>, _: &()| (w.clone() - 3.0).square().sum() + w.clone().mean().square();
+    config.init(loss).unwrap()
 }
 
 /// The peak of a first call, which compiles the program and allocates its working memory.
