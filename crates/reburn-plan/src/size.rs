@@ -31,6 +31,8 @@ pub fn uncountable(graph: &Graph) -> Option<Type> {
 
 /// The elements of a result, or more: all the terms of a product, or windows with their padding.
 /// An empty axis counts as one, since the other axes still have strides.
+// Inlined, a product's labels are read ahead of the match, which valgrind takes for a fault.
+#[inline(never)]
 fn reach(graph: &Graph, node: &Node, ty: &Type) -> Option<usize> {
     let times = |count: usize, &len: &usize| count.checked_mul(len.max(1));
     let count = ty.shape.iter().try_fold(1, times)?;
