@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::Graph;
+use crate::{Graph, Node, Op};
 
 /// Control flow, and calls with special derivatives.
 ///
@@ -106,6 +106,13 @@ impl Control {
             Self::Adjoint(op) => vec![&op.body, &op.pullback],
             Self::LinearSolve(op) => vec![&op.apply, &op.solve, &op.solve_transposed],
         }
+    }
+
+    /// Whether it runs a host function, itself or in a body at any depth.
+    pub fn calls_back(&self) -> bool {
+        let inside = |node: &Node| matches!(&node.op, Op::Control(inner) if inner.calls_back());
+        matches!(self, Self::Callback(_))
+            || self.bodies().into_iter().any(|body| body.operations().any(inside))
     }
 
     /// The same operation with each graph rewritten.

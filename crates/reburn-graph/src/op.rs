@@ -276,6 +276,12 @@ impl Contraction {
         Self { lhs: lhs.into(), rhs: rhs.into(), out: out.into() }
     }
 
+    /// The lengths of the axes that are summed over, given the first operand's shape.
+    pub fn summed(&self, lhs: &[usize]) -> impl Iterator<Item = usize> {
+        let axes = self.lhs.iter().zip(lhs);
+        axes.filter(|(label, _)| !self.out.contains(label)).map(|(_, &len)| len)
+    }
+
     /// A label that no list holds.
     pub fn fresh_label(&self) -> usize {
         self.lhs.iter().chain(&self.rhs).max().map_or(0, |label| label + 1)

@@ -42,9 +42,8 @@ pub fn cycles(graph: &Graph, node: &Node) -> usize {
     let read = node.args.first().map_or(0, |&arg| graph.ty(arg).count());
     match &node.op {
         Op::Contract(labels) => {
-            let axes = labels.lhs.iter().zip(graph.shape(node.args[0]));
-            let summed = axes.filter(|(label, _)| !labels.out.contains(label));
-            summed.fold(results, |count, (_, &len)| count.saturating_mul(len)) / TERMS_PER_CYCLE
+            labels.summed(graph.shape(node.args[0])).fold(results, usize::saturating_mul)
+                / TERMS_PER_CYCLE
         }
         Op::Numeric(Numeric::Kernel(kernel)) => {
             let last = node.args.last().and_then(|&last| graph.shape(last).split_last_chunk());

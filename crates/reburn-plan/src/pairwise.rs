@@ -182,6 +182,9 @@ fn mark_ancestors(graph: &Graph, node: &Node, marks: &mut [bool]) {
 fn rewrite(old: &Graph, least: usize) -> Graph {
     let pairs = find(old, least);
     let enclosed = copy(old, &pairs, least);
+    if !pairs.contains(&true) {
+        return enclosed;
+    }
     let time = |graph: &Graph, is_counted: &dyn Fn(&Node) -> bool| -> f64 {
         graph
             .operations()

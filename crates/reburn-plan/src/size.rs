@@ -37,11 +37,9 @@ fn reach(graph: &Graph, node: &Node, ty: &Type) -> Option<usize> {
     let times = |count: usize, &len: &usize| count.checked_mul(len.max(1));
     let count = ty.shape.iter().try_fold(1, times)?;
     match &node.op {
-        Op::Contract(labels) => {
-            let axes = labels.lhs.iter().zip(graph.shape(node.args[0]));
-            let summed = axes.filter(|(label, _)| !labels.out.contains(label));
-            summed.map(|(_, len)| len).try_fold(count, times)
-        }
+        Op::Contract(labels) => labels
+            .summed(graph.shape(node.args[0]))
+            .try_fold(count, |count, len| times(count, &len)),
         Op::Unfold(windows) | Op::Fold(windows) => {
             let mut sides = [graph.ty(node.args[0]), ty];
             sides.sort_by_key(|side| side.rank());

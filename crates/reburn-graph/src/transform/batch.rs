@@ -147,10 +147,10 @@ impl Graph {
                     shared: op.shared,
                 })
             }
-            Control::Cond(branches) if len > 1 && !calls_back(control) => {
+            Control::Cond(branches) if len > 1 && !control.calls_back() => {
                 return together::cond(self, branches, &args, len);
             }
-            Control::While(op) if len > 1 && !calls_back(control) => {
+            Control::While(op) if len > 1 && !control.calls_back() => {
                 give_rows(self, &mut args, op.shared..op.shared + results);
                 return together::while_loop(self, op, &args, len);
             }
@@ -165,14 +165,6 @@ impl Graph {
         let args: Vec<_> = args.into_iter().map(Batch::value).collect();
         self.control(control, &args, node.results().map(|v| source.ty(v).stacked(len)).collect())
     }
-}
-
-fn calls_back(control: &Control) -> bool {
-    let mut found = false;
-    for body in control.bodies() {
-        body.walk(&mut |_, node| found |= matches!(node.op, Op::Control(Control::Callback(_))));
-    }
-    found
 }
 
 fn has_rows(args: &[Batch]) -> Vec<bool> {

@@ -97,8 +97,7 @@ fn distribute<'g>(
         list.sort_by_key(|member| std::ptr::from_ref(member.node));
     }
     for member in lists.iter_mut().flatten() {
-        member.exported = member.results.clone();
-        member.exported.retain(|(value, _)| crossing.contains(value));
+        member.export(|value| crossing.contains(value));
     }
     lists
 }

@@ -3,9 +3,9 @@
 use reburn_graph::{Node, Op, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Member;
 use super::classes::{Class, Classed};
 use super::roles::Role;
+use super::{Member, imports};
 use crate::cost::{self, is_view};
 use crate::schedule::Lifetimes;
 
@@ -43,14 +43,13 @@ impl Load {
         let exported = members.iter().flat_map(|member| &member.exported);
         let by_rows = exported.filter(|(_, role)| matches!(role, Role::Rows(_)));
         load.leaving = by_rows.map(|&(value, _)| at.graph.ty(value).bytes() as f64).sum();
-        let mut known: FxHashSet<_> = nodes.iter().flat_map(|node| node.results()).collect();
-        let imports = nodes.iter().flat_map(|node| &node.args).filter(|&&arg| known.insert(arg));
         let is_computed = |arg: Value| {
             let producer = at.graph.producer(arg);
             producer.op != Op::Input && !is_view(producer)
         };
-        let computed = imports.filter(|&&arg| at.has(arg, class) && is_computed(arg));
-        load.entering = computed.map(|&arg| at.graph.ty(arg).bytes() as f64).sum();
+        let computed =
+            imports(members).into_iter().filter(|&arg| at.has(arg, class) && is_computed(arg));
+        load.entering = computed.map(|arg| at.graph.ty(arg).bytes() as f64).sum();
         load
     }
 

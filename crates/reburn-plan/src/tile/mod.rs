@@ -61,6 +61,20 @@ struct Member<'g> {
     exported: Results<(Value, Role)>,
 }
 
+impl Member<'_> {
+    fn export(&mut self, is_read_outside: impl Fn(&Value) -> bool) {
+        self.exported = self.results.clone();
+        self.exported.retain(|(value, _)| is_read_outside(value));
+    }
+}
+
+/// The values that members read and none of them computes, each once.
+fn imports(members: &[Member]) -> Vec<Value> {
+    let nodes = || members.iter().map(|member| member.node);
+    let mut known: FxHashSet<_> = nodes().flat_map(Node::results).collect();
+    nodes().flat_map(|node| &node.args).copied().filter(|&arg| known.insert(arg)).collect()
+}
+
 /// The graph's operations, in an order that they can run in. `uses` counts each value's readers.
 /// `room` is the bytes that a region should hold at most.
 pub fn stages<'g>(
@@ -268,8 +282,7 @@ impl<'g> Tiler<'g, '_> {
         }
         for member in members {
             let inside = |value: &Value| readers.get(value).copied().unwrap_or(0);
-            member.exported = member.results.clone();
-            member.exported.retain(|(value, _)| inside(value) < self.uses[value.index()]);
+            member.export(|value| inside(value) < self.uses[value.index()]);
         }
     }
 }
@@ -306,9 +319,7 @@ fn weights<'a>(at: Classed<'a>, nodes: impl Iterator<Item = &'a Node>) -> FxHash
 
 fn region<'a>(at: Classed<'a>, members: &[Member<'a>], class: Class, size: Size) -> Region {
     let nodes = || members.iter().map(|member| member.node);
-    let mut known: FxHashSet<_> = nodes().flat_map(Node::results).collect();
-    let inputs: Vec<_> =
-        nodes().flat_map(|node| &node.args).copied().filter(|&arg| known.insert(arg)).collect();
+    let inputs = imports(members);
     let role =
         |&value: &Value| (value, at.axes(value, class).next().map_or(Role::Whole, Role::Rows));
     let exports: Vec<_> = members.iter().flat_map(|member| &member.exported).copied().collect();

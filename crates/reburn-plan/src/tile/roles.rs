@@ -101,15 +101,9 @@ fn outputs(body: Classed<'_>, class: Class, sums: &[(Value, Value)]) -> Option<V
             roles.push(Role::Share);
         } else if !touches {
             // Tiles run on other threads, and many times over.
-            let mut calls_back = matches!(node.op, Op::Control(Control::Callback(_)));
-            if let Op::Control(control) = &node.op {
-                control.bodies().iter().for_each(|body| {
-                    body.walk(&mut |_, node| {
-                        calls_back |= matches!(node.op, Op::Control(Control::Callback(_)));
-                    });
-                });
+            if matches!(&node.op, Op::Control(control) if control.calls_back()) {
+                return None;
             }
-            (!calls_back).then_some(())?;
             roles.extend(node.results().map(|_| Role::Whole));
         } else if is_alike_along(body, node, class) {
             roles.push(plain_role(body, node.result(), class)?);

@@ -125,9 +125,7 @@ fn cost<'g>(graph: &Graph, nodes: impl Iterator<Item = &'g Node>) -> usize {
         let terms = match &node.op {
             Op::Reshape | Op::Permute(_) | Op::Broadcast | Op::Fill(_) => return 0,
             Op::Contract(labels) => {
-                let axes = labels.lhs.iter().zip(graph.shape(node.args[0]));
-                let summed = axes.filter(|(label, _)| !labels.out.contains(label));
-                summed.fold(results, |terms, (_, &len)| terms.saturating_mul(len))
+                labels.summed(graph.shape(node.args[0])).fold(results, usize::saturating_mul)
             }
             _ => node.args.first().map_or(0, |&x| graph.ty(x).count()),
         };
