@@ -1,0 +1,1 @@
+//! reburn's engine for GPUs.
