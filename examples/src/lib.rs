@@ -6,6 +6,7 @@ mod console;
 mod download;
 mod flags;
 mod host;
+pub mod meter;
 pub mod optimize;
 mod output;
 pub mod picture;

@@ -36,5 +36,6 @@ fn python() -> Result<()> {
     for file in files.split_terminator('\0') {
         folders.entry(Path::new(file).parent()).or_default().push(file);
     }
-    folders.values().try_for_each(|files| command("mypy").args(files).run())
+    folders.values().try_for_each(|files| command("mypy").args(files).run())?;
+    command("python3 -B -m unittest discover xtask/gpu-kit").run()
 }

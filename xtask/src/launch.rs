@@ -29,7 +29,8 @@ pub fn command(program: &str, args: &[&str]) -> Result<Command> {
 
 fn needs_wgpu(args: &[&str]) -> bool {
     let words: Vec<&str> = args.iter().flat_map(|arg| arg.splitn(2, '=')).collect();
-    words.windows(2).any(|pair| matches!(pair, ["--backend", "wgpu" | "all"]))
+    words.contains(&"--adapter")
+        || words.windows(2).any(|pair| matches!(pair, ["--backend", "wgpu" | "all"]))
 }
 
 #[cfg(test)]
@@ -40,6 +41,7 @@ mod tests {
     fn wgpu_is_built_only_when_the_backend_needs_it() {
         assert!(needs_wgpu(&["--json", "--backend", "wgpu"]));
         assert!(needs_wgpu(&["--backend=all"]));
+        assert!(needs_wgpu(&["--adapter"]));
         assert!(!needs_wgpu(&["--backend", "flex", "--plot", "wgpu"]));
         assert!(!needs_wgpu(&[]));
     }

@@ -2,6 +2,8 @@
 
 mod ci;
 mod compat;
+mod fusion;
+mod gpu_kit;
 mod launch;
 mod package;
 mod readme;
@@ -20,6 +22,8 @@ Tasks:
   compat            Check that programs written against each release still work
   leakcheck [ARGS]  Prove that memory stays flat (--help lists its flags)
   bench [ARGS]      Time the benchmark workloads (--help lists its flags)
+  gpu-kit           Pack what a machine with a GPU and no Rust needs to check and time them
+  fusion [ARGS]     Run the GPU engine's tests with burn's fusion and autotune features
   package           Package the library crates, and use them from fresh projects
   valgrind          Run the compiled engine's small tests under valgrind
 
@@ -37,14 +41,16 @@ fn main() -> Result<ExitCode> {
         }
         ["ci"] => ci::run()?,
         ["compat"] => compat::run()?,
+        ["gpu-kit"] => gpu_kit::run()?,
         ["package"] => package::run()?,
         ["valgrind"] => valgrind::run()?,
         []
         | ["help"]
         | ["-h" | "--help"]
-        | ["ci" | "compat" | "package" | "valgrind", "-h" | "--help"] => {
+        | ["ci" | "compat" | "fusion" | "gpu-kit" | "package" | "valgrind", "-h" | "--help"] => {
             println!("{USAGE}");
         }
+        ["fusion", ref args @ ..] => fusion::run(args)?,
         _ => bail!("there is no task `{}`\n\n{USAGE}", args.join(" ")),
     }
     Ok(ExitCode::SUCCESS)

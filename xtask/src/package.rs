@@ -1,7 +1,7 @@
 //! `cargo xtask package`: packages the library crates, and uses them as a stranger would.
 //!
 //! All builds are unoptimised, and share one target folder and our lock file. burn is still
-//! compiled once for each set of features: the README's, the examples', and none, for the docs.
+//! compiled once for each set of features: the README's, each example package's, and the docs'.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,16 +14,10 @@ use tempfile::TempDir;
 use crate::readme;
 use crate::shell::{self, Run, command, text};
 
-const BACKENDS: [&str; 8] = [
-    "burn-cpu",
-    "burn-cubecl",
-    "burn-cuda",
-    "burn-flex",
-    "burn-ndarray",
-    "burn-rocm",
-    "burn-tch",
-    "burn-wgpu",
-];
+const BACKENDS: [&str; 7] =
+    ["burn-cpu", "burn-cuda", "burn-flex", "burn-ndarray", "burn-rocm", "burn-tch", "burn-wgpu"];
+/// The GPU engine is built on these, and nothing else may need them without a GPU's feature.
+const CUBECL: [&str; 3] = ["burn-cubecl", "cubecl", "reburn-gpu"];
 const TRACING_AND_ENGINES: [&str; 7] = [
     "burn-capture",
     "reburn-cpu",
@@ -33,6 +27,8 @@ const TRACING_AND_ENGINES: [&str; 7] = [
     "reburn-numeric",
     "reburn-plan",
 ];
+
+const EXAMPLES: [&str; 2] = ["reburn-examples", "reburn-intents"];
 
 const DEFAULT_FEATURES_ONLY: [&str; 4] = ["image", "indicatif", "plotters", "zip"];
 
@@ -61,11 +57,16 @@ pub fn run() -> Result<()> {
         let tables = format!("[dependencies]\n{name} = \"{version}\"\n{patches}");
         let project = stage.project(&format!("only-{name}"), &tables)?;
         stage.assert_absent(&project, &BACKENDS)?;
+        if name != "reburn-gpu" {
+            stage.assert_absent(&project, &CUBECL)?;
+        }
         if name == "reburn-metrics" {
             stage.assert_absent(&project, &TRACING_AND_ENGINES)?;
         }
     }
-    eprintln!("\nNo crate forces a backend, and reburn-metrics needs no tracing or engine code.");
+    eprintln!(
+        "\nNo crate forces a backend or the GPU engine, and reburn-metrics needs no tracing or engine code."
+    );
 
     let readme = fs::read_to_string(shell::root().join("README.md"))?;
     let version = format!("version = \"{}\"", env!("CARGO_PKG_VERSION"));
@@ -82,8 +83,11 @@ pub fn run() -> Result<()> {
     let url = stage.repository()?;
     let tables = readme::dependencies(&readme, &format!("git = {url:?}"))?;
     stage.run_examples(&stage.project("from-git", &tables)?, &readme)?;
-    let examples = members.iter().find(|it| it["name"] == "reburn-examples");
-    stage.install(examples.context("the workspace has no examples")?, &url)?;
+    for name in EXAMPLES {
+        let package = members.iter().find(|it| it["name"] == name);
+        stage.install(package.with_context(|| format!("the workspace has no {name}"))?, &url)?;
+    }
+    stage.installed("sine").args(["--steps", "10"]).run()?;
 
     // With no backend's feature, as on docs.rs.
     let mut doc = stage.cargo("doc --no-deps", &shell::root());
@@ -175,16 +179,21 @@ impl Stage {
         Ok(format!("file:///{}", path.trim_start_matches('/')))
     }
 
-    /// Installs a package's programs, starts each, and trains briefly with `sine`.
+    /// Installs a package's programs, and starts each.
     fn install(&self, package: &Value, url: &str) -> Result<()> {
         let home = self.outside.path();
         let mut install = self.cargo("install --debug --locked --root . --git", home);
         install.args([url, text(package, "name")]).run()?;
-        let program = |name: &str| Command::new(home.join("bin").join(name));
         let targets = package["targets"].as_array().into_iter().flatten();
         for target in targets.filter(|target| target["kind"][0] == "bin") {
-            program(text(target, "name")).arg("--help").read()?;
+            self.installed(text(target, "name")).arg("--help").read()?;
         }
-        program("sine").args(["--steps", "10"]).current_dir(home).run()
+        Ok(())
+    }
+
+    fn installed(&self, program: &str) -> Command {
+        let mut command = Command::new(self.outside.path().join("bin").join(program));
+        command.current_dir(&self.outside);
+        command
     }
 }

@@ -8,7 +8,8 @@ import tempfile
 from typing import Any
 
 import numpy as np
-from bench import RNG, Call
+from bench import RNG
+from harness import Call
 
 JIT = {"jit": True, "jit_cleanup": False, "compiler": "shell", "jit_options": {"flags": ["-O1"], "cleanup": False}}
 

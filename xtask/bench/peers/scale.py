@@ -1,17 +1,14 @@
 """Time the workloads of real size in JAX, PyTorch, folx and CasADi.
 
-    python scale.py [--peer NAME]... [WORKLOAD ...]
+    python scale.py [--peer NAME]... [--device cpu|cuda] [WORKLOAD ...]
 
-Prints one JSON line per peer and workload, as bench.py does, with `peak_mb` besides: how far
-the process's resident memory rises during a later call. Linux only. Each workload is written
-once, over the few operations in `Library`.
+Prints one JSON line per peer and workload, as bench.py does. On the CPU it has `peak_mb` besides:
+how far the process's resident memory rises during a later call. Linux only. Each workload is
+written once, over the few operations in `Library`.
 """
 
-import argparse
 import ctypes
-import json
 import re
-import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle, pairwise
@@ -20,8 +17,9 @@ from types import SimpleNamespace as Library
 from typing import Any
 
 import numpy as np
-from bench import RNG, Call, mlp, mlp_params, normal, seconds
+from bench import RNG, mlp, mlp_params, normal
 from constrained import constrained_solve, nlp_lagrangian
+from harness import Call, begin, bind_jax, bind_torch, parse_flags, show, timings
 
 Workload = tuple[Callable[..., Any], tuple[Any, ...]]
 
@@ -261,12 +259,8 @@ def jax_library(recompute: bool = False) -> Library:
         step = jax.checkpoint(step) if recompute else step
         return jax.lax.scan(lambda carry, row: (step(carry, row), None), start, rows)[0]
 
-    def bind(f: Any, args: Any) -> Call:
-        f, args = jax.jit(f), jax.device_put(args)
-        return lambda: jax.block_until_ready(f(*args))
-
     jax.config.update("jax_enable_x64", True)
-    lib = Library(exp=jnp.exp, log=jnp.log, tanh=jnp.tanh, cholesky=jnp.linalg.cholesky, vmap=jax.vmap, bind=bind)
+    lib = Library(exp=jnp.exp, log=jnp.log, tanh=jnp.tanh, cholesky=jnp.linalg.cholesky, vmap=jax.vmap, bind=bind_jax)
     lib.relu, lib.leaky_relu, lib.silu, lib.log_softmax = jax.nn.relu, jax.nn.leaky_relu, jax.nn.silu, jax.nn.log_softmax
     lib.gelu, lib.take = partial(jax.nn.gelu, approximate=False), partial(jnp.take_along_axis, axis=-1)
     lib.attention, lib.fold, lib.logsumexp = attention, fold, jax.nn.logsumexp
@@ -296,7 +290,6 @@ def torch_library(compile_graph: bool = False) -> Library:
 
     import torch
     import torch.nn.functional as F
-    from bench import to_torch
     from torch import func
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -308,10 +301,7 @@ def torch_library(compile_graph: bool = False) -> Library:
         x = [leaf if leaf.requires_grad else leaf.detach().requires_grad_() for leaf in x]
         return torch.autograd.grad(f(x), x, create_graph=create_graph, materialize_grads=True)
 
-    def bind(f: Any, args: Any) -> Call:
-        f, tensors = torch.compile(f) if compile_graph else f, to_torch(args)
-        return lambda: f(*tensors)
-
+    bind = partial(bind_torch, compile_graph=compile_graph)
     lib = Library(exp=torch.exp, log=torch.log, tanh=torch.tanh, cholesky=torch.linalg.cholesky, vmap=func.vmap, bind=bind)
     lib.relu, lib.leaky_relu, lib.silu, lib.gelu = F.relu, F.leaky_relu, F.silu, F.gelu
     lib.log_softmax, lib.take = partial(F.log_softmax, dim=-1), lambda x, at: x.gather(-1, at)
@@ -368,21 +358,13 @@ def peak_mb(call: Call) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--peer", choices=PEERS, action="append")
-    parser.add_argument("workloads", nargs="*")
-    args = parser.parse_args()
-    for peer in args.peer or PEERS:
+    flags = parse_flags(__doc__, PEERS)
+    for peer in flags.peer:
         for workload, prepare in PEERS[peer]():
-            if args.workloads and workload not in args.workloads:
-                continue
-            call = prepare()
-            first = seconds(call)
-            later: list[float] = []
-            while len(later) < 3 or sum(later) < 1.5:
-                later.append(seconds(call))
-            row = {"workload": workload, "peer": peer, "first_s": first, "median_s": statistics.median(later)}
-            print(json.dumps(row | {"peak_mb": peak_mb(call)}), flush=True)
+            if begin(workload, peer):
+                call = prepare()
+                row = timings(workload, peer, call, least_calls=3)
+                show(row | {"peak_mb": peak_mb(call)} if flags.device == "cpu" else row)
 
 
 if __name__ == "__main__":

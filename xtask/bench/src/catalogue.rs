@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use burn::prelude::*;
 use clap::ValueEnum;
+use serde::Serialize;
 
 use crate::workloads::maml::{self, Convnet, Sinusoids};
 use crate::workloads::{
@@ -11,9 +12,10 @@ use crate::workloads::{
 use crate::{metrics, sentences, vision};
 
 /// A group of workloads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
 pub enum Suite {
-    /// The five derivatives that the peers compute too
+    /// Small derivatives that the peers compute too
     Derivatives,
     /// Metrics, beside TorchMetrics or their reference tools
     Metrics,
@@ -36,6 +38,10 @@ pub struct Entry {
     /// A smaller one that is checked in its place. Among millions of units, some always lie so near
     /// a kink that rounding parts the engines.
     pub checked_as: Option<fn(Draws) -> Box<dyn Workload>>,
+    /// The same by burn's own `.backward()`.
+    pub in_plain_burn: Option<fn(Draws) -> Box<dyn Workload>>,
+    /// Whether the host reads what the device computes, so that counting can't skip the arithmetic.
+    pub reads_back: bool,
 }
 
 pub enum Build {
@@ -63,6 +69,8 @@ const fn entry(
         build: Build::Derivative(build),
         multiplications: 0,
         checked_as: None,
+        in_plain_burn: None,
+        reads_back: false,
     }
 }
 
@@ -78,12 +86,22 @@ const fn metric(
         build: Build::Metric(build),
         multiplications: 0,
         checked_as: None,
+        in_plain_burn: None,
+        reads_back: true,
     }
 }
 
 impl Entry {
     const fn checked_as(self, smaller: fn(Draws) -> Box<dyn Workload>) -> Self {
         Self { checked_as: Some(smaller), ..self }
+    }
+
+    const fn beside_plain_burn(self, plain: fn(Draws) -> Box<dyn Workload>) -> Self {
+        Self { in_plain_burn: Some(plain), ..self }
+    }
+
+    const fn reading_back(self) -> Self {
+        Self { reads_back: true, ..self }
     }
 
     /// Counts so many products with the first layer's weights, and with each later layer's. The
@@ -119,6 +137,12 @@ pub const ALL: &[Entry] = {
             curvature::mlp(&[784, 512, 512, 10], 128, d)
         })
         .counting(128, (3, 784 * 512), (8, 512 * 512 + 512 * 10)),
+        entry(Derivatives, "grad-conv", "the gradient of two plain convolutions", |d| {
+            images::compiled_pair(32, 16, d)
+        })
+        .counting(16 * 32 * 32, (2, 9 * 32 * 32), (3, 9 * 32 * 32))
+        .checked_as(|d| images::compiled_pair(8, 2, d))
+        .beside_plain_burn(|d| images::plain_pair(32, 16, d)),
         metric("metrics-multiclass", "three metrics over 200 batches", metrics::multiclass),
         metric("metrics-auroc", "the exact AUROC of a million scores", metrics::auroc),
         metric("metrics-perplexity", "perplexity over 50,000 classes", metrics::perplexity),
@@ -164,7 +188,8 @@ pub const ALL: &[Entry] = {
             "gp-likelihood",
             "the gradient of a Gaussian process's likelihood, at 1,000 points",
             |d| gaussian::likelihood(1000, 8, d),
-        ),
+        )
+        .reading_back(),
         entry(
             Scale,
             "nlp-lagrangian",
@@ -176,7 +201,8 @@ pub const ALL: &[Entry] = {
         }),
         entry(Scale, "constrained-solve", "one fit of the example, in 300 unknowns", |d| {
             constrained::solve(60, d)
-        }),
+        })
+        .reading_back(),
         entry(Scale, "rk4-short", "the gradient of 100 Runge-Kutta steps on 1,000 values", |d| {
             vectors::runge_kutta(1000, d)
         }),

@@ -1,7 +1,7 @@
 //! Compares a workload's result with another engine's, once.
 
 use anyhow::{Result, ensure};
-use reburn_examples::EngineChoice;
+use reburn_examples::{Backend, EngineChoice};
 
 use crate::workloads::{Leaves, Workload};
 
@@ -11,13 +11,13 @@ use crate::workloads::{Leaves, Workload};
 const TOLERANCE: f64 = 1e-4;
 
 /// Checks the program that `timed` has just run on `engine`, and returns its distance from that of
-/// `reference`, which is the same workload on flex.
+/// `reference`, which is the same workload on flex, on the `other` engine.
 pub fn check(
     timed: &mut dyn Workload,
     engine: EngineChoice,
     reference: &mut dyn Workload,
+    other: EngineChoice,
 ) -> Result<f64> {
-    let other = other(engine);
     let mut result = timed.take_result();
     let expected = match timed.kinked().zip(reference.kinked()) {
         Some((timed, reference)) => {
@@ -34,17 +34,21 @@ pub fn check(
     agree(engine, &result, &expected)
 }
 
-fn other(engine: EngineChoice) -> EngineChoice {
-    if engine == EngineChoice::Burn { EngineChoice::Compiled } else { EngineChoice::Burn }
+/// The engine on flex that checks this one. Either of a GPU's gets the CPU's faster.
+pub fn reference_engine(backend: Backend, engine: EngineChoice) -> EngineChoice {
+    match (backend, engine) {
+        (Backend::Wgpu, _) | (_, EngineChoice::Burn) => EngineChoice::Compiled,
+        _ => EngineChoice::Burn,
+    }
 }
 
-/// The distance of an engine's result from the other engine's, if it is small enough.
+/// The distance of an engine's result from another's, if it is small enough.
 pub fn agree(engine: EngineChoice, result: &Leaves, expected: &Leaves) -> Result<f64> {
-    let (error, other) = (distance(result, expected), other(engine));
+    let error = distance(result, expected);
     ensure!(
         error <= TOLERANCE,
-        "the {engine} engine and the {other} engine differ by {error:e}, and \
-         {TOLERANCE:e} is allowed; this is a bug in reburn, so no time is reported"
+        "the {engine} engine and its reference differ by {error:e}, and {TOLERANCE:e} is \
+         allowed; this is a bug in reburn, so no time is reported"
     );
     Ok(error)
 }
@@ -72,7 +76,7 @@ mod tests {
 
     use super::*;
     use crate::workloads::maml::{Convnet, Sinusoids, conv, sine};
-    use crate::workloads::{Draws, curvature};
+    use crate::workloads::{Draws, curvature, images};
 
     const SINE: Sinusoids = Sinusoids { width: 8, tasks: 3, points: 4, rate: 0.01 };
     const CONV: Convnet = Convnet { channels: 4, tasks: 2, side: 16, pooled: true, rate: 0.4 };
@@ -87,7 +91,8 @@ mod tests {
     ) -> Result<f64> {
         let mut timed = build(Draws::new(0, device));
         engine.settings().scope(|| timed.call());
-        check(timed.as_mut(), engine, reference(Draws::new(0, &flex())).as_mut())
+        let other = reference_engine(Backend::Flex, engine);
+        check(timed.as_mut(), engine, reference(Draws::new(0, &flex())).as_mut(), other)
     }
 
     #[test]
@@ -100,6 +105,13 @@ mod tests {
                 compare(build, &device, engine, build).expect(backend);
             }
         }
+    }
+
+    #[test]
+    fn plain_burn_computes_the_gradient_that_it_is_set_beside() {
+        let ours: Build = &|draws| images::compiled_pair(2, 1, draws);
+        let plain: Build = &|draws| images::plain_pair(2, 1, draws);
+        compare(ours, &flex(), EngineChoice::Compiled, plain).unwrap();
     }
 
     #[test]

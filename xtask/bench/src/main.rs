@@ -5,12 +5,14 @@
 
 mod catalogue;
 mod check;
+mod count;
 mod knuth;
 mod metrics;
 mod paired;
 mod peak;
 mod peers;
 mod report;
+mod runner;
 mod sentences;
 mod sweep;
 mod timing;
@@ -20,13 +22,16 @@ mod workloads;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use reburn::leak::CountingAllocator;
-use reburn_examples::{Backend, ComputeArgs, EngineChoice, exit_code, say};
+use reburn_examples::meter::Meter;
+use reburn_examples::{Backend, ComputeArgs, EngineChoice, exit_code, note, say};
+use serde_json::json;
 
-use crate::catalogue::{Build, Suite};
+use crate::catalogue::{Build, Entry, Suite};
 use crate::report::Report;
+use crate::runner::Runner;
 
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator::new();
@@ -48,6 +53,12 @@ struct Args {
     /// Name every workload, and stop
     #[arg(long)]
     list: bool,
+    /// Describe wgpu's adapter in one line of JSON, and stop
+    #[arg(long)]
+    adapter: bool,
+    /// Count launches and device memory on wgpu, with no check and no timing. Quick with --dev too
+    #[arg(long, conflicts_with_all = ["programs", "peers", "against", "sweep"])]
+    count: bool,
     /// Print each workload's program in place of timing it
     #[arg(long)]
     programs: bool,
@@ -86,8 +97,15 @@ fn main() -> ExitCode {
 
 fn run(args: Args) -> Result<()> {
     if args.list {
-        catalogue::ALL.iter().try_for_each(|entry| say!("{:<26}{}", entry.name, entry.about))?;
+        catalogue::ALL.iter().try_for_each(|Entry { name, suite, about, .. }| match args.json {
+            true => say!("{}", json!({ "workload": name, "suite": suite, "about": about })),
+            false => say!("{name:<26}{about}"),
+        })?;
         return Ok(());
+    }
+    if args.adapter {
+        let meter = Meter::new(&Backend::Wgpu.device()?)?.context("wgpu has no adapter")?;
+        return Ok(say!("{}", json!(meter.adapter()))?);
     }
     ensure!(
         args.effort.seconds.is_finite() && args.effort.seconds >= 0.0,
@@ -121,19 +139,20 @@ fn run(args: Args) -> Result<()> {
     let mut engines = vec![args.compute.engine()];
     engines.extend(args.both_engines.then_some(EngineChoice::Burn));
     engines.dedup();
+    if args.count {
+        return args.compute.run(|device| count::run(&entries, &engines, device, args.json));
+    }
 
     let mut report = Report::new(args.json);
     args.compute.run(|device| {
+        let adapter = Meter::new(device)?.map(|meter| meter.adapter());
+        if let Some(adapter) = adapter.filter(|adapter| adapter.software) {
+            note!("{} is software: its times say nothing of a GPU's.", adapter.name);
+        }
         for entry in &entries {
-            for &engine in &engines[..if entry.suite == Suite::Metrics { 1 } else { engines.len() }]
-            {
-                report.add(timing::time(
-                    entry,
-                    device,
-                    args.compute.backend,
-                    engine,
-                    args.effort,
-                )?)?;
+            for runner in Runner::all(entry, &engines) {
+                let backend = args.compute.backend;
+                report.add(timing::time(entry, device, backend, runner, args.effort)?)?;
             }
         }
         // Measured last, so that no workload's first call finds the threads started by it.

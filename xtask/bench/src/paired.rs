@@ -49,7 +49,9 @@ fn time(program: &Path, workload: &str, flags: &[String]) -> Result<f64> {
     let output = command.output().with_context(|| format!("{command:?} did not start"))?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{command:?} failed ({}): {complaint}", output.status);
-    let row: Row = serde_json::from_slice(&output.stdout)
+    // Plain burn's row may follow.
+    let first = output.stdout.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let row: Row = serde_json::from_slice(first)
         .with_context(|| format!("{command:?} printed no timing; give another build of `bench`"))?;
     Ok(row.median_s)
 }

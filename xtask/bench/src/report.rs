@@ -17,6 +17,12 @@ pub struct Row {
     /// a later one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_mb: Option<f64>,
+    /// The kernels that a later call launches on a GPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launches: Option<usize>,
+    /// The peak of that call on the GPU, beyond the arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_peak_mb: Option<f64>,
     #[serde(flatten, skip_deserializing)]
     pub details: Option<Details>,
 }
@@ -62,7 +68,9 @@ impl Report {
         } else {
             if self.rows.is_empty() {
                 let titles = ["first ms", "median ms", "peak MB", "call MB", "nodes", "burn ops"];
-                writeln!(out, "{:<22}{:<15}{}", "workload", "peer", columns(titles))?;
+                let counts = row.launches.map(|_| columns(["launches", "device MB"]));
+                let titles = columns(titles) + &counts.unwrap_or_default();
+                writeln!(out, "{:<22}{:<15}{titles}", "workload", "peer")?;
             }
             let ours = row.details.as_ref();
             let megabytes = |bytes: usize| digits(bytes as f64 / 1e6);
@@ -73,6 +81,8 @@ impl Report {
                 ours.map(|ours| megabytes(ours.call_bytes)),
                 ours.and_then(|ours| ours.nodes).map(|count| count.to_string()),
                 ours.and_then(|ours| ours.operations).map(|count| count.to_string()),
+                row.launches.map(|count| count.to_string()),
+                row.device_peak_mb.map(digits),
             ];
             writeln!(
                 out,

@@ -2,16 +2,18 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use burn::prelude::*;
 use clap::Args;
 use reburn::diff::cache;
 use reburn::leak::measure;
-use reburn_examples::{Backend, EngineChoice};
+use reburn_examples::Backend;
 
-use crate::catalogue::{Build, Entry};
-use crate::check::check;
+use crate::catalogue::Entry;
+use crate::check::{check, reference_engine};
+use crate::count::count;
 use crate::report::{Details, Row};
+use crate::runner::Runner;
 use crate::workloads::Draws;
 
 /// How long to go on.
@@ -32,18 +34,18 @@ pub fn time(
     entry: &Entry,
     device: &Device,
     backend: Backend,
-    engine: EngineChoice,
+    runner: Runner,
     effort: Effort,
 ) -> Result<Row> {
     let mut details = Details { backend: Some(backend), ..Details::default() };
-    let (first_s, mut call): (_, Box<dyn FnMut()>) = match entry.build {
-        Build::Metric(build) => {
-            let mut call = build(device);
+    let (first_s, mut call): (_, Box<dyn FnMut()>) = match runner {
+        Runner::Metric(_) | Runner::Backward(_) => {
+            let mut call = runner.prepare(device);
             let (first_s, heap) = measure(|| timed(device, &mut call))?;
             details.peak_bytes = heap.peak;
             (first_s?, call)
         }
-        Build::Derivative(build) => {
+        Runner::Engine(build, engine) => {
             cache::clear();
             let (mut workload, settings) = (build(Draws::new(0, device)), engine.settings());
             let (first_s, heap) =
@@ -51,14 +53,18 @@ pub fn time(
             let first_s = first_s?;
 
             let on_flex = Draws::new(0, &Backend::Flex.device()?);
+            let other = reference_engine(backend, engine);
             let error = match entry.checked_as {
                 _ if effort.unchecked => None,
                 Some(smaller) => {
+                    // A GPU tells of a kernel that failed only when its result is read.
+                    let finite = workload.take_result().iter().flatten().all(|x| x.is_finite());
+                    ensure!(finite, "{} on {backend}: the result is not finite", entry.name);
                     let mut small = smaller(Draws::new(0, device));
                     settings.scope(|| small.call());
-                    Some(check(small.as_mut(), engine, smaller(on_flex).as_mut()))
+                    Some(check(small.as_mut(), engine, smaller(on_flex).as_mut(), other))
                 }
-                None => Some(check(workload.as_mut(), engine, build(on_flex).as_mut())),
+                None => Some(check(workload.as_mut(), engine, build(on_flex).as_mut(), other)),
             };
             let error =
                 error.transpose().with_context(|| format!("{} on {backend}", entry.name))?;
@@ -79,14 +85,16 @@ pub fn time(
     let later = calls(device, effort, &mut call)?;
     details.min_s = later.iter().copied().fold(f64::INFINITY, f64::min);
     let median_s = median(later);
-    let replayed = engine == EngineChoice::Burn && details.engine.is_some();
-    let peer = if replayed { "reburn/burn" } else { "reburn" };
+    drop(call);
+    let counts = (backend == Backend::Wgpu).then(|| count(entry, runner, device)).transpose()?;
     Ok(Row {
         workload: entry.name.into(),
-        peer: peer.into(),
+        peer: runner.peer().into(),
         first_s,
         median_s,
         peak_mb: Some(details.peak_bytes as f64 / 1e6),
+        launches: counts.as_ref().map(|counts| counts.launches),
+        device_peak_mb: counts.map(|counts| counts.device_peak_mb),
         details: Some(details),
     })
 }

@@ -25,7 +25,7 @@ pub struct Job {
     pub length: Length,
 }
 
-/// The engines that can compute on a device.
+/// The engines that can compute on a device, its default first.
 pub fn engines(device: &Device) -> &'static [EngineChoice] {
     match Engine::Auto.resolve(device) {
         Engine::Compiled => &[EngineChoice::Compiled, EngineChoice::Burn],
@@ -58,7 +58,8 @@ pub fn run_all(jobs: &[Job], show: impl Fn(&Outcome) -> io::Result<()>) -> Resul
 
 impl Job {
     /// Whether this is wgpu in an unoptimised build, where each new kernel takes long to compile.
-    /// Such a job checks a sample of the metrics and algorithms, in short loops.
+    /// Such a job checks a sample of the metrics and algorithms, in short loops. Unless a scenario
+    /// is named, it gets such a job on the default engine only.
     pub fn is_hurried(self) -> bool {
         cfg!(debug_assertions) && self.backend == Backend::Wgpu
     }

@@ -93,11 +93,12 @@ fn run(flags: &Flags) -> Result<()> {
             let wanted = match scenario.kind {
                 Kind::Flat => flags.scenario.is_empty() || named(scenario.name),
                 Kind::Control => true,
-                Kind::HostControl => backend != Backend::Wgpu,
                 Kind::DeviceControl => backend == Backend::Wgpu,
             };
             let job = |&engine| Job { scenario, backend, engine, length: flags.length };
-            let too_slow = |job: &Job| job.is_hurried() && scenario.name == SLOWEST;
+            let too_slow = |job: &Job| {
+                job.is_hurried() && (SLOWEST.contains(&scenario.name) || job.engine != engines[0])
+            };
             let all = engines.iter().filter(|_| wanted).map(job);
             jobs.extend(all.filter(|job| named(scenario.name) || !too_slow(job)));
         }

@@ -115,7 +115,7 @@ impl Outcome {
     fn expects(&self, case: &Case) -> bool {
         match self.job.scenario.kind {
             Kind::Flat => !case.leaks(),
-            Kind::Control | Kind::HostControl => case.leaks(),
+            Kind::Control => case.leaks(),
             // Buffers have handles on the heap, which would give this control away by themselves.
             Kind::DeviceControl => case.leaks() && case.device_bytes_per_iteration() >= Some(1.0),
         }

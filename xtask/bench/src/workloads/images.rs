@@ -1,4 +1,4 @@
-//! Second derivatives of convolutional networks of real size.
+//! Derivatives of convolutional networks of real size.
 
 use burn::module::{ModuleMapper, Param};
 use burn::nn::conv::{Conv2d, Conv2dConfig};
@@ -7,9 +7,9 @@ use burn::nn::{BatchNorm, BatchNormConfig, Linear, LinearConfig, PaddingConfig2d
 use burn::prelude::*;
 use burn::tensor::Gradients;
 use burn::tensor::activation::{leaky_relu, relu};
-use reburn::diff::{Program, compile, constant, grad, tree, vmap};
+use reburn::diff::{Model, Program, compile, constant, grad, tree, vmap};
 
-use super::{Draws, Leaves, Workload, bind_plainly, cross_entropy, read};
+use super::{Draws, Leaves, Workload, bind, bind_plainly, cross_entropy, read};
 
 const WAYS: usize = 5;
 
@@ -113,19 +113,64 @@ pub fn compiled_penalty(channels: usize, count: usize, draws: Draws) -> Box<dyn 
 /// The same in burn's usual loop: a tracked result, and then `.backward()`.
 pub fn tracked_penalty(channels: usize, count: usize, draws: Draws) -> Box<dyn Workload> {
     let (critic, x) = critic(channels, count, draws);
-    Box::new(Tracked { arguments: (critic.train(), x), gradients: None })
+    Box::new(Tracked {
+        arguments: (critic.train(), x),
+        loss: |critic, x| penalty(|| constant(critic), x),
+        compiled: penalty_gradient,
+        gradients: None,
+    })
 }
 
-struct Tracked {
-    arguments: (Critic, Tensor<4>),
+/// Two convolutions that keep the shape of their input.
+#[derive(Module, Debug)]
+struct Pair {
+    first: Conv2d,
+    second: Conv2d,
+}
+
+impl Pair {
+    /// With `count` images of 32 by 32.
+    fn new(channels: usize, count: usize, draws: Draws) -> (Self, Tensor<4>) {
+        let mut draws = draws.with_autodiff();
+        let [first, second] = [(); 2].map(|()| convolution([channels; 2], 3, 1, &draws.device));
+        (draws.parameters(&Self { first, second }), draws.normal([count, channels, 32, 32]))
+    }
+
+    fn loss(&self, x: &Tensor<4>) -> Tensor<1> {
+        self.second.forward(relu(self.first.forward(x.clone()))).square().mean()
+    }
+}
+
+fn pair_gradient((pair, x): (Pair, Tensor<4>)) -> Pair {
+    grad(|pair: Pair| pair.loss(&x), &pair)
+}
+
+/// The gradient of two convolutions' weights, as one compiled function.
+pub fn compiled_pair(channels: usize, count: usize, draws: Draws) -> Box<dyn Workload> {
+    bind(Pair::new(channels, count, draws), pair_gradient)
+}
+
+/// The same with no transform of reburn's.
+pub fn plain_pair(channels: usize, count: usize, draws: Draws) -> Box<dyn Workload> {
+    let (pair, x) = Pair::new(channels, count, draws);
+    let arguments = (pair.train(), x);
+    Box::new(Tracked { arguments, loss: Pair::loss, compiled: pair_gradient, gradients: None })
+}
+
+/// A loss on burn's tape, and its backward pass.
+struct Tracked<M> {
+    arguments: (M, Tensor<4>),
+    loss: fn(&M, &Tensor<4>) -> Tensor<1>,
+    /// The same gradient as one function, whose program stands for it.
+    compiled: fn((M, Tensor<4>)) -> M,
     gradients: Option<Gradients>,
 }
 
-impl Workload for Tracked {
+impl<M: Model> Workload for Tracked<M> {
     fn call(&mut self) {
-        let (critic, x) = &self.arguments;
+        let (model, x) = &self.arguments;
         self.gradients = None;
-        self.gradients = Some(penalty(|| constant(critic), x).backward());
+        self.gradients = Some((self.loss)(model, x).backward());
     }
 
     fn take_result(&mut self) -> Leaves {
@@ -134,7 +179,7 @@ impl Workload for Tracked {
     }
 
     fn program(&self) -> Program {
-        compile(penalty_gradient).program(&self.arguments)
+        compile(self.compiled).program(&self.arguments)
     }
 }
 

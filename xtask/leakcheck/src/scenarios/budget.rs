@@ -4,6 +4,7 @@
 use anyhow::{Result, ensure};
 use burn::prelude::*;
 use reburn::diff::{Engine, cache, compile, grad};
+use reburn_examples::Backend;
 
 use crate::probe::Probe;
 
@@ -12,6 +13,9 @@ const SHAPES: usize = 40;
 
 /// Room for the code of a compiled function's 32 programs, which it keeps whatever the cache does.
 const CODE: usize = 1 << 20;
+
+/// The same on a GPU, where only their constants are in the memory that is read.
+const CONSTANTS: usize = 1 << 15;
 
 /// Running sums along both axes make every engine build the whole square.
 fn slope(x: Tensor<1>) -> Tensor<1> {
@@ -22,8 +26,10 @@ fn slope(x: Tensor<1>) -> Tensor<1> {
 pub fn byte_limit(probe: &mut Probe) -> Result<()> {
     let (device, compiled) = (probe.device.clone(), compile(slope));
     let program = |side| compiled.program(&Tensor::ones([side], &device));
-    // An arena then takes several times `CODE`. The burn engine has none, and is slow at that size.
-    let least = if program(2).engine() == Engine::Compiled { 600 } else { 10 };
+    let (side, room) =
+        if probe.job.backend == Backend::Wgpu { (100, CONSTANTS) } else { (600, CODE) };
+    // An arena then takes more than that room. The burn engine has none, and is slow at that size.
+    let least = if program(2).engine() == Engine::Compiled { side } else { 10 };
     let sides = least..least + SHAPES;
     // Room for the largest program with its arena, but not for two.
     let limit = program(sides.end).bytes() * 3 / 2;
@@ -41,10 +47,10 @@ pub fn byte_limit(probe: &mut Probe) -> Result<()> {
             call(Tensor::ones([side], &device));
             let (kept, told) = (kept()?, cache::usage().bytes);
             ensure!(told <= limit, "{name}: the cache holds {told} bytes, past its {limit}");
-            ensure!(kept <= limit + CODE, "{name}: {kept} bytes are kept, past {limit}");
+            ensure!(kept <= limit + room, "{name}: {kept} bytes are kept, past {limit}");
         }
         cache::clear();
-        ensure!(kept()? <= CODE, "{name}: {} bytes are left after `clear`", kept()?);
+        ensure!(kept()? <= room, "{name}: {} bytes are left after `clear`", kept()?);
 
         let mut sides = sides.clone().step_by(SHAPES / 2).cycle();
         probe.repeat(name, 200, || {

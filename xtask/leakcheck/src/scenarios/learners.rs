@@ -12,7 +12,7 @@ use reburn::meta::optim::{Optimizer, adam, sgd};
 use reburn::meta::{
     AlgorithmConfig, Learner, LearnerConfig, MetaGradient, Method, Objective, Tasks,
 };
-use reburn_examples::Backend;
+use reburn_examples::meter::Meter;
 
 use super::perceptron::Perceptron;
 use crate::probe::Probe;
@@ -40,19 +40,13 @@ pub fn inner_learner(probe: &mut Probe) -> Result<()> {
         Ok(())
     })?;
 
-    // The steps run inside one call, where only the heap's peak can be seen, and on a GPU that
-    // measures the length of the queue.
-    if probe.job.backend != Backend::Wgpu {
-        long_adaptation(probe, "Adam steps at test time", |steps, model, data| {
-            let (learner, model) =
-                (learner(adam(0.01), steps, MetaGradient::Exact)?, model.clone());
-            Ok(Box::new(move || drop(learner.adapt(&model, &data))))
-        })?;
-        long_adaptation(probe, "Adam steps in first-order mode", |steps, model, data| {
-            Ok(meta_gradient(learner(adam(0.01), steps, MetaGradient::FirstOrder)?, model, data))
-        })?;
-    }
-    Ok(())
+    long_adaptation(probe, "Adam steps at test time", |steps, model, data| {
+        let (learner, model) = (learner(adam(0.01), steps, MetaGradient::Exact)?, model.clone());
+        Ok(Box::new(move || drop(learner.adapt(&model, &data))))
+    })?;
+    long_adaptation(probe, "Adam steps in first-order mode", |steps, model, data| {
+        Ok(meta_gradient(learner(adam(0.01), steps, MetaGradient::FirstOrder)?, model, data))
+    })
 }
 
 /// The control for long adaptations: an exact meta-gradient has to store every step.
@@ -160,6 +154,11 @@ fn long_adaptation(
     let needs = |steps| {
         cache::clear();
         let call = prepare(steps, &model, points(&device))?;
+        // On a GPU the heap's peak would measure the length of the queue.
+        if let Some(meter) = Meter::new(&device)? {
+            call();
+            return Ok(meter.read(&call)?.peak as isize);
+        }
         let held = measure(&call)?.1.retained;
         anyhow::Ok(held + measure(&call)?.1.peak as isize)
     };

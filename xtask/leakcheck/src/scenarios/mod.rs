@@ -28,14 +28,13 @@ pub enum Kind {
     Flat,
     /// Every case must be flagged.
     Control,
-    /// A control that runs only on CPU backends.
-    HostControl,
     /// Every case must be flagged for its device memory. It runs only on wgpu.
     DeviceControl,
 }
 
-/// A hurried run leaves this out unless it is named. `inner-learner` takes the same step, smaller.
-pub const SLOWEST: &str = "sine-steps";
+/// A hurried run leaves these out unless they are named. `inner-learner` takes the same step as the
+/// first, smaller, and then skips the long adaptations that the second is the control for.
+pub const SLOWEST: [&str; 2] = ["sine-steps", "control-kept-history"];
 
 macro_rules! scenarios {
     ($($kind:ident $name:literal $run:path, $about:literal;)+) => {
@@ -60,6 +59,6 @@ pub const SCENARIOS: &[Scenario] = scenarios! {
     Control "control-kept-list" metrics::kept_list, "A metric whose reset doesn't free its list";
     Control "control-kept-graph" metrics::kept_graph, "A metric that keeps tracked tensors";
     Control "control-no-backward" controls::no_backward, "burn's forward pass with no backward pass";
-    HostControl "control-kept-history" learners::kept_history, "An exact meta-gradient's steps";
+    Control "control-kept-history" learners::kept_history, "An exact meta-gradient's steps";
     DeviceControl "control-device-buffers" controls::device_buffers, "Buffers kept on wgpu";
 };
