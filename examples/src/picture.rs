@@ -1,17 +1,23 @@
 //! SVG pictures.
 
+use std::io;
 use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use plotters::coord::ranged1d::ValueFormatter;
 use plotters::coord::types::RangedCoordf64;
+use plotters::element::DashedPathElement;
 use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
 use reburn::meta::__output::plot::{self, Area, COLOURS, Chart, Drawn, TITLE};
 
 use crate::say;
 
 const PANEL: (u32, u32) = (440, 340);
+const LEGEND: (&str, u32) = ("sans-serif", 14);
+/// The height of a line of the legend, and the width of a mark in it, in pixels.
+const ENTRY: i32 = 20;
 
 /// How a series is drawn.
 #[derive(Clone, Copy, Debug)]
@@ -84,8 +90,40 @@ impl Panel {
         self
     }
 
-    fn has_legend(&self) -> bool {
-        self.series.iter().any(|series| !series.label.is_empty())
+    /// Each series, with its colour and width.
+    fn styled(&self) -> impl Iterator<Item = (&Series, ShapeStyle)> {
+        let mut colours = COLOURS.iter().cycle();
+        self.series.iter().map(move |series| match series.mark {
+            Mark::Truth => (series, RGBColor(200, 200, 200).stroke_width(6)),
+            _ => (series, colours.next().unwrap_or(&BLACK).stroke_width(2)),
+        })
+    }
+
+    /// Lists the series that have labels at the foot of `area`, where they cover no curve, and returns
+    /// the rest of it.
+    fn legend<'a>(&self, area: &Area<'a>) -> Result<Area<'a>, DrawingAreaErrorKind<io::Error>> {
+        let font = TextStyle::from(LEGEND).pos(Pos::new(HPos::Left, VPos::Center));
+        let (width, height) = area.dim_in_pixel();
+        let (mut entries, mut x, mut lines) = (Vec::new(), i32::MAX, 0);
+        for (series, style) in self.styled().filter(|(series, _)| !series.label.is_empty()) {
+            let span = 2 * ENTRY + area.estimate_text_size(&series.label, &font)?.0 as i32;
+            if x > width as i32 - span {
+                (x, lines) = (ENTRY, lines + 1);
+            }
+            entries.push((series, style, x, lines * ENTRY - ENTRY / 2));
+            x += span;
+        }
+        let (rest, foot) = area.split_vertically(height as i32 - lines * ENTRY);
+        for (Series { label, mark, .. }, style, x, y) in entries {
+            let line = [(x, y), (x + ENTRY, y)];
+            match mark {
+                Mark::Line | Mark::Truth => foot.draw(&PathElement::new(line, style)),
+                Mark::Dashes => foot.draw(&DashedPathElement::new(line, 6, 4, style)),
+                Mark::Dots => foot.draw(&Circle::new((x + ENTRY / 2, y), 3, style.filled())),
+            }?;
+            foot.draw_text(label, &font, (x + ENTRY + 4, y))?;
+        }
+        Ok(rest)
     }
 
     fn shows(&self, &(x, y): &(f64, f64)) -> bool {
@@ -96,12 +134,10 @@ impl Panel {
         let corners = self.cells.iter().flat_map(|(corners, _)| corners);
         let points = self.series.iter().flat_map(|series| &series.points).chain(corners);
         let (xs, ys): (Vec<_>, Vec<_>) = points.filter(|point| self.shows(point)).copied().unzip();
-        // The room above the series is for the legend.
-        let margin = if self.cells.is_empty() { 0.05 } else { 0.0 };
-        let room = [margin, if self.has_legend() { 0.3 } else { margin }];
-        let x = span(xs, [0.0, 0.0]);
+        let (x, room) = (span(xs, 0.0), if self.cells.is_empty() { 0.05 } else { 0.0 });
 
-        let mut builder = plot::frame(area);
+        let area = self.legend(area)?;
+        let mut builder = plot::frame(&area);
         builder.caption(&self.title, TITLE);
         if self.logarithmic {
             let y = span(ys.iter().map(|y| y.ln()).collect(), room);
@@ -121,30 +157,15 @@ impl Panel {
         axes.x_labels(7).y_labels(7).x_label_formatter(&tick).y_label_formatter(&y_tick).draw()?;
         chart.draw_series(self.cells.iter().map(|(at, c)| Rectangle::new(*at, c.filled())))?;
 
-        let mut colours = COLOURS.iter().cycle();
-        for Series { label, mark, points } in &self.series {
+        for (Series { mark, points, .. }, style) in self.styled() {
             let points = points.iter().copied().filter(|point| self.shows(point));
-            let style = match mark {
-                Mark::Truth => RGBColor(200, 200, 200).stroke_width(6),
-                _ => colours.next().unwrap_or(&BLACK).stroke_width(2),
-            };
-            let drawn = match mark {
+            match mark {
                 Mark::Line | Mark::Truth => chart.draw_series(LineSeries::new(points, style))?,
                 Mark::Dashes => chart.draw_series(DashedLineSeries::new(points, 6, 4, style))?,
                 Mark::Dots => {
                     chart.draw_series(points.map(|at| Circle::new(at, 3, style.filled())))?
                 }
             };
-            match mark {
-                _ if label.is_empty() => drawn,
-                Mark::Dots => drawn
-                    .label(label)
-                    .legend(move |(x, y)| Circle::new((x + 9, y), 3, style.filled())),
-                _ => drawn.label(label).legend(plot::stroke(style)),
-            };
-        }
-        if self.has_legend() {
-            plot::legend(&mut chart, SeriesLabelPosition::UpperRight)?;
         }
         Ok(())
     }
@@ -167,8 +188,8 @@ pub fn save(path: &Path, panels: &[Panel]) -> Result<()> {
     Ok(())
 }
 
-/// The range of the values, with `room` shares of it added below and above. Never empty.
-fn span(values: Vec<f64>, room: [f64; 2]) -> Range<f64> {
+/// The range of the values, with a share of it added below and above for `room`. Never empty.
+fn span(values: Vec<f64>, room: f64) -> Range<f64> {
     let low = values.iter().copied().reduce(f64::min).unwrap_or(0.0);
     let high = values.iter().copied().fold(low, f64::max);
     let width = high - low;
@@ -176,7 +197,7 @@ fn span(values: Vec<f64>, room: [f64; 2]) -> Range<f64> {
         let half = 0.5 * low.abs().max(1.0);
         return low - half..high + half;
     }
-    low - room[0] * width..high + room[1] * width
+    low - room * width..high + room * width
 }
 
 fn tick(value: &f64) -> String {

@@ -12,7 +12,7 @@ use burn::optim::AdamConfig;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use reburn::meta::{
-    AlgorithmConfig, Examples, LinearSolver, MetaGradient, Method, Tasks, TrainerConfig,
+    AlgorithmConfig, ExampleTree, LinearSolver, MetaGradient, Method, Tasks, TrainerConfig,
 };
 
 use crate::{CommonArgs, note, prepare_folder};
@@ -206,7 +206,7 @@ impl Schedule {
 /// # Panics
 ///
 /// If `count` is zero.
-pub fn in_groups<X: Examples, Y: Examples>(
+pub fn in_groups<X: ExampleTree, Y: ExampleTree>(
     count: usize,
     batch: impl Fn(usize, usize) -> Tasks<X, Y>,
 ) -> Tasks<X, Y> {

@@ -3,9 +3,9 @@
 use proc_macro_crate::{FoundCrate, crate_name};
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
-use syn::{Data, DeriveInput, Field, parse_macro_input, parse_quote};
+use syn::{Data, DeriveInput, Field, Ident, Type, parse_macro_input, parse_quote};
 
-/// Implements `Tree` for a struct whose fields are trees, or are marked `#[tree(skip)]`.
+/// Implements `Tree`, `Rows` and `Stack` for a struct whose fields are trees, or are marked `#[tree(skip)]`.
 #[proc_macro_derive(Tree, attributes(tree))]
 pub fn derive_tree(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     expand(&parse_macro_input!(input)).unwrap_or_else(syn::Error::into_compile_error).into()
@@ -17,7 +17,7 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
         return Err(syn::Error::new_spanned(&input.ident, message));
     };
     let (diff, mut generics) = (diff_path(), input.generics.clone());
-    let (mut markers, mut visits, mut rebuilds) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut generic, mut visits, mut rebuilds) = (Vec::<&Type>::new(), Vec::new(), Vec::new());
     for (field, member) in data.fields.iter().zip(data.fields.members()) {
         let ty = &field.ty;
         if is_skipped(field)? {
@@ -30,29 +30,63 @@ fn expand(input: &DeriveInput) -> syn::Result<TokenStream> {
             continue;
         }
         // A generic field's marker is the caller's to infer. Any other is inferred right here, which
-        // also lets a struct contain itself.
-        if mentions_parameter(quote!(#ty), input) {
-            let marker = format_ident!("__Marker{}", markers.len());
-            generics.params.push(parse_quote!(#marker));
-            generics.make_where_clause().predicates.push(parse_quote!(#ty: #diff::Tree<#marker>));
-            markers.push(marker);
-        }
+        // also lets a struct contain itself. Two markers for one type would be ambiguous.
+        let is_new =
+            generic.iter().all(|seen| quote!(#seen).to_string() != quote!(#ty).to_string());
+        generic.extend((is_new && mentions_parameter(quote!(#ty), input)).then_some(ty));
         let name = quote!(#member).to_string();
         visits.push(quote!(visitor.field(#name, &self.#member);));
         rebuilds.push(quote!(#member: #diff::Tree::rebuild_tree(&self.#member, builder)));
     }
 
-    let (name, (_, arguments, _)) = (&input.ident, input.generics.split_for_impl());
-    let (parameters, _, bounds) = generics.split_for_impl();
+    let markers: Vec<_> = (0..generic.len()).map(|i| format_ident!("__Marker{i}")).collect();
+    let (marker, hidden) = (quote!((#(#markers,)*)), quote!(#diff::__derive));
+    // The head of an `impl`, in which each generic field has a bound that names its marker.
+    let head = |implemented: TokenStream, bound: &dyn Fn(&Ident) -> TokenStream| {
+        let mut generics = generics.clone();
+        for (ty, marker) in generic.iter().zip(&markers) {
+            let bound = bound(marker);
+            generics.params.push(parse_quote!(#marker));
+            generics.make_where_clause().predicates.push(parse_quote!(#ty: #diff::#bound));
+        }
+        let (name, (_, arguments, _)) = (&input.ident, input.generics.split_for_impl());
+        let (parameters, _, bounds) = generics.split_for_impl();
+        quote!(#[automatically_derived] impl #parameters #diff::#implemented for #name #arguments #bounds)
+    };
+    let tree = head(quote!(Tree<#marker>), &|marker| quote!(Tree<#marker>));
+    let [rows, stack] = [quote!(Rows), quote!(Stack)]
+        .map(|name| head(name, &|marker| quote!(Rows<Marker = #marker>)));
     Ok(quote! {
-        #[automatically_derived]
-        impl #parameters #diff::Tree<(#(#markers,)*)> for #name #arguments #bounds {
-            fn visit_tree(&self, visitor: &mut #diff::__derive::Visitor) {
+        #tree {
+            fn visit_tree(&self, visitor: &mut #hidden::Visitor) {
                 #(#visits)*
             }
 
-            fn rebuild_tree(&self, builder: &mut #diff::__derive::Builder) -> Self {
+            fn rebuild_tree(&self, builder: &mut #hidden::Builder) -> Self {
                 Self { #(#rebuilds,)* }
+            }
+        }
+
+        #rows {
+            type Row = Self;
+            type Marker = #marker;
+
+            fn stacks(&self, stacks: &mut #hidden::Stacks) {
+                #hidden::struct_stacks(self, stacks);
+            }
+
+            fn row(&self, rows: &mut #hidden::Tensors<'_>) -> Self {
+                #hidden::struct_row(self, rows)
+            }
+        }
+
+        #stack {
+            type Stacked = #diff::Stacked<Self>;
+            type Marker = #marker;
+            type StackedMarker = #hidden::Wrapper;
+
+            fn stacked(&self, stacks: &mut #hidden::Tensors<'_>) -> #diff::Stacked<Self> {
+                #hidden::struct_stacked(self, stacks)
             }
         }
     })

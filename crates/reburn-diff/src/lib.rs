@@ -18,7 +18,7 @@
 //! | differentiate | [`grad`], [`value_and_grad`], [`value_and_grad_with_aux`], [`jvp`], [`vjp`], [`linearize`], [`jacobian`] |
 //! | study curvature | [`hvp`], [`hessian`], [`hessian_diagonal`], [`laplacian`], [`gauss_newton_vp`], [`hessian_trace`], [`hessian_eigenvalues`] |
 //! | get sparse matrices | [`sparse_jacobian`], [`sparse_hessian`] |
-//! | map over rows | [`vmap`], [`vmap_chunked`], [`per_sample_grads`] |
+//! | map over rows | [`vmap`], [`vmap_chunked`], [`per_sample_grads`], [`ignoring_padding`] |
 //! | branch and loop | [`cond`], [`scan`], [`while_loop`], [`while_loop_bounded`], [`checkpoint`] |
 //! | factor matrices and solve with them | [`linalg`] |
 //! | give your own rules | [`stop_gradient`], [`custom_jvp`], [`custom_vjp`], [`linear_solve`], [`callback`], [`linear_callback`], [`check_grads`] |
@@ -53,6 +53,8 @@ pub use error::Error;
 ///
 /// A field marked `#[tree(skip)]` is cloned instead, and needs `Clone` and `Debug`. A type that
 /// derives `Module` is a tree already, and must not derive this too.
+///
+/// The struct is also [`Rows`] and [`Stack`], so [`vmap`] maps over it and returns it.
 ///
 /// ```
 /// use burn::prelude::*;
@@ -102,6 +104,7 @@ pub use transforms::lanczos::{
 pub use transforms::linalg;
 pub use transforms::linearize::{Linearization, linearize, try_linearize};
 pub use transforms::optim::{gradients_params, optimizer_step};
+pub use transforms::padding::{ignoring_padding, try_ignoring_padding};
 pub use transforms::sparse::{
     Pattern, Sparse, sparse_hessian, sparse_jacobian, try_sparse_hessian, try_sparse_jacobian,
 };
@@ -115,4 +118,7 @@ pub use tree::{Model, Tree};
 #[doc(hidden)]
 pub mod __derive {
     pub use crate::tree::flat::{Builder, Visitor};
+    pub use crate::tree::rows::{
+        Stacks, Tensors, Wrapper, struct_row, struct_stacked, struct_stacks,
+    };
 }

@@ -1,27 +1,16 @@
 //! Tasks, alone and stacked into meta-batches.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use burn::prelude::*;
-use reburn_diff::{Model, Rows};
+use reburn_diff::tree;
 
-use crate::Error;
 use crate::error::{ensure, or_panic};
-
-/// One task's inputs or targets: a float or integer tensor of rank 1 to 5, with one example in
-/// each row.
-pub trait Examples: Axes + Model {
-    /// The same for several tasks: a tensor with one more axis, in front.
-    type Stacked: Axes + Model + Rows<Row = Self>;
-
-    /// Drops the task axis of a stack of one.
-    #[doc(hidden)]
-    fn unstack(stack: Self::Stacked) -> Self;
-
-    /// Makes a stack of one.
-    #[doc(hidden)]
-    fn stack(self) -> Self::Stacked;
-}
+use crate::examples::{device_of, leading_axes, plain_data};
+use crate::limit::excess;
+use crate::objective::Census;
+use crate::{Error, ExampleTree};
 
 /// One task: examples to adapt on, and examples to be judged on.
 #[derive(Clone, Debug)]
@@ -34,8 +23,9 @@ pub struct Task<X, Y> {
 
 /// A meta-batch. `X` and `Y` are the types of one task's inputs and targets.
 ///
-/// Tasks of one size are stacked, and computed together under `vmap`. [`chain`](Self::chain) adds
-/// a stack of any other size; nothing is padded, and each task weighs the same.
+/// Tasks of one size are stacked, and computed together under `vmap`. [`padded`](Self::padded)
+/// brings tasks to one size, and [`chain`](Self::chain) adds a stack of any other. Each task weighs
+/// the same.
 ///
 /// ```
 /// use burn::prelude::*;
@@ -51,15 +41,31 @@ pub struct Task<X, Y> {
 /// assert_eq!(tasks.get(5).support.0.dims(), [10, 1]);
 /// ```
 #[derive(Clone, Debug)]
-pub struct Tasks<X: Examples, Y: Examples> {
+pub struct Tasks<X: ExampleTree, Y: ExampleTree> {
     stacks: Vec<Stack<X, Y>>,
 }
 
-/// Tasks of one size: support inputs and targets, then query inputs and targets.
-pub(crate) type Stack<X, Y> = (Pair<X, Y>, Pair<X, Y>);
-type Pair<X, Y> = (<X as Examples>::Stacked, <Y as Examples>::Stacked);
+/// Tasks of one size, or padded to one.
+#[derive(Clone, Debug)]
+pub(crate) struct Stack<X: ExampleTree, Y: ExampleTree> {
+    pub count: usize,
+    /// The support sets, then the query sets.
+    pub sets: [Pair<X, Y>; 2],
+    /// The rows of one support set and of one query set, padding included.
+    pub rows: [usize; 2],
+    /// How many of those are real in each task, if it is padded. Copies of the last follow them.
+    pub sizes: Option<Vec<[usize; 2]>>,
+    /// Each task's labels, once they are known. Reading them waits for the device.
+    pub census: OnceLock<Vec<Census>>,
+    /// The top of the range, if each task's number of ways was drawn from one.
+    pub most_ways: Option<usize>,
+}
 
-impl<X: Examples, Y: Examples> Tasks<X, Y> {
+type Pair<X, Y> = (<X as ExampleTree>::Batched, <Y as ExampleTree>::Batched);
+
+const SETS: [&str; 2] = ["support", "query"];
+
+impl<X: ExampleTree, Y: ExampleTree> Tasks<X, Y> {
     /// Tasks of one size, from `(inputs, targets)` of their support sets and of their query sets.
     ///
     /// # Shapes
@@ -70,7 +76,7 @@ impl<X: Examples, Y: Examples> Tasks<X, Y> {
     ///
     /// Where [`try_new`](Self::try_new) fails.
     #[track_caller]
-    pub fn new(support: (X::Stacked, Y::Stacked), query: (X::Stacked, Y::Stacked)) -> Self {
+    pub fn new(support: (X::Batched, Y::Batched), query: (X::Batched, Y::Batched)) -> Self {
         or_panic(Self::try_new(support, query))
     }
 
@@ -80,28 +86,108 @@ impl<X: Examples, Y: Examples> Tasks<X, Y> {
     ///
     /// If the tensors disagree about the number of tasks or examples, or there are none.
     pub fn try_new(
-        support: (X::Stacked, Y::Stacked),
-        query: (X::Stacked, Y::Stacked),
+        support: (X::Batched, Y::Batched),
+        query: (X::Batched, Y::Batched),
     ) -> Result<Self, Error> {
-        for (set, (inputs, targets)) in [("support", &support), ("query", &query)] {
-            let (inputs, targets) = (inputs.axes(), targets.axes());
-            ensure!(
-                inputs[..2] == targets[..2] && inputs[0] > 0 && inputs[1] > 0,
-                Tasks,
-                "Tasks::new: the {set} inputs have shape {inputs:?} and their targets {targets:?}; \
-                 both must start with the same [tasks, examples], neither of them zero"
-            );
+        Stack::new([support, query]).map(Self::of)
+    }
+
+    /// Stacks tasks of one size. [`ExampleTree`] has an example.
+    ///
+    /// # Panics
+    ///
+    /// Where [`try_stack`](Self::try_stack) fails.
+    #[track_caller]
+    pub fn stack(tasks: impl IntoIterator<Item = Task<X, Y>>) -> Self {
+        or_panic(Self::try_stack(tasks))
+    }
+
+    /// Like [`stack`](Self::stack).
+    ///
+    /// # Errors
+    ///
+    /// If there are no tasks, their shapes differ, or one's tensors disagree about the number of
+    /// examples.
+    pub fn try_stack(tasks: impl IntoIterator<Item = Task<X, Y>>) -> Result<Self, Error> {
+        let joined = Joined::new("Tasks::stack", tasks)?;
+        let (sizes, first) = (&joined.sizes, joined.sizes[0]);
+        if let Some(index) = sizes.iter().position(|size| *size != first) {
+            return Err(Error::Tasks(format!(
+                "Tasks::stack: task {index} has {:?} support and query examples, but the first has \
+                 {first:?}; use `Tasks::padded`, or `chain`",
+                sizes[index]
+            )));
         }
-        let (supports, queries) = (support.0.axes()[0], query.0.axes()[0]);
-        ensure!(
-            supports == queries,
-            Tasks,
-            "Tasks::new: there are {supports} support sets and {queries} query sets; \
-             give each task one of both"
-        );
-        // Data needs no gradient, and slicing it must leave nothing on burn's tape.
-        let plain = |(x, y): Pair<X, Y>| (x.plain(), y.plain());
-        Ok(Self { stacks: vec![(plain(support), plain(query))] })
+        Stack::split(joined.sets, sizes.len()).map(Self::of)
+    }
+
+    /// Stacks tasks of up to `support_rows` and `query_rows` examples, so that they share one program.
+    ///
+    /// Padding changes no loss, gradient or score, also with burn's batch norm. A model must not mix
+    /// its examples in any other way, such as by attention between them. A loss that can't see a
+    /// [`Mask`](crate::Mask), or an [`Algorithm`](crate::Algorithm) of your own, gets each task
+    /// without its padding, and so has a program for each size.
+    ///
+    /// ```
+    /// use burn::prelude::*;
+    /// use reburn_meta::{Task, Tasks};
+    ///
+    /// let points = |count| Tensor::<2>::ones([count, 1], &Device::flex());
+    /// let set = |count| (points(count), points(count));
+    /// let tasks = Tasks::padded([3, 10].map(|shots| Task { support: set(shots), query: set(5) }), 10, 5);
+    /// assert_eq!(tasks.get(0).support.0.dims(), [3, 1]);
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// Where [`try_padded`](Self::try_padded) fails.
+    #[track_caller]
+    pub fn padded(
+        tasks: impl IntoIterator<Item = Task<X, Y>>,
+        support_rows: usize,
+        query_rows: usize,
+    ) -> Self {
+        or_panic(Self::try_padded(tasks, support_rows, query_rows))
+    }
+
+    /// Like [`padded`](Self::padded).
+    ///
+    /// # Errors
+    ///
+    /// If there are no tasks, one has too many examples, their examples differ in shape, or they
+    /// would be past the memory limit.
+    pub fn try_padded(
+        tasks: impl IntoIterator<Item = Task<X, Y>>,
+        support_rows: usize,
+        query_rows: usize,
+    ) -> Result<Self, Error> {
+        let (Joined { sets, sizes }, rows) =
+            (Joined::new("Tasks::padded", tasks)?, [support_rows, query_rows]);
+        let pad = |set: usize| {
+            let (name, rows, tensors) = (SETS[set], rows[set], tree::inspect(&sets[set]));
+            let bytes =
+                |it: &tree::TensorInfo| it.dtype.size() * it.shape[1..].iter().product::<usize>();
+            let row = tensors.iter().map(bytes).sum::<usize>() + size_of::<i64>();
+            if let Some(excess) = excess(&[sizes.len(), rows, row]) {
+                return Err(Error::Tasks(format!(
+                    "Tasks::padded: {name} sets of {rows} rows {excess}; pad to fewer"
+                )));
+            }
+            let (mut indices, mut first) = (Vec::new(), 0);
+            for (index, size) in sizes.iter().map(|size| size[set]).enumerate() {
+                ensure!(
+                    size <= rows,
+                    Tasks,
+                    "Tasks::padded: task {index} has {size} {name} examples, but there are {rows} \
+                     rows; pad to at least {size}"
+                );
+                indices.extend((0..rows).map(|row| (first + row.min(size - 1)) as i64));
+                first += size;
+            }
+            Ok(tree::select(&sets[set], Tensor::from_data(&indices[..], &tensors[0].device)))
+        };
+        let stack = Stack::split([pad(0)?, pad(1)?], sizes.len())?;
+        Ok(Self::of(Stack { sizes: Some(sizes), ..stack }))
     }
 
     /// These tasks followed by others, of any size.
@@ -116,10 +202,10 @@ impl<X: Examples, Y: Examples> Tasks<X, Y> {
     /// The number of tasks, which is never zero.
     #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
-        self.stacks().map(|(count, _)| count).sum()
+        self.stacks.iter().map(|stack| stack.count).sum()
     }
 
-    /// One task.
+    /// One task, without any padding.
     ///
     /// # Panics
     ///
@@ -128,125 +214,132 @@ impl<X: Examples, Y: Examples> Tasks<X, Y> {
     pub fn get(&self, index: usize) -> Task<X, Y> {
         let len = self.len();
         assert!(index < len, "Tasks::get: there is no task {index} among {len} tasks");
-        let (support, query) = self.range(index..index + 1).stacks.remove(0);
-        let unstack = |(inputs, targets)| (X::unstack(inputs), Y::unstack(targets));
-        Task { support: unstack(support), query: unstack(query) }
+        let [support, query] = self.range(index..index + 1).stacks[0].first();
+        Task { support, query }
     }
 
-    /// Each stack, after its number of tasks.
-    pub(crate) fn stacks(&self) -> impl Iterator<Item = (usize, &Stack<X, Y>)> {
-        self.stacks.iter().map(|stack| (stack.0.0.axes()[0], stack))
+    pub(crate) fn of(stack: Stack<X, Y>) -> Self {
+        Self { stacks: vec![stack] }
+    }
+
+    pub(crate) fn stacks(&self) -> &[Stack<X, Y>] {
+        &self.stacks
     }
 
     pub(crate) fn moved_to(&self, device: &Device) -> Self {
-        let moved = |(x, y): &Pair<X, Y>| (x.moved_to(device), y.moved_to(device));
-        let stacks = self.stacks.iter().map(|(support, query)| (moved(support), moved(query)));
-        Self { stacks: stacks.collect() }
+        let moved =
+            |it: &Stack<X, Y>| Stack { sets: tree::to_device(&it.sets, device), ..it.clone() };
+        Self { stacks: self.stacks.iter().map(moved).collect() }
     }
 
     /// The tasks in a range that isn't empty.
     pub(crate) fn range(&self, range: Range<usize>) -> Self {
         let mut stacks = Vec::new();
         let mut first = 0;
-        for (count, (support, query)) in self.stacks() {
-            let (start, end) = (range.start.max(first), range.end.min(first + count));
-            if start < end {
-                let rows = start - first..end - first;
-                let cut = |(x, y): &Pair<X, Y>| (x.rows(rows.clone()), y.rows(rows.clone()));
-                stacks.push((cut(support), cut(query)));
-            }
-            first += count;
+        for stack in &self.stacks {
+            let (start, end) = (range.start.max(first), range.end.min(first + stack.count));
+            stacks.extend((start < end).then(|| stack.range(start - first..end - first)));
+            first += stack.count;
         }
         Self { stacks }
     }
 }
 
-/// A stack with its inputs [`lifted`](Axes::lifted).
-pub(crate) fn lifted_stack<X: Examples, Y: Examples>(
-    (support, query): &Stack<X, Y>,
-) -> Stack<X, Y> {
-    ((support.0.lifted(), support.1.clone()), (query.0.lifted(), query.1.clone()))
-}
-
-impl<X: Examples, Y: Examples> From<Task<X, Y>> for Tasks<X, Y> {
+impl<X: ExampleTree, Y: ExampleTree> From<Task<X, Y>> for Tasks<X, Y> {
     #[track_caller]
-    fn from(Task { support, query }: Task<X, Y>) -> Self {
-        Self::new((support.0.stack(), support.1.stack()), (query.0.stack(), query.1.stack()))
+    fn from(task: Task<X, Y>) -> Self {
+        Self::stack([task])
     }
 }
 
-pub(crate) use sealed::Axes;
-
-mod sealed {
-    use burn::tensor::Slice;
-
-    use super::*;
-
-    /// The tensor operations that don't depend on the rank.
-    pub trait Axes: Clone + std::fmt::Debug + Send + Sync + 'static {
-        fn axes(&self) -> Vec<usize>;
-        fn rows(&self, rows: Range<usize>) -> Self;
-        /// Every `step`th row, starting at `first`.
-        fn every(&self, step: usize, first: usize) -> Self;
-        fn followed_by(self, other: Self) -> Self;
-        fn moved_to(&self, device: &Device) -> Self;
-        fn plain(self) -> Self;
-        /// On an autodiff device, where the layers that it passes through train.
-        fn lifted(&self) -> Self;
+impl<X: ExampleTree, Y: ExampleTree> Stack<X, Y> {
+    pub fn new(sets: [Pair<X, Y>; 2]) -> Result<Self, Error> {
+        let axes =
+            |set: usize| leading_axes(|| format!("Tasks::new: the {} set", SETS[set]), &sets[set]);
+        let ([count, shots], [others, queries]) = (axes(0)?, axes(1)?);
+        ensure!(
+            count == others,
+            Tasks,
+            "Tasks::new: there are {count} support sets and {others} query sets; give each task one \
+             of both"
+        );
+        let (sets, rows) = (plain_data(&sets), [shots, queries]);
+        Ok(Self { count, sets, rows, sizes: None, census: OnceLock::new(), most_ways: None })
     }
 
-    impl<const D: usize, K> Axes for Tensor<D, K>
-    where
-        K: burn::tensor::kind::Autodiff + 'static,
-        Self: Send + Sync,
-    {
-        fn axes(&self) -> Vec<usize> {
-            self.dims().to_vec()
-        }
+    /// From the rows of `count` support sets, and those of as many query sets.
+    pub fn split(sets: [(X, Y); 2], count: usize) -> Result<Self, Error> {
+        Self::new(sets.map(|(inputs, targets)| (inputs.in_tasks(count), targets.in_tasks(count))))
+    }
 
-        fn rows(&self, rows: Range<usize>) -> Self {
-            self.clone().narrow(0, rows.start, rows.len())
-        }
+    /// One task as a stack of its own size.
+    pub fn unpadded(&self, index: usize) -> Self {
+        let one = self.range(index..index + 1);
+        let exact = Self::split(one.first(), 1).expect("a task of a stack makes a stack");
+        Self { census: one.census, ..exact }
+    }
 
-        fn every(&self, step: usize, first: usize) -> Self {
-            self.clone().slice_dim(0, Slice::new(first as isize, None, step as isize))
-        }
+    /// The fewest real rows that a support set has.
+    pub fn fewest_shots(&self) -> usize {
+        self.sizes.iter().flatten().map(|size| size[0]).min().unwrap_or(self.rows[0])
+    }
 
-        fn followed_by(self, other: Self) -> Self {
-            Tensor::cat(vec![self, other], 0)
-        }
+    /// `[tasks, rows]`: which rows of the support sets or query sets are real, if not all need be.
+    pub fn real_rows(&self, set: usize) -> Option<Tensor<2, Bool>> {
+        let (rows, sizes) = (self.rows[set], self.sizes.as_ref()?);
+        let real = sizes.iter().flat_map(|size| (0..rows).map(move |row| row < size[set]));
+        let real = TensorData::new(real.collect(), [self.count, rows]);
+        Some(Tensor::from_data(real, &device_of(&self.sets[set])?))
+    }
 
-        fn moved_to(&self, device: &Device) -> Self {
-            self.clone().to_device(device)
-        }
-
-        fn plain(self) -> Self {
-            self.without_autodiff()
-        }
-
-        fn lifted(&self) -> Self {
-            self.clone().without_autodiff().autodiff()
+    fn range(&self, range: Range<usize>) -> Self {
+        let census = self.census.get().map(|census| census[range.clone()].to_vec());
+        Self {
+            count: range.len(),
+            sets: tree::slice(&self.sets, range.clone()),
+            sizes: self.sizes.as_ref().map(|sizes| sizes[range].to_vec()),
+            census: census.map_or_else(OnceLock::new, OnceLock::from),
+            ..*self
         }
     }
-}
 
-macro_rules! examples {
-    ($($rank:literal => $stacked:literal),*) => {$(
-        examples!(@one $rank, $stacked, Float);
-        examples!(@one $rank, $stacked, Int);
-    )*};
-    (@one $rank:literal, $stacked:literal, $kind:ty) => {
-        impl Examples for Tensor<$rank, $kind> {
-            type Stacked = Tensor<$stacked, $kind>;
-
-            fn unstack(stack: Self::Stacked) -> Self {
-                stack.squeeze_dim(0)
+    /// The first task's sets, without their padding.
+    fn first(&self) -> [(X, Y); 2] {
+        [0, 1].map(|set| {
+            let padded = tree::unstack(&self.sets[set]).swap_remove(0);
+            match &self.sizes {
+                Some(sizes) => tree::slice(&padded, ..sizes[0][set]),
+                None => padded,
             }
-
-            fn stack(self) -> Self::Stacked {
-                self.unsqueeze_dim(0)
-            }
-        }
-    };
+        })
+    }
 }
-examples!(1 => 2, 2 => 3, 3 => 4, 4 => 5, 5 => 6);
+
+/// The examples of some tasks, one task after another.
+struct Joined<X, Y> {
+    /// Those of the support sets, and those of the query sets.
+    sets: [(X, Y); 2],
+    sizes: Vec<[usize; 2]>,
+}
+
+impl<X: ExampleTree, Y: ExampleTree> Joined<X, Y> {
+    fn new(name: &str, tasks: impl IntoIterator<Item = Task<X, Y>>) -> Result<Self, Error> {
+        let (mut sets, mut sizes) = ([Vec::new(), Vec::new()], Vec::new());
+        for (index, Task { support, query }) in tasks.into_iter().enumerate() {
+            let mut size = [0; 2];
+            for (set, pair) in [support, query].into_iter().enumerate() {
+                [size[set]] =
+                    leading_axes(|| format!("{name}: task {index}'s {} set", SETS[set]), &pair)?;
+                sets[set].push(pair);
+            }
+            sizes.push(size);
+        }
+        ensure!(!sizes.is_empty(), Tasks, "{name}: there are no tasks; give at least one");
+        let join = |set: usize| {
+            tree::try_cat(&plain_data(&sets[set])).map_err(|error| {
+                Error::Tasks(format!("{name}: the {} sets can't be joined: {error}", SETS[set]))
+            })
+        };
+        Ok(Self { sets: [join(0)?, join(1)?], sizes })
+    }
+}

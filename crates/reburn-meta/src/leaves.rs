@@ -39,6 +39,13 @@ impl Selection {
         Ok(Self { infos, chosen })
     }
 
+    /// With more leaves after these, all of them chosen.
+    pub fn followed_by(mut self, infos: Vec<LeafInfo>) -> Self {
+        self.chosen.extend(self.infos.len()..self.infos.len() + infos.len());
+        self.infos.extend(infos);
+        self
+    }
+
     pub fn info(&self, leaf: usize) -> &LeafInfo {
         &self.infos[self.chosen[leaf]]
     }

@@ -6,7 +6,7 @@
 //! | To | Use |
 //! |---|---|
 //! | run a whole experiment, with validation and checkpoints | [`Trainer`] |
-//! | get meta-gradients and scores from one of nine algorithms | [`AlgorithmConfig`], [`MetaLearner`] |
+//! | get meta-gradients and scores from one of eleven algorithms | [`AlgorithmConfig`], [`MetaLearner`] |
 //! | write an algorithm of your own | [`Algorithm`] |
 //! | differentiate through an inner loop | [`Learner`], [`MetaGradient`] |
 //! | differentiate through an optimizer's step | [`optim`] |
@@ -23,6 +23,7 @@ pub mod __output;
 mod algorithms;
 mod batch;
 mod error;
+mod examples;
 mod implicit;
 mod learner;
 mod leaves;
@@ -43,13 +44,14 @@ mod zero_order;
 use reburn_diff::{Settings, Statistics, Tape};
 
 pub use algorithms::{Algorithm, AlgorithmConfig, Method};
-pub use batch::{Examples, Task, Tasks};
+pub use batch::{Task, Tasks};
 pub use error::Error;
+pub use examples::{ExampleTree, Examples};
 pub use implicit::Implicit;
 pub use learner::{Learner, LearnerConfig, MetaGradient};
 pub use meta_learner::{Estimate, MetaLearner, Score};
 pub use model::{MetaModel, Network};
-pub use objective::{Normalization, Objective};
+pub use objective::{Mask, Normalization, Objective};
 pub use solve::{LinearSolver, Solution, SolveStatus};
 pub use trainer::{LogEntry, Trained, Trainer, TrainerConfig};
 pub use zero_order::{Estimator, ZeroOrder};

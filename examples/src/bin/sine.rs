@@ -24,18 +24,25 @@ use serde_json::json;
 const TEST_QUERIES: usize = 100;
 /// An x and a y, as they are drawn and as a tensor holds them.
 const POINT_BYTES: usize = 2 * (size_of::<f64>() + size_of::<f32>());
+/// The least amplitude in the picture. A flatter wave would be hard to tell from the curve before
+/// adaptation.
+const DRAWN_AMPLITUDE: f64 = 2.0;
 
 /// Meta-learns to fit a sinusoid from a few points, and draws the fit before and after adaptation.
 #[derive(Parser)]
 struct Args {
     #[command(flatten)]
-    common: CommonArgs<10_000>,
+    common: CommonArgs<40_000>,
     /// The points that a training task adapts on
     #[arg(long, default_value = "10")]
     shots: NonZeroUsize,
     /// The points that a test task adapts on [default: --shots]
     #[arg(long)]
     test_shots: Option<NonZeroUsize>,
+    /// Take every test step at the full inner rate, as the paper does, though some tasks then diverge.
+    /// Otherwise those beyond --inner-steps are shortened where the loss is too sharp for them
+    #[arg(long)]
+    full_steps: bool,
     #[command(flatten)]
     training: TrainingArgs,
 }
@@ -43,7 +50,6 @@ struct Args {
 fn defaults(method: Method) -> Recipe {
     let maml = Recipe {
         tasks: 25,
-        // A higher rate finds a start so sharp that later inner steps diverge on some tasks.
         learning_rate: 1e-3,
         inner_rate: 0.01,
         inner_steps: 1,
@@ -59,6 +65,7 @@ fn defaults(method: Method) -> Recipe {
         Method::ImplicitMaml => {
             Recipe { learning_rate: 1e-4, inner_steps: 10, proximal: 5.0, ..maml }
         }
+        Method::R2d2 => Recipe { test_steps: 0, ..maml },
         _ => maml,
     }
 }
@@ -76,8 +83,12 @@ impl Network {
         Self { first: layer(1, 40), second: layer(40, 40), head: layer(40, 1) }
     }
 
+    fn features(&self, x: Tensor<2>) -> Tensor<2> {
+        relu(self.second.forward(relu(self.first.forward(x))))
+    }
+
     fn forward(&self, x: Tensor<2>) -> Tensor<2> {
-        self.head.forward(relu(self.second.forward(relu(self.first.forward(x)))))
+        self.head.forward(self.features(x))
     }
 }
 
@@ -126,7 +137,7 @@ impl Waves<'_> {
     }
 }
 
-/// The first three test tasks, before and after adaptation.
+/// The first three test tasks that are tall enough to see, before and after adaptation.
 fn fits(
     learner: &MetaLearner<Network, Tensor<2>, Tensor<2>>,
     meta: &MetaModel<Network>,
@@ -135,9 +146,8 @@ fn fits(
 ) -> Result<Vec<Panel>> {
     let x: Vec<f64> = (-100..=100).map(|i| f64::from(i) / 20.0).collect();
     let inputs = Tensor::<1>::from_data(&x[..], test.device).unsqueeze_dim(1);
-    let tasks = test.batch(0, 3);
-    let fit = |task: usize| {
-        let (wave, support) = (Wave::new(test.seed, 0, task), tasks.get(task).support);
+    let fit = |(task, wave): (usize, Wave)| {
+        let support = test.batch(0, task + 1).get(task).support;
         let curves = values(learner.predict(meta, &support, &inputs, steps.max(1))?);
         let curves: Vec<_> = curves.chunks(x.len()).collect();
         let mut panel = Panel::new(format!("Unseen task {}", task + 1), "x", "y")
@@ -147,18 +157,22 @@ fn fits(
         if steps > 1 {
             panel = panel.series(format!("{steps} steps"), Mark::Line, &x, curves[steps]);
         }
-        Ok(panel.series("", Mark::Dots, &values(support.0), &values(support.1)))
+        Ok(panel.series("shots", Mark::Dots, &values(support.0), &values(support.1)))
     };
-    (0..tasks.len()).map(fit).collect()
+    let waves = (0..).map(|task| (task, Wave::new(test.seed, 0, task)));
+    waves.filter(|(_, wave)| wave.amplitude >= DRAWN_AMPLITUDE).take(3).map(fit).collect()
 }
 
-fn run(Args { common, shots, test_shots, training }: &Args, device: &Device) -> Result<()> {
+fn run(args: &Args, device: &Device) -> Result<()> {
+    let Args { common, shots, test_shots, full_steps, training } = args;
     ensure!(
-        training.algorithm != Method::ProtoNet,
-        "protonet classifies, and sine is a regression; try it with the omniglot program"
+        !matches!(training.algorithm, Method::ProtoNet | Method::ProtoMaml),
+        "{} classifies, and sine is a regression; try it with the omniglot program",
+        training.algorithm
     );
     let recipe = training.recipe(defaults(training.algorithm));
-    let learner = training.algorithm(recipe).init(Objective::regression(Network::forward))?;
+    let objective = Objective::regression(Network::forward).with_embedding(Network::features);
+    let learner = training.algorithm(recipe).with_cautious_steps(!full_steps).init(objective)?;
     device.seed(common.seed);
     let meta = learner.init(Network::new(device))?;
 
@@ -198,16 +212,25 @@ fn run(Args { common, shots, test_shots, training }: &Args, device: &Device) -> 
 
     say!("{} on {test_tasks} unseen {test_shots}-shot tasks:", training.algorithm)?;
     for (step, score) in scores.iter().enumerate() {
-        let interval = score.loss.ci95.map_or(String::new(), |half| format!(" ± {half:.3}"));
-        say!("  mean squared error after {step:>2} steps: {:.3}{interval}", score.loss.mean)?;
+        let error = match (score.diverged, score.loss_of_rest) {
+            (0, _) => format!("{:.3}", score.loss),
+            (count, Some(rest)) => {
+                format!("{:.3e}, as {count} diverged; the rest have {rest:.3}", score.loss.mean)
+            }
+            (_, None) => format!("{:.3e}, as all diverged", score.loss.mean),
+        };
+        say!("  mean squared error after {step:>2} steps: {error}")?;
     }
+    let diverged: Vec<_> = scores.iter().map(|score| score.diverged).collect();
+    say!("  tasks that have diverged after the last step: {}", diverged[recipe.test_steps])?;
     picture::save(
         &folder.join("fit.svg"),
         &fits(&learner, &trained.meta, &test, recipe.test_steps)?,
     )?;
     let (mse, ci95): (Vec<_>, Vec<_>) = scores.iter().map(|s| (s.loss.mean, s.loss.ci95)).unzip();
     let results = json!({
-        "mse": mse, "ci95": ci95, "algorithm": training.algorithm.name(), "shots": shots,
+        "mse": mse, "ci95": ci95, "diverged": diverged,
+        "algorithm": training.algorithm.name(), "shots": shots,
         "test_shots": test_shots, "test_tasks": test_tasks, "resumed_from": trained.resumed_from,
     });
     common.report(seconds, results)

@@ -81,6 +81,16 @@ fn every_algorithm_runs() {
 }
 
 #[test]
+fn ways_may_vary_in_training_and_change_for_the_test() {
+    let omniglot = with_data();
+    let flags = "--data data --shots 2 --queries 1 --test-shots 1 --steps 1";
+    let fewer = omniglot.json(&format!("{flags} --ways 3 --ranges --test-ways 2"));
+    let more = omniglot.json(&format!("{flags} --ways 2 --test-ways 3 --algorithm r2d2"));
+    assert_eq!([&fewer["test_ways"], &more["test_ways"]], [2, 3]);
+    omniglot.assert_refuses(&format!("{flags} --ways 2 --test-ways 3"), "a head of 2 ways");
+}
+
+#[test]
 fn a_run_is_not_resumed_on_other_characters() {
     let omniglot = with_data();
     fs::write(omniglot.path("other.zip"), archive("set", 3..12)).unwrap();

@@ -44,12 +44,24 @@ fn reports_the_error_after_each_step_and_draws_the_fit() {
 #[test]
 fn every_algorithm_for_regression_runs() {
     let sine = sine();
-    for method in Method::ALL.iter().filter(|&&method| method != Method::ProtoNet) {
+    let classifiers = [Method::ProtoNet, Method::ProtoMaml];
+    for method in Method::ALL.iter().filter(|method| !classifiers.contains(method)) {
         let run = sine.json(&format!("--steps 1 --test-steps 1 --algorithm {method}"));
         assert_eq!(run["algorithm"], method.name());
         assert_eq!(numbers(&run["mse"]).len(), 2);
     }
-    sine.assert_refuses("--algorithm protonet", "sine is a regression");
+    for method in classifiers {
+        sine.assert_refuses(&format!("--algorithm {method}"), "sine is a regression");
+    }
+}
+
+#[test]
+fn test_steps_are_stable_at_a_rate_where_full_ones_diverge() {
+    let sine = sine();
+    let last =
+        |flags| numbers(&sine.json(&format!("--steps 0 --inner-rate 0.5 {flags}"))["diverged"])[10];
+    assert_eq!(last(""), 0.0);
+    assert!(last("--full-steps") > 0.0);
 }
 
 #[test]

@@ -295,6 +295,7 @@ fn layers_are_known_by_their_names_and_by_what_they_record() {
     );
 
     let mut normed = watch(|a, _| staged(norm, &a).forward(a)).forward;
+    assert!((0..normed.len()).any(|at| layers::measuring_batch_norm(&normed[..at]).is_some()));
     assert!((0..normed.len()).any(|at| layers::undo_batch_norm(&mut normed[at..], |_| true)));
     assert!(layers::undo_dropout(&on, &mut watch(|a, _| dropout.forward(a)).forward, |_| true));
     assert!(layers::adds_noise(&watch(|a, _| noise.forward(a)).forward, |_| true));

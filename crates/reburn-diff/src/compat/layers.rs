@@ -1,9 +1,11 @@
 //! The stock layers that have a training mode, and what they record in it.
 
 use burn::tensor::Distribution;
-use burn_ir::NumericOperationIr::{Add, Mul, MulScalar};
+use burn_ir::NumericOperationIr::{Add, MeanDim, Mul, MulScalar};
 use burn_ir::OperationIr::{self, NumericFloat};
-use burn_ir::{BaseOperationIr, FloatOperationIr, ModuleOperationIr, ShapeOpIr, TensorIr};
+use burn_ir::{
+    BaseOperationIr, BatchNormOpIr, FloatOperationIr, ModuleOperationIr, ShapeOpIr, TensorIr,
+};
 
 use super::module::AnyModule;
 use super::printing;
@@ -91,6 +93,25 @@ pub(crate) fn undo_batch_norm(
     let Some((mean, variance)) = both.filter(|_| is_plain(&norm.x)) else { return false };
     ((norm.mean, updates[2]), (norm.variance, updates[5])) = (mean, variance);
     true
+}
+
+/// The last operation, if it is a batch norm by the statistics of its own input. The two operations
+/// before it then give its mean and its variance.
+pub(crate) fn measuring_batch_norm(operations: &[OperationIr]) -> Option<&BatchNormOpIr> {
+    let [
+        ..,
+        NumericFloat(_, Mul(_)),
+        OperationIr::BaseFloat(BaseOperationIr::SwapDims(_)),
+        OperationIr::BaseFloat(BaseOperationIr::Reshape(_)),
+        NumericFloat(_, MeanDim(_)),
+        OperationIr::BaseFloat(BaseOperationIr::Reshape(mean)),
+        OperationIr::BaseFloat(BaseOperationIr::Reshape(variance)),
+        OperationIr::Module(ModuleOperationIr::BatchNorm(norm)),
+    ] = operations
+    else {
+        return None;
+    };
+    ((mean.out.id, variance.out.id) == (norm.mean.id, norm.variance.id)).then_some(norm)
 }
 
 /// Whether the first operation draws numbers that soon meet a plain tensor of their shape.

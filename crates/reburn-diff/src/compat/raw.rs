@@ -1,8 +1,9 @@
 //! Tensors without their rank and kind, which is how everything past the public edge sees them.
 
-use burn::backend::{DispatchAutodiffContext, DispatchTensor, TensorMetadata};
+use burn::backend::ops::{BoolTensorOps, FloatTensorOps, IntTensorOps};
+use burn::backend::{Dispatch, DispatchAutodiffContext, DispatchTensor, TensorMetadata};
 use burn::prelude::*;
-use burn::tensor::DType;
+use burn::tensor::{DType, IntDType, Slice, SliceArg};
 
 /// A tensor of any rank and kind, real or traced.
 pub(crate) type Raw = DispatchTensor;
@@ -20,6 +21,20 @@ macro_rules! typed {
         } else {
             let $t = Tensor::<1>::from_dispatch(raw);
             $body
+        }
+    }};
+}
+
+/// Calls whichever of three backend functions, for floats, integers and booleans, suits a type.
+macro_rules! by_kind {
+    ($dtype:expr, [$float:ident, $int:ident, $bool:ident]($($arg:expr),*)) => {{
+        let dtype: DType = $dtype;
+        if dtype.is_bool() {
+            Dispatch::$bool($($arg),*)
+        } else if dtype.is_int() || dtype.is_uint() {
+            Dispatch::$int($($arg),*)
+        } else {
+            Dispatch::$float($($arg),*)
         }
     }};
 }
@@ -89,52 +104,75 @@ pub(crate) fn in_context(raw: Raw, context: DispatchAutodiffContext) -> Raw {
     Raw { autodiff: context, ..typed!(raw, |t| t.autodiff().into_dispatch()) }
 }
 
-/// A float tensor in a shape of any rank.
+/// A real tensor off the tape, on a device and in its autodiff context.
+pub(crate) fn moved(raw: Raw, target: &Device) -> Raw {
+    let (mut raw, place) = (plain(raw), target.clone().without_autodiff());
+    if device(&raw) != place {
+        raw = typed!(raw, |t| t.to_device(&place).into_dispatch());
+    }
+    if target.is_autodiff() { typed!(raw, |t| t.autodiff().into_dispatch()) } else { raw }
+}
+
+/// A tensor in a shape of any rank.
 pub(crate) fn reshape(raw: Raw, shape: &[usize]) -> Raw {
-    use burn::backend::{Dispatch, ops::FloatTensorOps};
     if raw.shape()[..] == *shape {
         raw
-    } else if super::backends::is_repeated_zero(&raw) {
+    } else if raw.dtype().is_float() && super::backends::is_repeated_zero(&raw) {
         // burn would write every element.
         let (context, device, dtype) = (raw.autodiff, device(&raw).without_autodiff(), raw.dtype());
         let ones = vec![1; shape.len()].into();
         let zero = Dispatch::float_zeros(ones, device.as_dispatch(), dtype.into());
         in_context(Dispatch::float_expand(zero, shape.to_vec().into()), context)
     } else {
-        Dispatch::float_reshape(raw, shape.to_vec().into())
+        by_kind!(
+            raw.dtype(),
+            [float_reshape, int_reshape, bool_reshape](raw, shape.to_vec().into())
+        )
     }
 }
 
 /// A float tensor with its last two axes swapped.
 pub(crate) fn transposed(raw: &Raw) -> Raw {
-    use burn::backend::{Dispatch, ops::FloatTensorOps};
     Dispatch::float_swap_dims(raw.clone(), raw.rank() - 2, raw.rank() - 1)
 }
 
-/// Entry `index` of the first axis, which has at least one more after it.
+/// Entry `index` of the first axis.
 pub(crate) fn row(raw: Raw, index: usize) -> Raw {
-    use burn::backend::Dispatch;
-    use burn::backend::ops::{BoolTensorOps, FloatTensorOps, IntTensorOps};
-    use burn::tensor::Slice;
-    let Spec { shape, dtype } = Spec::of(&raw).row();
-    let mut slices = vec![Slice::full(); raw.rank()];
-    slices[0] = Slice::from(index..index + 1);
-    if dtype.is_float() {
-        reshape(Dispatch::float_slice(raw, &slices), &shape)
-    } else if dtype.is_bool() {
-        Dispatch::bool_reshape(Dispatch::bool_slice(raw, &slices), shape)
+    let shape = Spec::of(&raw).row().shape;
+    reshape(slice_rows(raw, Slice::from(index..index + 1)), &shape)
+}
+
+/// Some entries of the first axis, of which there must be one.
+pub(crate) fn slice_rows(raw: Raw, rows: Slice) -> Raw {
+    let slices = rows.into_slices(&raw.shape());
+    by_kind!(raw.dtype(), [float_slice, int_slice, bool_slice](raw, &slices))
+}
+
+/// Booleans go as integers, since flex's `bool_select` gives a tensor that says it holds `u8`.
+pub(crate) fn select_rows(raw: Raw, indices: Raw) -> Raw {
+    let dtype = raw.dtype();
+    if dtype.is_bool() {
+        let picked = select_rows(Dispatch::bool_into_int(raw, IntDType::I32), indices);
+        Dispatch::int_not_equal_elem(picked, 0.into(), dtype.into())
+    } else if dtype.is_int() || dtype.is_uint() {
+        Dispatch::int_select(raw, 0, indices)
     } else {
-        Dispatch::int_reshape(Dispatch::int_slice(raw, &slices), shape)
+        Dispatch::float_select(raw, 0, indices)
     }
+}
+
+/// One or more tensors, joined along the first axis. A backend takes no empty one.
+pub(crate) fn cat_rows(mut raws: Vec<Raw>) -> Raw {
+    let first = raws[0].clone();
+    raws.retain(|raw| raw.shape()[0] > 0);
+    if raws.len() < 2 {
+        return raws.pop().unwrap_or(first);
+    }
+    by_kind!(first.dtype(), [float_cat, int_cat, bool_cat](raws, 0))
 }
 
 /// A tensor with exactly the data's element type.
 pub(crate) fn from_data(data: TensorData, device: &Device) -> Raw {
-    use burn::backend::Dispatch;
-    use burn::backend::ops::{BoolTensorOps, FloatTensorOps, IntTensorOps};
-    match data.dtype() {
-        dtype if dtype.is_bool() => Dispatch::bool_from_data(data, device.as_dispatch()),
-        dtype if dtype.is_float() => Dispatch::float_from_data(data, device.as_dispatch()),
-        _ => Dispatch::int_from_data(data, device.as_dispatch()),
-    }
+    let device = device.as_dispatch();
+    by_kind!(data.dtype(), [float_from_data, int_from_data, bool_from_data](data, device))
 }

@@ -80,6 +80,10 @@ pub(crate) enum Kind {
     Callback(usize),
     /// `operands.. -> results..`.
     Linalg(Linalg),
+    /// Its input says which rows of a batch are real, for the rest of the innermost body.
+    Padding,
+    /// `(x, real) -> mean` or `(x, real, mean) -> variance`, of each channel's real rows.
+    Moment,
 }
 
 impl Kind {

@@ -7,6 +7,7 @@ mod cuts;
 mod guests;
 pub(crate) mod marker;
 mod modes;
+mod padding;
 pub(crate) mod preview;
 pub(crate) mod recording;
 pub(crate) mod region;

@@ -225,6 +225,8 @@ impl Wiring {
             | Kind::Identity
             | Kind::StopGradient
             | Kind::Linalg(_)
+            | Kind::Padding
+            | Kind::Moment
             | Kind::Callback(_) => (Vec::new(), 0, 0),
         };
         Self { ids, skipped, carried }

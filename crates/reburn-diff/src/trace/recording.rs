@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::cuts::{Cut, Search, Unplaced};
 use super::marker::{Flow, Kind, Marker};
 use super::modes::Modes;
+use super::padding::mask_statistics;
 use crate::Error;
 use crate::compat::capture::MARKER;
 use crate::compat::tape::Pass;
@@ -56,6 +57,7 @@ impl Recording {
             .run(&mut markers)
             .map_err(|Unplaced(at)| unplaced(name, &forward[at]))?;
         modes.correct(name, forward, &markers, ids.len(), &literals)?;
+        mask_statistics(forward, &mut markers)?;
         operations.truncate(end);
         let mut recording = Self { operations, markers, tensors: ids.len(), literals };
         recording.stop(&cuts);

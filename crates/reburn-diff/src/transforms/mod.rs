@@ -18,6 +18,7 @@ pub mod linalg;
 mod linear;
 pub(crate) mod linearize;
 pub(crate) mod optim;
+pub(crate) mod padding;
 pub(crate) mod sparse;
 pub(crate) mod vmap;
 #[cfg(test)]

@@ -196,6 +196,7 @@ macro_rules! ranks {
         impl Stack for Sparse<$rank> {
             type Stacked = Sparse<$stacked>;
             type Marker = Wrapper;
+            type StackedMarker = Wrapper;
 
             fn stacked(&self, stacks: &mut Tensors<'_>) -> Self::Stacked {
                 Sparse { pattern: self.pattern.clone(), values: self.values.stacked(stacks) }

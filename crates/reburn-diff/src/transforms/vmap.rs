@@ -1,6 +1,5 @@
 //! Mapping a function over rows.
 
-use burn::backend::TensorMetadata;
 use burn::prelude::*;
 
 use super::call::transform;
@@ -138,23 +137,7 @@ pub(super) fn map_rows<XS: Rows, Y: Stack>(
 
 /// The tensors that are split into rows, and the number of rows.
 pub(super) fn stacks<XS: Rows>(name: &str, xs: &XS) -> (Vec<Raw>, usize) {
-    let mut stacks = Stacks::default();
-    xs.stacks(&mut stacks);
-    let len = common_len(name, &stacks.0).unwrap_or_else(|error| error.raise());
+    let stacks = Stacks::of(xs);
+    let len = stacks.rows(name).unwrap_or_else(|error| error.raise());
     (stacks.0, len)
-}
-
-fn common_len(name: &str, stacks: &[Raw]) -> Result<usize, Error> {
-    let lens: Vec<_> = stacks.iter().map(|stack| stack.shape()[0]).collect();
-    match (lens.first(), lens.iter().position(|len| *len != lens[0])) {
-        (Some(&len), None) => Ok(len),
-        (Some(len), Some(i)) => Err(Error::Mismatch(format!(
-            "{name}: mapped tensor 0 has {len} rows, but mapped tensor {i} has {}; if one is common \
-             to all rows, mark it with `shared`",
-            lens[i]
-        ))),
-        (None, _) => Err(Error::Mismatch(format!(
-            "{name}: no argument has rows, so their number is unknown; pass a tensor that is not `shared`"
-        ))),
-    }
 }

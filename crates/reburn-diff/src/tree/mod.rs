@@ -14,9 +14,13 @@
 //! let stepped = tree::zip(&model, &gradient, |weight, slope| weight - slope * 0.5);
 //! assert_eq!(tree::flatten(&stepped).abs().max().into_scalar::<f32>(), 0.0);
 //! ```
+//!
+//! Others are for trees of *data*, with one example in each row of every tensor, of whatever kind:
+//! [`slice()`], [`select`], [`cat`], [`stack`], [`split`], [`unstack`], [`to_device`] and [`inspect`].
 
 pub(crate) mod arithmetic;
 mod containers;
+mod data;
 pub(crate) mod flat;
 pub(crate) mod model;
 pub(crate) mod rows;
@@ -25,6 +29,9 @@ pub(crate) mod ties;
 
 pub use arithmetic::{
     LeafInfo, describe, dot, flatten, leaves, map, unflatten, with_leaves, zeros_like, zip,
+};
+pub use data::{
+    TensorInfo, cat, inspect, select, slice, split, stack, to_device, try_cat, unstack,
 };
 
 pub use crate::transforms::calibrate;

@@ -7,10 +7,13 @@ use burn::prelude::*;
 use burn::tensor::kind::Autodiff as Kind;
 
 use super::containers::for_each_tuple;
+use super::data::bare;
 use super::flat::{Builder, Flat, Methods, Visitor};
 use super::model::Whole;
 use super::{Model, Tree};
+use crate::Error;
 use crate::compat::raw::{self, Raw, Spec};
+use crate::error::or_panic;
 
 /// Tensors on their way into or out of a closure.
 pub struct Tensors<'a>(pub(crate) &'a mut dyn Iterator<Item = Raw>);
@@ -18,6 +21,31 @@ pub struct Tensors<'a>(pub(crate) &'a mut dyn Iterator<Item = Raw>);
 /// The tensors that are split into rows.
 #[derive(Default)]
 pub struct Stacks(pub(crate) Vec<Raw>);
+
+impl Stacks {
+    pub(crate) fn of(xs: &impl Rows) -> Self {
+        let mut stacks = Self::default();
+        xs.stacks(&mut stacks);
+        stacks
+    }
+
+    /// The number of rows, on which they must agree.
+    pub(crate) fn rows(&self, name: &str) -> Result<usize, Error> {
+        let lens: Vec<_> = self.0.iter().map(|stack| stack.shape()[0]).collect();
+        match (lens.first(), lens.iter().position(|len| *len != lens[0])) {
+            (Some(&len), None) => Ok(len),
+            (Some(len), Some(i)) => Err(Error::Mismatch(format!(
+                "{name}: mapped tensor 0 has {len} rows, but mapped tensor {i} has {}; if one is \
+                 common to all rows, mark it with `shared`",
+                lens[i]
+            ))),
+            (None, _) => Err(Error::Mismatch(format!(
+                "{name}: no argument has rows, so their number is unknown; pass a tensor that is not \
+                 `shared`"
+            ))),
+        }
+    }
+}
 
 /// What [`vmap`](crate::vmap) and [`scan`](crate::scan) split along the first axis.
 ///
@@ -28,6 +56,7 @@ pub struct Stacks(pub(crate) Vec<Raw>);
 /// | [`Stacked<T>`] | `T` |
 /// | [`shared(&t)`](shared) | all of `t` |
 /// | a tuple, `Vec` or `Option` | the same, of rows |
+/// | a struct of tensors that derives `Tree` | the same struct as a batch of one: each tensor keeps its first axis |
 pub trait Rows: Tree<Self::Marker> {
     /// What the closure receives.
     type Row;
@@ -48,11 +77,14 @@ pub trait Rows: Tree<Self::Marker> {
 /// | `Tensor<D>` | `Tensor<D + 1>`, so `n` scalars have the shape `[n, 1]` |
 /// | [`row(t)`](row), for any tree | [`Stacked<T>`] |
 /// | a tuple, `Vec` or `Option` | the same, of stacks |
+/// | a struct `T` that derives `Tree` | [`Stacked<T>`] |
 pub trait Stack: Tree<Self::Marker> {
     /// What the transform returns.
-    type Stacked: Tree<Self::Marker>;
+    type Stacked: Tree<Self::StackedMarker>;
     #[doc(hidden)]
     type Marker;
+    #[doc(hidden)]
+    type StackedMarker;
 
     #[doc(hidden)]
     fn stacked(&self, stacks: &mut Tensors<'_>) -> Self::Stacked;
@@ -83,6 +115,7 @@ macro_rules! ranks {
         impl<K: Kind> Stack for Tensor<$rank, K> where Self: Model, Tensor<$stacked, K>: Model {
             type Stacked = Tensor<$stacked, K>;
             type Marker = Whole;
+            type StackedMarker = Whole;
 
             fn stacked(&self, stacks: &mut Tensors<'_>) -> Self::Stacked {
                 stacks.next()
@@ -111,6 +144,7 @@ macro_rules! collections {
         impl<T: Stack> Stack for $collection<T> {
             type Stacked = $collection<T::Stacked>;
             type Marker = $collection<T::Marker>;
+            type StackedMarker = $collection<T::StackedMarker>;
 
             fn stacked(&self, stacks: &mut Tensors<'_>) -> Self::Stacked {
                 $map(self.iter().map(|item| item.stacked(stacks)))
@@ -140,6 +174,7 @@ macro_rules! tuple {
         impl<$($T: Stack),*> Stack for ($($T,)*) {
             type Stacked = ($($T::Stacked,)*);
             type Marker = ($($T::Marker,)*);
+            type StackedMarker = ($($T::StackedMarker,)*);
 
             fn stacked(&self, stacks: &mut Tensors<'_>) -> Self::Stacked {
                 ($(self.$i.stacked(stacks),)*)
@@ -148,6 +183,23 @@ macro_rules! tuple {
     };
 }
 for_each_tuple!(tuple);
+
+/// [`Rows::stacks`] for a struct that derives `Tree`.
+pub fn struct_stacks<T: Rows>(tree: &T, stacks: &mut Stacks) {
+    stacks.0.extend(or_panic(bare("mapping over a struct", Flat::of(tree))).tensors());
+}
+
+/// [`Rows::row`] for such a struct. The types of its fields cannot lose an axis.
+pub fn struct_row<T: Rows>(tree: &T, rows: &mut Tensors<'_>) -> T {
+    let flat = Flat::of(tree);
+    let one = |(whole, row): (Raw, Raw)| raw::reshape(row, &[&[1], &whole.shape()[1..]].concat());
+    flat.with_operands(&mut flat.tensors().into_iter().zip(&mut *rows.0).map(one)).into_tree(tree)
+}
+
+/// [`Stack::stacked`] for such a struct.
+pub fn struct_stacked<T: Stack>(tree: &T, stacks: &mut Tensors<'_>) -> Stacked<T> {
+    Stacked(row(Flat::of(tree).with_operands(stacks.0).into_tree(tree)))
+}
 
 /// The marker of the trees that this module defines.
 pub enum Wrapper {}
@@ -255,6 +307,7 @@ impl<T> Tree<Wrapper> for Row<T> {
 impl<T> Stack for Row<T> {
     type Stacked = Stacked<T>;
     type Marker = Wrapper;
+    type StackedMarker = Wrapper;
 
     fn stacked(&self, stacks: &mut Tensors<'_>) -> Stacked<T> {
         Stacked(Self(self.with(|flat| flat.with_operands(stacks.0)), self.1))
@@ -273,7 +326,8 @@ impl<T> Row<T> {
 
 /// Trees of one shape, stored with their tensors stacked. Running statistics are common to all.
 ///
-/// [`vmap`](crate::vmap) returns one for a [`row`], and splits one into its trees again.
+/// [`vmap`](crate::vmap) returns one for a [`row`] or a struct, and splits one into its trees again.
+/// [`tree::stack`](super::stack) makes one of structs.
 // The tensors inside have one more axis than their types say, so the tree never gets out as it is.
 pub struct Stacked<T>(Row<T>);
 

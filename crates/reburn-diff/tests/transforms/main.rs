@@ -17,6 +17,7 @@ mod linearize;
 mod loops;
 mod modes;
 mod modules;
+mod padding;
 mod refusals;
 mod signatures;
 mod slices;

@@ -1,126 +1,27 @@
 //! Choosing and setting up a built-in algorithm.
 
-use std::fmt;
-use std::str::FromStr;
-
 use burn::module::ParamGroup;
 use reburn_diff::tree;
 
-use super::implicit_maml::CautiousDescent;
+use super::Method;
+use super::cautious::Cautious;
+use super::closed_form::{ClosedForm, Head};
 use super::maml::{LastLayer, Maml, Plain, Variant, last_layer};
 use super::maml_plus_plus::MamlPlusPlus;
 use super::meta_curvature::MetaCurvature;
 use super::meta_sgd::MetaSgd;
+use super::proto_maml::ProtoMaml;
 use super::protonet::ProtoNet;
+use super::r2d2::{LOGIT_SCALE, R2d2};
 use super::reptile::Reptile;
 use crate::error::ensure;
 use crate::leaves::Selection;
-use crate::optim::{Optimizer, sgd};
+use crate::objective::Set;
+use crate::optim::sgd;
 use crate::origin::{Bearing, Setting};
 use crate::{
-    Error, Examples, LearnerConfig, LinearSolver, MetaGradient, MetaLearner, Network,
-    Normalization, Objective,
+    Error, ExampleTree, LearnerConfig, MetaGradient, MetaLearner, Network, Normalization, Objective,
 };
-
-/// A built-in algorithm. It prints as, and parses from, its [`name`](Self::name).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Method {
-    /// Learns a start from which gradient steps do well (Finn, Abbeel and Levine, 2017).
-    Maml,
-    /// MAML without second derivatives.
-    FirstOrderMaml,
-    /// Moves the start towards the adapted weights (Nichol, Achiam and Schulman, 2018).
-    Reptile,
-    /// MAML that adapts only a head (Raghu and others, 2020): the config's group, or else the layer
-    /// that holds the model's last parameter.
-    Anil,
-    /// MAML with a rate for each element (Li and others, 2017). It learns one tensor of multipliers
-    /// for each adapted tensor.
-    MetaSgd,
-    /// MAML with a loss after every step, step `k` weighing `k` (Antoniou, Edwards and Storkey,
-    /// 2019). It learns `[steps, layers]` multipliers of the rate, then `[steps + 1, channels]`
-    /// offsets for each batch-norm scale and shift.
-    MamlPlusPlus,
-    /// MAML with a preconditioner (Park and Oliva, 2019). It learns a square matrix for each mode
-    /// of each adapted tensor, and a diagonal for a vector.
-    MetaCurvature,
-    /// MAML with a proximal term, differentiated implicitly (Rajeswaran and others, 2019). Its
-    /// inner loop lowers the rate wherever the loss is too sharp for it.
-    ImplicitMaml,
-    /// Classifies by the nearest class mean in an embedding (Snell, Swersky and Zemel, 2017). It
-    /// has no inner loop.
-    ProtoNet,
-}
-
-impl Method {
-    /// Every method.
-    pub const ALL: &'static [Self] = &[
-        Self::Maml,
-        Self::FirstOrderMaml,
-        Self::Reptile,
-        Self::Anil,
-        Self::MetaSgd,
-        Self::MamlPlusPlus,
-        Self::MetaCurvature,
-        Self::ImplicitMaml,
-        Self::ProtoNet,
-    ];
-
-    /// A short name, such as `maml` or `meta-sgd`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Maml => "maml",
-            Self::FirstOrderMaml => "fomaml",
-            Self::Reptile => "reptile",
-            Self::Anil => "anil",
-            Self::MetaSgd => "meta-sgd",
-            Self::MamlPlusPlus => "maml++",
-            Self::MetaCurvature => "meta-curvature",
-            Self::ImplicitMaml => "imaml",
-            Self::ProtoNet => "protonet",
-        }
-    }
-
-    fn default_steps(self) -> usize {
-        match self {
-            Self::Maml | Self::FirstOrderMaml | Self::MetaSgd | Self::MetaCurvature => 1,
-            Self::Anil | Self::MamlPlusPlus | Self::ImplicitMaml => 5,
-            Self::Reptile => 10,
-            Self::ProtoNet => 0,
-        }
-    }
-
-    fn default_meta_gradient(self) -> MetaGradient {
-        match self {
-            Self::FirstOrderMaml => MetaGradient::FirstOrder,
-            Self::ImplicitMaml => {
-                MetaGradient::Implicit(LinearSolver::truncated_cg().with_fixed_steps(5))
-            }
-            _ => MetaGradient::Exact,
-        }
-    }
-}
-
-impl fmt::Display for Method {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl FromStr for Method {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        Self::ALL.iter().copied().find(|method| method.name() == name).ok_or_else(|| {
-            let names: Vec<_> = Self::ALL.iter().map(|method| method.name()).collect();
-            Error::Config(format!(
-                "there is no algorithm `{name}`; choose from {}",
-                names.join(", ")
-            ))
-        })
-    }
-}
 
 /// The settings of a built-in algorithm. See [`MetaLearner`] for an example.
 #[derive(Clone, Debug)]
@@ -133,10 +34,13 @@ pub struct AlgorithmConfig {
     meta_gradient: MetaGradient,
     proximal: f64,
     minibatches: usize,
+    ridge: f64,
+    cautious: bool,
 }
 
 impl AlgorithmConfig {
-    /// A method whose inner loop is gradient descent at `rate`.
+    /// A method whose inner loop is gradient descent at `rate`. ProtoNet and R2D2 have none, and
+    /// ignore it.
     pub fn new(method: Method, rate: f64) -> Self {
         Self {
             method,
@@ -147,6 +51,8 @@ impl AlgorithmConfig {
             meta_gradient: method.default_meta_gradient(),
             proximal: if method == Method::ImplicitMaml { IMAML_PULL / rate } else { 0.0 },
             minibatches: 1,
+            ridge: 1.0,
+            cautious: false,
         }
     }
 
@@ -169,7 +75,7 @@ impl AlgorithmConfig {
     }
 
     /// How the inner loop is differentiated. Default: exactly, but for first-order MAML, and for
-    /// iMAML, which takes five steps of [`LinearSolver::truncated_cg`].
+    /// iMAML, which takes five steps of [`truncated_cg`](crate::LinearSolver::truncated_cg).
     #[must_use]
     pub fn with_meta_gradient(self, meta_gradient: MetaGradient) -> Self {
         Self { meta_gradient, ..self }
@@ -195,13 +101,31 @@ impl AlgorithmConfig {
         Self { minibatches: count, ..self }
     }
 
+    /// R2D2's penalty on the squares of its head's weights and biases, at the start of training.
+    /// Default: 1.
+    #[must_use]
+    pub fn with_ridge(self, penalty: f64) -> Self {
+        Self { ridge: penalty, ..self }
+    }
+
+    /// At test time, shortens each step beyond those of training if the loss is too sharp for it: its
+    /// rate is at most the inverse of the curvature that the step before it met. Default: off.
+    ///
+    /// Training for a few steps rewards a loss so sharp that those steps go far, often past the point
+    /// where more would be stable. Training itself is the same either way, so this may be switched on
+    /// for a model that is already trained.
+    #[must_use]
+    pub fn with_cautious_steps(self, cautious: bool) -> Self {
+        Self { cautious, ..self }
+    }
+
     /// Sets the algorithm up for a problem.
     ///
     /// # Errors
     ///
-    /// If a setting is out of range, would leave something without a meta-gradient, or asks a
-    /// prototypical network for regression.
-    pub fn init<M: Network, X: Examples, Y: Examples>(
+    /// If a setting is out of range, would leave something without a meta-gradient, or the objective
+    /// is not of a kind that the method can build a head for.
+    pub fn init<M: Network, X: ExampleTree, Y: ExampleTree>(
         &self,
         objective: Objective<M, X, Y>,
     ) -> Result<MetaLearner<M, X, Y>, Error> {
@@ -228,41 +152,84 @@ impl AlgorithmConfig {
             Method::MetaSgd => Box::new(MetaSgd { rate }),
             Method::MamlPlusPlus => Box::new(MamlPlusPlus { rate, steps }),
             Method::MetaCurvature => Box::new(MetaCurvature { rate }),
-            Method::ProtoNet => return self.protonet(objective),
+            Method::ProtoNet | Method::R2d2 | Method::ProtoMaml => {
+                return self.with_head(objective);
+            }
         };
-        self.validate()?;
         let inner = objective.clone();
-        let optimizer = match self.meta_gradient {
-            MetaGradient::Implicit(_) => Optimizer::new(CautiousDescent { rate }),
-            _ => sgd(rate),
-        };
-        let learner = LearnerConfig::new(optimizer, steps)
-            .with_meta_gradient(self.meta_gradient)
-            .with_group(self.group.clone().unwrap_or_else(ParamGroup::all))
-            .with_proximal(self.proximal)
-            .init(move |model: &M, (inputs, targets): &(X, Y)| {
-                inner.loss(inner.forward(model, inputs.clone()), targets.clone())
-            })?;
+        let learner = self.inner_loop()?.init(move |model: &M, support: &Set<X, Y>| {
+            inner.score(inner.outputs(model, support, &support.inputs), support)
+        })?;
+        // The inner loop of an implicit meta-gradient is cautious throughout.
+        let cautious = self.cautious && !matches!(self.meta_gradient, MetaGradient::Implicit(_));
         let name = method.name();
         let algorithm =
-            Maml { name, learner, objective: objective.clone(), normalization, variant };
-        Ok(MetaLearner::new(algorithm, objective).built_from(self))
+            Maml { name, learner, objective: objective.clone(), normalization, variant, cautious };
+        Ok(MetaLearner::masked(algorithm, objective).built_from(self))
     }
 
-    fn protonet<M: Network, X: Examples, Y: Examples>(
+    fn inner_loop(&self) -> Result<LearnerConfig, Error> {
+        self.validate()?;
+        let optimizer = match self.meta_gradient {
+            MetaGradient::Implicit(_) => Cautious::descent(self.rate),
+            _ => sgd(self.rate),
+        };
+        let config = LearnerConfig::new(optimizer, self.steps)
+            .with_meta_gradient(self.meta_gradient)
+            .with_group(self.group.clone().unwrap_or_else(ParamGroup::all))
+            .with_proximal(self.proximal);
+        config.validate().map(|()| config)
+    }
+
+    /// A method that builds its head from the support set.
+    fn with_head<M: Network, X: ExampleTree, Y: ExampleTree>(
         &self,
         objective: Objective<M, X, Y>,
     ) -> Result<MetaLearner<M, X, Y>, Error> {
-        let Some(classes) = &objective.classes else {
-            return Err(Error::Config(
-                "protonet compares classes, so it needs a classification objective; for \
-                 regression, choose another algorithm"
-                    .into(),
-            ));
-        };
-        let (ways, labels, normalization) = (classes.ways, classes.labels, self.normalization);
-        let algorithm = ProtoNet { objective: objective.clone(), normalization, ways, labels };
-        Ok(MetaLearner::new(algorithm, objective).built_from(self))
+        let Self { method, normalization, ridge, cautious, .. } = *self;
+        let (classifies, objective) = (objective.classes.is_some(), objective.with_any_ways());
+        if method == Method::R2d2 {
+            ensure!(
+                classifies || objective.values.is_some(),
+                Config,
+                "r2d2 fits a head to labels or to values, so it needs a classification or regression \
+                 objective; give one of those your loss with `with_loss`"
+            );
+            ensure!(
+                ridge.is_finite() && ridge > 0.0,
+                Config,
+                "r2d2: the ridge penalty is {ridge}; it must be finite and above 0"
+            );
+            let scale = if classifies { LOGIT_SCALE } else { 1.0 };
+            return Ok(self.closed_form(R2d2 { ridge, scale }, objective));
+        }
+        ensure!(
+            classifies,
+            Config,
+            "{method} compares classes, so it needs a classification objective; give that your loss \
+             with `with_loss`, or for regression choose another algorithm"
+        );
+        if method == Method::ProtoNet {
+            return Ok(self.closed_form(ProtoNet, objective));
+        }
+        ensure!(
+            !matches!(self.meta_gradient, MetaGradient::Implicit(_)),
+            Config,
+            "{method} has no implicit meta-gradient; choose another"
+        );
+        let config = self.inner_loop()?;
+        let algorithm = ProtoMaml { config, objective: objective.clone(), normalization, cautious };
+        Ok(MetaLearner::masked(algorithm, objective).built_from(self))
+    }
+
+    fn closed_form<M: Network, X: ExampleTree, Y: ExampleTree>(
+        &self,
+        head: impl Head,
+        objective: Objective<M, X, Y>,
+    ) -> MetaLearner<M, X, Y> {
+        let (name, normalization) = (self.method.name(), self.normalization);
+        let algorithm = ClosedForm { name, objective: objective.clone(), normalization, head };
+        MetaLearner::masked(algorithm, objective).built_from(self)
     }
 
     /// The settings that the method makes use of.
@@ -272,8 +239,15 @@ impl AlgorithmConfig {
             Normalization::SupportOnly => "support-only",
         };
         let normalization = Setting::new("normalization", normalization, Bearing::Predictions);
-        if self.method == Method::ProtoNet {
-            return vec![normalization];
+        match self.method {
+            Method::ProtoNet => return vec![normalization],
+            Method::R2d2 => {
+                return vec![
+                    Setting::new("ridge penalty", self.ridge, Bearing::Learned),
+                    normalization,
+                ];
+            }
+            _ => {}
         }
         let (meta_gradient, descent) = match self.meta_gradient {
             // These two are one derivative, in more memory or less.

@@ -4,41 +4,49 @@ use burn::module::ParamGroup;
 use burn::prelude::*;
 use reburn_diff::tree;
 
-use super::Algorithm;
+use super::MaskedAlgorithm;
+use super::cautious::at_test_time;
 use crate::leaves::{Leaves, Selection};
 use crate::mode::{flags, with_flags};
-use crate::{Error, Examples, Learner, MetaModel, Network, Normalization, Objective, Task};
+use crate::objective::{Inputs, Set};
+use crate::{Error, ExampleTree, Learner, MetaModel, Network, Normalization, Objective};
 
 /// What training takes for each learned number: itself, its gradient and Adam's moments, in f32.
 pub(super) const LEARNED_BYTES: usize = 4 * size_of::<f32>();
 
 /// Adapts a model by gradient steps on the support set, as a [`Variant`] says.
-pub(super) struct Maml<M: 'static, X: Examples, Y: Examples> {
+pub(super) struct Maml<M: 'static, X: ExampleTree, Y: ExampleTree> {
     pub name: &'static str,
-    pub learner: Learner<M, (X, Y)>,
+    pub learner: Learner<M, Set<X, Y>>,
     pub objective: Objective<M, X, Y>,
     pub normalization: Normalization,
     pub variant: Box<dyn Variant<M, X, Y>>,
+    pub cautious: bool,
 }
 
 /// Where an algorithm departs from MAML.
-pub(super) trait Variant<M: Network, X: Examples, Y: Examples>: Send + Sync {
+pub(super) trait Variant<M: Network, X: ExampleTree, Y: ExampleTree>: Send + Sync {
     /// The first values of what is learned besides the model.
     fn init(&self, _model: &M, _adapted: &Selection) -> Result<Leaves, Error> {
         Ok(Vec::new())
     }
 
+    /// See [`MaskedAlgorithm::takes_padding`].
+    fn takes_padding(&self, _fewest_shots: usize) -> bool {
+        true
+    }
+
     /// The inner learner for the current meta-model.
-    fn learner(&self, base: &Learner<M, (X, Y)>, _meta: &MetaModel<M>) -> Learner<M, (X, Y)> {
+    fn learner(&self, base: &Learner<M, Set<X, Y>>, _meta: &MetaModel<M>) -> Learner<M, Set<X, Y>> {
         base.clone()
     }
 
     /// The outer loss. `score` is a model's loss on the query set.
     fn loss(
         &self,
-        learner: &Learner<M, (X, Y)>,
+        learner: &Learner<M, Set<X, Y>>,
         model: &M,
-        support: &(X, Y),
+        support: &Set<X, Y>,
         score: &dyn Fn(&M) -> Tensor<1>,
     ) -> Tensor<1> {
         score(&learner.unroll(model, support))
@@ -48,13 +56,13 @@ pub(super) trait Variant<M: Network, X: Examples, Y: Examples>: Send + Sync {
 /// MAML itself. First-order MAML and iMAML differ only in their learners.
 pub(super) struct Plain;
 
-impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for Plain {}
+impl<M: Network, X: ExampleTree, Y: ExampleTree> Variant<M, X, Y> for Plain {}
 
 /// ANIL when no group is given: it adapts the layer that holds the model's last parameter.
 pub(super) struct LastLayer;
 
-impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for LastLayer {
-    fn learner(&self, base: &Learner<M, (X, Y)>, meta: &MetaModel<M>) -> Learner<M, (X, Y)> {
+impl<M: Network, X: ExampleTree, Y: ExampleTree> Variant<M, X, Y> for LastLayer {
+    fn learner(&self, base: &Learner<M, Set<X, Y>>, meta: &MetaModel<M>) -> Learner<M, Set<X, Y>> {
         base.with_config(|config| config.group = last_layer(&meta.model))
     }
 }
@@ -69,41 +77,51 @@ pub(super) fn last_layer(model: &impl Network) -> ParamGroup {
     ParamGroup::from_paths(paths.collect())
 }
 
-impl<M: Network, X: Examples, Y: Examples> Maml<M, X, Y> {
-    fn for_queries(&self, model: &M, support: &(X, Y)) -> M {
-        self.normalization.prepare(model, |model| self.objective.forward(model, support.0.clone()))
+impl<M: Network, X: ExampleTree, Y: ExampleTree> Maml<M, X, Y> {
+    fn outputs(&self, model: &M, support: &Set<X, Y>, inputs: &Inputs<X>) -> Tensor<2> {
+        let pass = |model: &M| self.objective.outputs(model, support, &support.inputs);
+        self.objective.outputs(&self.normalization.prepare(model, pass), support, inputs)
     }
 
-    fn outputs(&self, model: &M, support: &(X, Y), inputs: &X) -> Tensor<2> {
-        self.objective.forward(&self.for_queries(model, support), inputs.clone())
+    fn test_learner(&self, meta: &MetaModel<M>, steps: usize) -> Learner<M, Set<X, Y>> {
+        let learner = self.variant.learner(&self.learner, meta);
+        learner.with_config(|config| at_test_time(config, steps, self.cautious))
     }
 }
 
-impl<M: Network, X: Examples, Y: Examples> Algorithm<M, X, Y> for Maml<M, X, Y> {
+impl<M: Network, X: ExampleTree, Y: ExampleTree> MaskedAlgorithm<M, X, Y> for Maml<M, X, Y> {
     fn name(&self) -> &str {
         self.name
+    }
+
+    fn takes_padding(&self, fewest_shots: usize) -> bool {
+        self.variant.takes_padding(fewest_shots)
     }
 
     fn init(&self, model: &M) -> Result<Leaves, Error> {
         self.variant.init(model, &self.learner.selection(model)?)
     }
 
-    fn loss(&self, meta: &MetaModel<M>, Task { support, query }: &Task<X, Y>) -> Tensor<1> {
-        let score = |model: &M| {
-            self.objective.loss(self.outputs(model, support, &query.0), query.1.clone())
-        };
+    fn loss(&self, meta: &MetaModel<M>, support: &Set<X, Y>, query: &Set<X, Y>) -> Tensor<1> {
+        let score =
+            |model: &M| self.objective.score(self.outputs(model, support, &query.inputs), query);
         self.variant.loss(&self.variant.learner(&self.learner, meta), &meta.model, support, &score)
     }
 
-    fn predict(&self, meta: &MetaModel<M>, support: &(X, Y), inputs: X, steps: usize) -> Tensor<3> {
-        let learner = self.variant.learner(&self.learner, meta).with_steps(steps);
-        learner.trajectory(&meta.model, support, |model| self.outputs(model, support, &inputs))
+    fn predict(
+        &self,
+        meta: &MetaModel<M>,
+        support: &Set<X, Y>,
+        inputs: &Inputs<X>,
+        steps: usize,
+    ) -> Tensor<3> {
+        let learner = self.test_learner(meta, steps);
+        learner.trajectory(&meta.model, support, |model| self.outputs(model, support, inputs))
     }
 
-    fn adapt(&self, meta: &MetaModel<M>, support: &(X, Y), steps: usize) -> Option<M> {
-        let learner = self.variant.learner(&self.learner, meta).with_steps(steps);
-        let model = learner.unroll(&meta.model, support);
-        let pass = |model: &M| self.objective.forward(model, support.0.clone());
+    fn adapt(&self, meta: &MetaModel<M>, support: &Set<X, Y>, steps: usize) -> Option<M> {
+        let model = self.test_learner(meta, steps).unroll(&meta.model, support);
+        let pass = |model: &M| self.objective.outputs(model, support, &support.inputs);
         // A transductive model gets the support set's statistics too. Otherwise burn, given a
         // plain input, would normalise it by a mean of 0 and a variance of 1.
         let (measures, calibrated) =

@@ -9,9 +9,10 @@ use super::maml::{LEARNED_BYTES, Variant};
 use crate::leaves::{self, Leaves, Selection, cast_like, row_at};
 use crate::limit::excess;
 use crate::model::batch_norm_paths;
+use crate::objective::Set;
 use crate::optim::{Hyper, sgd};
 use crate::precision::{wide, wide_leaves};
-use crate::{Error, Examples, Learner, MetaModel, Network};
+use crate::{Error, ExampleTree, Learner, MetaModel, Network};
 
 /// Scores the query set after every step, and learns a rate for each step and layer (a multiple of
 /// the base rate) and, for each step, offsets to batch norm's scales and shifts.
@@ -27,7 +28,7 @@ fn batch_norm_leaves(model: &impl Network) -> Vec<usize> {
     infos.filter(|(_, info)| paths.contains(&info.path)).map(|(at, _)| at).collect()
 }
 
-impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for MamlPlusPlus {
+impl<M: Network, X: ExampleTree, Y: ExampleTree> Variant<M, X, Y> for MamlPlusPlus {
     fn init(&self, model: &M, adapted: &Selection) -> Result<Leaves, Error> {
         let (all, batch_norm) = (wide_leaves(model), batch_norm_leaves(model));
         let channels: usize = batch_norm.iter().map(|&leaf| all[leaf].dims()[0]).sum();
@@ -45,7 +46,7 @@ impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for MamlPlusPlus {
         Ok(std::iter::once(rates).chain(offsets).collect())
     }
 
-    fn learner(&self, base: &Learner<M, (X, Y)>, meta: &MetaModel<M>) -> Learner<M, (X, Y)> {
+    fn learner(&self, base: &Learner<M, Set<X, Y>>, meta: &MetaModel<M>) -> Learner<M, Set<X, Y>> {
         let table = |values: Tensor<1>, rows: usize| {
             let [len] = values.dims();
             values.reshape([rows, len / rows])
@@ -68,9 +69,9 @@ impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for MamlPlusPlus {
 
     fn loss(
         &self,
-        learner: &Learner<M, (X, Y)>,
+        learner: &Learner<M, Set<X, Y>>,
         model: &M,
-        support: &(X, Y),
+        support: &Set<X, Y>,
         score: &dyn Fn(&M) -> Tensor<1>,
     ) -> Tensor<1> {
         // Step k weighs k, so the last matters most and the early ones still get a direct signal.

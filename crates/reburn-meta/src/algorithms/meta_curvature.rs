@@ -6,9 +6,10 @@ use reburn_diff::tree;
 use super::maml::{LEARNED_BYTES, Variant};
 use crate::leaves::{self, Leaves, Selection};
 use crate::limit::excess_of;
+use crate::objective::Set;
 use crate::optim::{Optimizer, Step, Transformation, sgd};
 use crate::precision::wide_leaves;
-use crate::{Error, Examples, Learner, MetaModel, Network};
+use crate::{Error, ExampleTree, Learner, MetaModel, Network};
 
 /// Learns a square matrix for each mode of each adapted tensor, and multiplies the inner gradient
 /// by them along those modes. A vector gets a diagonal one.
@@ -42,7 +43,7 @@ fn check_size(adapted: &Selection) -> Result<(), Error> {
     )))
 }
 
-impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for MetaCurvature {
+impl<M: Network, X: ExampleTree, Y: ExampleTree> Variant<M, X, Y> for MetaCurvature {
     fn init(&self, model: &M, adapted: &Selection) -> Result<Leaves, Error> {
         check_size(adapted)?;
         let identities = |(info, leaf): (&tree::LeafInfo, Tensor<1>)| {
@@ -58,7 +59,7 @@ impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for MetaCurvature {
         Ok(adapted.infos().zip(adapted.pick(&wide_leaves(model))).flat_map(identities).collect())
     }
 
-    fn learner(&self, base: &Learner<M, (X, Y)>, meta: &MetaModel<M>) -> Learner<M, (X, Y)> {
+    fn learner(&self, base: &Learner<M, Set<X, Y>>, meta: &MetaModel<M>) -> Learner<M, Set<X, Y>> {
         base.with_optimizer(
             Optimizer::new(Precondition(meta.learned_values())).then(sgd(self.rate)),
         )

@@ -1,22 +1,30 @@
 //! The algorithms, each a short composition of a learner, an optimizer and an objective.
 
+mod cautious;
+mod closed_form;
 mod config;
-mod implicit_maml;
 mod maml;
 mod maml_plus_plus;
+mod masked;
 mod meta_curvature;
 mod meta_sgd;
+mod method;
+mod proto_maml;
 mod protonet;
+mod r2d2;
 mod reptile;
 
 use burn::prelude::*;
 
-pub use config::{AlgorithmConfig, Method};
+pub use config::AlgorithmConfig;
+pub(crate) use masked::{MaskedAlgorithm, Unpadded};
+pub use method::Method;
 
 use crate::{Error, MetaModel, Task};
 
 /// A meta-learning algorithm, written for one task. [`MetaLearner`](crate::MetaLearner) traces
-/// it, maps it over a meta-batch and differentiates it.
+/// it, maps it over a meta-batch and differentiates it. [Padded](crate::Tasks::padded) tasks reach it
+/// without their padding.
 ///
 /// [`AlgorithmConfig`] makes the built-in ones. This one is MAML with Adam in the inner loop:
 ///

@@ -5,9 +5,10 @@ use reburn_diff::{stop_gradient, tree};
 
 use super::maml::Variant;
 use crate::leaves::{self, cast_like};
+use crate::objective::Set;
 use crate::precision::wide_leaves;
 use crate::repeat::repeat;
-use crate::{Examples, Learner, Network};
+use crate::{ExampleTree, Learner, Network};
 
 /// The meta-gradient is `start - adapted`. The query set only provides the loss that is reported.
 pub(super) struct Reptile {
@@ -16,21 +17,18 @@ pub(super) struct Reptile {
 }
 
 impl Reptile {
-    fn descend<M: Network, X: Examples, Y: Examples>(
+    fn descend<M: Network, X: ExampleTree, Y: ExampleTree>(
         &self,
-        learner: &Learner<M, (X, Y)>,
+        learner: &Learner<M, Set<X, Y>>,
         start: M,
-        support: &(X, Y),
+        support: &Set<X, Y>,
     ) -> M {
-        let (inputs, targets) = support;
-        let count = self.minibatches.min(inputs.axes()[0]);
+        let count = self.minibatches.min(support.rows());
         if count <= 1 {
             return learner.unroll(&start, support);
         }
         let learner = learner.with_steps(1);
-        let step = |model: M, first| {
-            learner.unroll(&model, &(inputs.every(count, first), targets.every(count, first)))
-        };
+        let step = |model: M, first| learner.unroll(&model, &support.every(count, first));
         let device = tree::leaves(&start)[0].device();
         let model =
             repeat(self.steps / count, &device, start, &|model| (0..count).fold(model, step));
@@ -38,12 +36,17 @@ impl Reptile {
     }
 }
 
-impl<M: Network, X: Examples, Y: Examples> Variant<M, X, Y> for Reptile {
+impl<M: Network, X: ExampleTree, Y: ExampleTree> Variant<M, X, Y> for Reptile {
+    /// Real rows come first, so each minibatch then has one.
+    fn takes_padding(&self, fewest_shots: usize) -> bool {
+        fewest_shots >= self.minibatches
+    }
+
     fn loss(
         &self,
-        learner: &Learner<M, (X, Y)>,
+        learner: &Learner<M, Set<X, Y>>,
         model: &M,
-        support: &(X, Y),
+        support: &Set<X, Y>,
         score: &dyn Fn(&M) -> Tensor<1>,
     ) -> Tensor<1> {
         let adapted = self.descend(learner, stop_gradient(model.clone()), support);

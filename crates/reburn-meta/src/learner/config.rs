@@ -74,11 +74,41 @@ impl LearnerConfig {
         &self,
         loss: impl Fn(&M, &D) -> Tensor<1> + Send + Sync + 'static,
     ) -> Result<Learner<M, D>, Error> {
+        self.init_with_step(move |model: &M, data: &D, _| loss(model, data))
+    }
+
+    /// A learner whose loss also sees how many steps have been taken, from 0, as a traced tensor of
+    /// one element. So each step may take its own minibatch, and a long loop is still one `scan`.
+    ///
+    /// An implicit meta-gradient is that of a minimum of the loss that would follow the last step.
+    ///
+    /// ```
+    /// use burn::prelude::*;
+    /// use reburn_diff::tree;
+    /// use reburn_meta::{LearnerConfig, optim::sgd};
+    ///
+    /// // Each step halves the way to one of two targets, in turn.
+    /// let learner = LearnerConfig::new(sgd(0.25), 3).init_with_step(
+    ///     |w: &Tensor<1>, targets: &Tensor<1>, step| (w.clone() - tree::select(targets, step % 2)).square(),
+    /// )?;
+    /// let device = Device::flex();
+    /// let targets = Tensor::from_floats([4.0, 8.0], &device);
+    /// assert_eq!(learner.adapt(&Tensor::zeros([1], &device), &targets).into_scalar::<f32>(), 4.5);
+    /// # Ok::<(), reburn_meta::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`init`](Self::init).
+    pub fn init_with_step<M: Model, D: Tree<K> + 'static, K: 'static>(
+        &self,
+        loss: impl Fn(&M, &D, Tensor<1, Int>) -> Tensor<1> + Send + Sync + 'static,
+    ) -> Result<Learner<M, D>, Error> {
         self.validate()?;
         Ok(Learner::new(self.clone(), std::sync::Arc::new(loss)))
     }
 
-    pub(super) fn validate(&self) -> Result<(), Error> {
+    pub(crate) fn validate(&self) -> Result<(), Error> {
         let strength = self.proximal;
         ensure!(
             strength.is_finite() && strength >= 0.0,

@@ -10,10 +10,10 @@ use crate::precision::{narrowed, widened};
 use crate::repeat::{repeat, repeat_checkpointed, repeat_observed};
 
 /// A function of all the model's leaves, and of the number of steps taken.
-pub(super) type AtStep<'a, T> = &'a dyn Fn(Leaves, &Tensor<1, Int>) -> T;
+pub(crate) type AtStep<'a, T> = &'a dyn Fn(Leaves, &Tensor<1, Int>) -> T;
 
 /// One run of an inner loop.
-pub(super) struct Descent<'a> {
+pub(crate) struct Descent<'a> {
     pub config: &'a LearnerConfig,
     pub selection: &'a Selection,
     /// All the model's leaves before the first step.

@@ -10,7 +10,8 @@ use burn::prelude::*;
 use reburn_diff::{Compiled, Model, Tree, compile, constant, stop_gradient, tree};
 
 pub use config::{LearnerConfig, MetaGradient};
-use descent::{AtStep, Descent};
+use descent::AtStep;
+pub(crate) use descent::Descent;
 
 use crate::error::or_panic;
 use crate::implicit::attach;
@@ -48,7 +49,7 @@ pub struct Learner<M: 'static, D: 'static> {
 }
 
 type Adapt<M, D> = Arc<dyn Fn(&M, &D) -> Result<M, Error> + Send + Sync>;
-type Loss<M, D> = dyn Fn(&M, &D) -> Tensor<1> + Send + Sync;
+type Loss<M, D> = dyn Fn(&M, &D, Tensor<1, Int>) -> Tensor<1> + Send + Sync;
 
 /// Changes the model's leaves, according to the step, before each use.
 pub(crate) type View = dyn Fn(Leaves, &Tensor<1, Int>) -> Leaves + Send + Sync;
@@ -197,7 +198,9 @@ impl<M: Model, D: 'static> InnerLoop<M, D> {
             Some(view) => tree::with_leaves(model, view(leaves, count)),
             None => tree::with_leaves(model, leaves),
         };
-        let loss = |leaves, count: &Tensor<1, Int>| (self.loss)(&model_at(leaves, count), data);
+        let loss = |leaves, count: &Tensor<1, Int>| {
+            (self.loss)(&model_at(leaves, count), data, count.clone())
+        };
         let start = tree::leaves(model);
         f(
             &Descent { config: &self.config, selection: &selection, start: &start, loss: &loss },

@@ -10,9 +10,9 @@ use burn::prelude::*;
 use super::{Gradient, MetaLearner, weighted_mean};
 use crate::mode::plain;
 use crate::model::with_clones;
-use crate::{Error, Examples, MetaModel, Network, Tasks};
+use crate::{Error, ExampleTree, MetaModel, Network, Tasks};
 
-impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
+impl<M: Network, X: ExampleTree, Y: ExampleTree> MetaLearner<M, X, Y> {
     pub(super) fn split_gradient(
         &self,
         meta: &MetaModel<M>,

@@ -1,51 +1,27 @@
 //! Using a meta-model at test time.
 
-use std::fmt;
 use std::sync::Arc;
 
 use burn::prelude::*;
 use reburn_diff::{Compiled, compile, vmap};
-use reburn_metrics::prelude::MeanInterval;
-use reburn_metrics::prelude::*;
-use serde::{Deserialize, Serialize};
 
-use super::{MetaLearner, training};
-use crate::batch::{Stack, lifted_stack};
+use super::parts::{Part, WithWidth};
+use super::{MetaLearner, Score, training};
+use crate::algorithms::MaskedAlgorithm;
+use crate::examples::{leading_axes, lifted_data, plain_data};
 use crate::leaves::{cast_like, read};
 use crate::limit::excess;
 use crate::mode::{as_configured, flags, is_on_autodiff, lifted, plain, without_noise};
+use crate::objective::{Inputs, hopeless};
 use crate::precision::wide;
 use crate::repeat::ticks;
-use crate::{
-    Algorithm, Error, Examples, MetaModel, Method, Network, Normalization, Objective, Tasks,
-};
-
-/// How well the tasks' queries are predicted after some number of adaptation steps.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Score {
-    /// The objective's loss.
-    pub loss: Estimate,
-    /// The share of right answers, for a classification objective.
-    pub accuracy: Option<Estimate>,
-}
-
-/// A mean over tasks. It prints as `0.9870 ± 0.0040`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Estimate {
-    /// The mean. It isn't finite if the model diverged on any task.
-    #[serde(deserialize_with = "null_as_nan")]
-    pub mean: f64,
-    /// Half the width of its 95% confidence interval; `None` for one task, or after divergence.
-    pub ci95: Option<f64>,
-}
+use crate::{Error, ExampleTree, MetaModel, Network, Normalization, Objective, Tasks};
 
 /// The test-time programs.
-pub(super) struct Programs<M: Network, X: Examples, Y: Examples> {
-    score: Stepwise<M, Stack<X, Y>, Tensor<3>>,
-    predict: Stepwise<M, ((X, Y), X), Tensor<3>>,
-    adapt: Stepwise<M, (X, Y), Option<M>>,
+pub(super) struct Programs<M: Network, X: ExampleTree, Y: ExampleTree> {
+    score: Stepwise<M, Part<X, Y>, Tensor<3>>,
+    predict: Stepwise<M, (Support<X, Y>, X), Tensor<3>>,
+    adapt: Stepwise<M, Support<X, Y>, Option<M>>,
     serve: Compiled<(M, X), Tensor<2>>,
 }
 
@@ -53,31 +29,53 @@ pub(super) struct Programs<M: Network, X: Examples, Y: Examples> {
 /// for.
 type Stepwise<M, Data, Output> = Compiled<(MetaModel<M>, Data, Tensor<1>), Output>;
 
-impl<M: Network, X: Examples, Y: Examples> Programs<M, X, Y> {
-    pub fn new(algorithm: &Arc<dyn Algorithm<M, X, Y>>, objective: &Objective<M, X, Y>) -> Self {
-        let [scoring, predicting, adapting] = [(); 3].map(|()| Arc::clone(algorithm));
+type Support<X, Y> = WithWidth<(X, Y)>;
+
+impl<M: Network, X: ExampleTree, Y: ExampleTree> Programs<M, X, Y> {
+    pub fn new(
+        algorithm: &Arc<dyn MaskedAlgorithm<M, X, Y>>,
+        objective: &Objective<M, X, Y>,
+    ) -> Self {
+        let shared = || (Arc::clone(algorithm), objective.clone());
         let steps = |ticks: Tensor<1>| ticks.dims()[0] - 1;
-        let (objective, serving) = (objective.clone(), objective.clone());
-        let score = move |(meta, stack, ticks): (MetaModel<M>, Stack<X, Y>, Tensor<1>)| {
+
+        let (scoring, problem) = shared();
+        let score = move |(meta, part, ticks): (MetaModel<M>, Part<X, Y>, Tensor<1>)| {
             let meta = without_noise(meta);
-            let score_task = |(support, (inputs, targets)): ((X, Y), (X, Y))| {
+            let score_task = |(support, query)| {
+                let [support, query] = problem.sets([support, query], part.width);
                 let score_step = |outputs: Tensor<2>| {
-                    let loss = wide(objective.loss(outputs.clone(), targets.clone()));
-                    let accuracy = objective.accuracy(outputs, targets.clone());
+                    let loss = wide(problem.score(outputs.clone(), &query));
+                    let accuracy = problem.accuracy(outputs, &query);
                     let accuracy = accuracy.map(|accuracy| cast_like(accuracy, &loss));
                     Tensor::cat(std::iter::once(loss).chain(accuracy).collect(), 0)
                 };
-                vmap(score_step, &scoring.predict(&meta, &support, inputs, steps(ticks)))
+                vmap(score_step, &scoring.predict(&meta, &support, &query.inputs, steps(ticks)))
             };
-            vmap(score_task, &stack)
+            vmap(score_task, &part.data)
         };
-        let predict =
-            move |(meta, (support, inputs), ticks): (MetaModel<M>, ((X, Y), X), Tensor<1>)| {
-                predicting.predict(&without_noise(meta), &support, inputs, steps(ticks))
-            };
-        let adapt = move |(meta, support, ticks): (MetaModel<M>, (X, Y), Tensor<1>)| {
+
+        let (predicting, problem) = shared();
+        let predict = move |(meta, (support, examples), ticks): (
+            MetaModel<M>,
+            (Support<X, Y>, X),
+            Tensor<1>,
+        )| {
+            let WithWidth { data: (x, y), width } = support;
+            let ([support], inputs) =
+                (problem.sets([(x, y, None)], width), Inputs { examples, real: None });
+            let outputs = predicting.predict(&without_noise(meta), &support, &inputs, steps(ticks));
+            with_columns(outputs, problem.padded_width(0).unwrap_or(0))
+        };
+
+        let (adapting, problem) = shared();
+        let adapt = move |(meta, support, ticks): (MetaModel<M>, Support<X, Y>, Tensor<1>)| {
+            let WithWidth { data: (x, y), width } = support;
+            let [support] = problem.sets([(x, y, None)], width);
             adapting.adapt(&without_noise(meta), &support, steps(ticks))
         };
+
+        let serving = objective.clone();
         let serve = move |(model, inputs): (M, X)| serving.forward(&without_noise(model), inputs);
         Self {
             score: compile(score),
@@ -88,8 +86,9 @@ impl<M: Network, X: Examples, Y: Examples> Programs<M, X, Y> {
     }
 }
 
-impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
-    /// Scores the tasks after 0, 1, .. `steps` adaptation steps, with dropout off.
+impl<M: Network, X: ExampleTree, Y: ExampleTree> MetaLearner<M, X, Y> {
+    /// Scores the tasks after 0, 1, .. `steps` adaptation steps, with dropout off, and counts those
+    /// that have [diverged](Score::diverged).
     ///
     /// # Errors
     ///
@@ -104,18 +103,19 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         self.objective.check_tasks(tasks)?;
         let (prepared, ticks) = self.prepare(meta, steps, tasks.len())?;
         let mut values = Vec::new();
-        for (_, stack) in tasks.stacks() {
-            let inputs = (prepared.clone(), lifted_stack::<X, Y>(stack), ticks.clone());
+        for (_, part) in self.parts(tasks) {
+            let inputs = (prepared.clone(), part, ticks.clone());
             values.extend(read(self.run(|| self.testing.score.try_call(&inputs))?));
         }
         // The values are [tasks, steps + 1, columns], the columns being loss and maybe accuracy.
         let columns = 1 + usize::from(self.objective.classes.is_some());
-        let estimate = |at| {
-            Estimate::of(values.iter().copied().skip(at).step_by((steps + 1) * columns).collect())
+        let column = |at| -> Vec<f64> {
+            values.iter().copied().skip(at).step_by((steps + 1) * columns).collect()
         };
-        let score = |step| Score {
-            loss: estimate(step * columns),
-            accuracy: (columns == 2).then(|| estimate(step * columns + 1)),
+        let before = column(0);
+        let score = |step: usize| {
+            let accuracies = (columns == 2).then(|| column(step * columns + 1));
+            Score::of(&before, column(step * columns), accuracies)
         };
         Ok((0..=steps).map(score).collect())
     }
@@ -124,7 +124,8 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
     ///
     /// # Shapes
     ///
-    /// The result is `[steps + 1, examples, outputs]`.
+    /// The result is `[steps + 1, examples, outputs]`. Logits have a column for each of the
+    /// objective's ways, or for each class of the support set if there are more of those.
     ///
     /// # Errors
     ///
@@ -137,7 +138,7 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         steps: usize,
     ) -> Result<Tensor<3>, Error> {
         let (prepared, ticks) = self.prepare(meta, steps, 1)?;
-        let inputs = (prepared, (self.checked_support(support)?, inputs.lifted()), ticks);
+        let inputs = (prepared, (self.checked_support(support)?, lifted_data(inputs)), ticks);
         Ok(self.run(|| self.testing.predict.try_call(&inputs))?.without_autodiff())
     }
 
@@ -192,12 +193,12 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         // burn saves no flags, so those of a model that was loaded from a file can't be trusted.
         let inputs = match self.config.as_ref().map(|config| (config.method, config.normalization))
         {
-            Some((Method::ProtoNet, _)) => return Err(self.adapts_nothing()),
-            Some((_, Normalization::SupportOnly)) => (plain(model), inputs.clone().plain()),
+            Some((method, _)) if method.builds_head() => return Err(self.adapts_nothing()),
+            Some((_, Normalization::SupportOnly)) => (plain(model), plain_data(inputs)),
             Some((_, Normalization::Transductive)) => {
-                (as_configured(lifted(model)), inputs.lifted())
+                (as_configured(lifted(model)), lifted_data(inputs))
             }
-            None => (lifted(model), inputs.lifted()),
+            None => (lifted(model), lifted_data(inputs)),
         };
         Ok(self.run(|| self.testing.serve.try_call(&inputs))?.without_autodiff())
     }
@@ -224,39 +225,25 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
     }
 
     /// The support set as a [`Stepwise`] takes it.
-    fn checked_support(&self, (inputs, targets): &(X, Y)) -> Result<(X, Y), Error> {
-        let (rows, labels) = (inputs.axes()[0], targets.axes()[0]);
-        crate::error::ensure!(
-            rows == labels && rows > 0,
-            Tasks,
-            "the support set has {rows} inputs and {labels} targets; give one of both for each \
-             example"
-        );
-        let targets = targets.clone().plain();
-        self.objective.check_targets(&targets.clone().stack())?;
-        Ok((inputs.lifted(), targets))
+    fn checked_support(&self, support: &(X, Y)) -> Result<Support<X, Y>, Error> {
+        let [shots] = leading_axes(|| "the support set".into(), support)?;
+        let (classes, targets) = (self.objective.classes.as_ref(), plain_data(&support.1));
+        let ways = classes.map(|classes| classes.check_support(&targets)).transpose()?;
+        // The loss gets as many columns as it did in training.
+        let width = match ways.filter(|_| self.objective.varying_classes().is_some()) {
+            Some(ways) if self.takes_padding(shots) => self.objective.padded_width(ways),
+            exact => exact,
+        };
+        Ok(WithWidth { data: (lifted_data(&support.0), targets), width })
     }
 }
 
-impl Estimate {
-    fn of(values: Vec<f64>) -> Self {
-        let mean = values.iter().sum::<f64>() / values.len() as f64;
-        let interval =
-            mean.is_finite().then(|| MeanInterval::new().evaluate(values).ok()).flatten();
-        let ci95 = interval.flatten().map(|interval| interval.half_width());
-        Self { mean, ci95: ci95.filter(|width| width.is_finite()) }
+/// Logits with at least so many columns. Those that are added have no chance.
+fn with_columns(logits: Tensor<3>, least: usize) -> Tensor<3> {
+    let [steps, examples, columns] = logits.dims();
+    if columns >= least {
+        return logits;
     }
-}
-
-impl fmt::Display for Estimate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let digits = f.precision().unwrap_or(4);
-        write!(f, "{:.digits$}", self.mean)?;
-        self.ci95.map_or(Ok(()), |width| write!(f, " ± {width:.digits$}"))
-    }
-}
-
-/// JSON has no NaN or infinity, and writes them as null.
-fn null_as_nan<'de, D: serde::Deserializer<'de>>(value: D) -> Result<f64, D::Error> {
-    Ok(Option::deserialize(value)?.unwrap_or(f64::NAN))
+    let added = hopeless(&logits).expand([steps, examples, least - columns]);
+    Tensor::cat(vec![logits, added], 2)
 }

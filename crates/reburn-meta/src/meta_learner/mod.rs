@@ -3,6 +3,8 @@
 mod devices;
 mod evaluate;
 mod outer;
+mod parts;
+mod score;
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,17 +15,17 @@ use burn::optim::ModuleOptimizer;
 use burn::prelude::*;
 use reburn_diff::{Compiled, Settings, compile, tree, value_and_grad, vmap};
 
-pub use evaluate::{Estimate, Score};
 pub(crate) use outer::outer_step;
+use parts::Part;
+pub use score::{Estimate, Score};
 
-use crate::batch::{Stack, lifted_stack};
+use crate::algorithms::{MaskedAlgorithm, Unpadded};
 use crate::leaves::{Leaves, add, cast_like, read};
 use crate::mode::{as_configured, is_on_autodiff, lifted, plain, trainable};
 use crate::origin::{ALGORITHM, Bearing, Origin, Setting};
 use crate::precision::{wide_leaves, with_narrowed};
 use crate::{
-    Algorithm, AlgorithmConfig, Error, Examples, MetaModel, Network, Objective, Task, Tasks,
-    off_tape,
+    Algorithm, AlgorithmConfig, Error, ExampleTree, MetaModel, Network, Objective, Tasks, off_tape,
 };
 
 /// Trains and evaluates with an [`Algorithm`]. Make one with
@@ -62,8 +64,8 @@ use crate::{
 /// assert!(scores[5].loss.mean < scores[0].loss.mean);
 /// # Ok::<(), reburn_meta::Error>(())
 /// ```
-pub struct MetaLearner<M: Network, X: Examples, Y: Examples> {
-    algorithm: Arc<dyn Algorithm<M, X, Y>>,
+pub struct MetaLearner<M: Network, X: ExampleTree, Y: ExampleTree> {
+    algorithm: Arc<dyn MaskedAlgorithm<M, X, Y>>,
     /// What made the algorithm, if it is a built-in one.
     config: Option<AlgorithmConfig>,
     objective: Objective<M, X, Y>,
@@ -74,20 +76,31 @@ pub struct MetaLearner<M: Network, X: Examples, Y: Examples> {
     timeout: Duration,
 }
 
-type GradientProgram<M, X, Y> = Compiled<(MetaModel<M>, Stack<X, Y>), Gradient<M>>;
+type GradientProgram<M, X, Y> = Compiled<(MetaModel<M>, Part<X, Y>), Gradient<M>>;
 
 /// A summary and the gradient, both on a plain device. The summary is the loss, then 0 if the
 /// gradient's square is finite and else NaN, so that a single read shows whether to take a step.
 type Gradient<M> = (Tensor<1>, MetaModel<M>);
 
-impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
+impl<M: Network, X: ExampleTree, Y: ExampleTree> MetaLearner<M, X, Y> {
     /// A learner for an algorithm of your own. The objective scores its predictions.
     pub fn new(algorithm: impl Algorithm<M, X, Y>, objective: Objective<M, X, Y>) -> Self {
-        let algorithm: Arc<dyn Algorithm<M, X, Y>> = Arc::new(algorithm);
-        let traced = Arc::clone(&algorithm);
-        let gradient = compile(move |(meta, stack): (MetaModel<M>, Stack<X, Y>)| {
+        Self::masked(Unpadded(algorithm), objective)
+    }
+
+    pub(crate) fn masked(
+        algorithm: impl MaskedAlgorithm<M, X, Y>,
+        objective: Objective<M, X, Y>,
+    ) -> Self {
+        let algorithm: Arc<dyn MaskedAlgorithm<M, X, Y>> = Arc::new(algorithm);
+        let (traced, problem) = (Arc::clone(&algorithm), objective.clone());
+        let gradient = compile(move |(meta, part): (MetaModel<M>, Part<X, Y>)| {
             let mean_loss = |meta: MetaModel<M>| {
-                vmap(|(support, query)| traced.loss(&meta, &Task { support, query }), &stack).mean()
+                let task_loss = |(support, query)| {
+                    let [support, query] = problem.sets([support, query], part.width);
+                    traced.loss(&meta, &support, &query)
+                };
+                vmap(task_loss, &part.data).mean()
             };
             let (loss, gradient) = value_and_grad(mean_loss, &meta);
             let slopes = wide_leaves(&gradient);
@@ -246,8 +259,8 @@ impl<M: Network, X: Examples, Y: Examples> MetaLearner<M, X, Y> {
         meta: &MetaModel<M>,
         tasks: &Tasks<X, Y>,
     ) -> Result<Gradient<M>, Error> {
-        let parts = tasks.stacks().map(|(count, stack)| {
-            let inputs = (training(meta), lifted_stack::<X, Y>(stack));
+        let parts = self.parts(tasks).into_iter().map(|(count, part)| {
+            let inputs = (training(meta), part);
             let (summary, gradient) = self.run(|| self.gradient.try_call(&inputs))?;
             Ok((count, (summary.without_autodiff(), plain(&gradient))))
         });
@@ -291,7 +304,7 @@ fn training<M: Network>(meta: &MetaModel<M>) -> MetaModel<M> {
     MetaModel { origin: None, ..as_configured(lifted(meta)) }
 }
 
-impl<M: Network, X: Examples, Y: Examples> Clone for MetaLearner<M, X, Y> {
+impl<M: Network, X: ExampleTree, Y: ExampleTree> Clone for MetaLearner<M, X, Y> {
     fn clone(&self) -> Self {
         Self {
             algorithm: Arc::clone(&self.algorithm),
@@ -306,7 +319,7 @@ impl<M: Network, X: Examples, Y: Examples> Clone for MetaLearner<M, X, Y> {
     }
 }
 
-impl<M: Network, X: Examples, Y: Examples> fmt::Debug for MetaLearner<M, X, Y> {
+impl<M: Network, X: ExampleTree, Y: ExampleTree> fmt::Debug for MetaLearner<M, X, Y> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("MetaLearner").field("algorithm", &self.name()).finish_non_exhaustive()
     }

@@ -13,23 +13,24 @@ use rand_pcg::Pcg64;
 use super::TasksError;
 use super::error::require_room;
 
-/// Examples of one shape, grouped by class and held in memory. Clones and splits share them.
+/// Examples grouped by class and held in memory. Clones and splits share them.
 ///
-/// Make one from a burn [`Dataset`] with [`Classes::from_dataset`], or from folders of images with
-/// [`ImageFolderConfig`](super::ImageFolderConfig).
-#[derive(Clone)]
-pub struct Classes {
+/// A plain `Classes` holds arrays of one shape. Make one from a burn [`Dataset`] with
+/// [`Classes::from_dataset`], or from folders of images with
+/// [`ImageFolderConfig`](super::ImageFolderConfig). [`Classes::from_items`] holds any other type.
+pub struct Classes<I = Example> {
+    /// The shape of an array. Items of another type have none.
     pub(super) shape: Vec<usize>,
-    pub(super) classes: Vec<Class>,
+    pub(super) classes: Vec<Class<I>>,
 }
 
-#[derive(Clone)]
-pub(super) struct Class {
+pub(super) struct Class<I = Example> {
     pub name: String,
-    pub examples: Arc<[Example]>,
+    pub examples: Arc<[I]>,
 }
 
-pub(super) enum Example {
+/// One array. Users can't name it.
+pub enum Example {
     Values(Box<[f32]>),
     /// 0 to 255 for 0 to 1, in a quarter of the memory.
     Pixels(Box<[u8]>),
@@ -62,8 +63,7 @@ impl Classes {
         E: std::error::Error + Send + Sync + 'static,
         L: Ord + fmt::Display,
     {
-        let mut shape = None;
-        let mut groups = BTreeMap::<L, Vec<Example>>::new();
+        let (mut shape, mut items) = (None, Vec::new());
         for index in 0..dataset.len() {
             let item = dataset.get(index);
             let (label, data) =
@@ -73,53 +73,14 @@ impl Classes {
             if found != *expected {
                 return Err(TasksError::MixedShapes { index, found, expected: expected.clone() });
             }
-            groups.entry(label).or_default().push(Example::Values(data.iter::<f32>().collect()));
+            items.push((label, Example::Values(data.iter::<f32>().collect())));
         }
-        let classes = groups
-            .into_iter()
-            .map(|(label, examples)| Class { name: label.to_string(), examples: examples.into() })
-            .collect();
-        Ok(Self { shape: shape.unwrap_or_default(), classes })
-    }
-
-    /// The number of classes.
-    pub fn len(&self) -> usize {
-        self.classes.len()
-    }
-
-    /// Whether there are no classes.
-    pub fn is_empty(&self) -> bool {
-        self.classes.is_empty()
+        Ok(Self { shape: shape.unwrap_or_default(), ..Self::from_items(items) })
     }
 
     /// The shape of one example.
     pub fn shape(&self) -> &[usize] {
         &self.shape
-    }
-
-    /// Each class's name and number of examples.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, usize)> {
-        self.classes.iter().map(|class| (class.name.as_str(), class.examples.len()))
-    }
-
-    /// Keeps the classes for which `keep(name, number of examples)` is true. On clones, this makes
-    /// a split by name.
-    pub fn retain(&mut self, mut keep: impl FnMut(&str, usize) -> bool) {
-        self.classes.retain(|class| keep(&class.name, class.examples.len()));
-    }
-
-    /// Draws `count` classes at random, and returns them and the rest. No class is in both, and
-    /// the same seed gives the same split.
-    ///
-    /// # Errors
-    ///
-    /// If there are fewer than `count` classes.
-    pub fn split(&self, count: usize, seed: u64) -> Result<(Self, Self), TasksError> {
-        self.require(count, "the split")?;
-        let mut drawn = self.clone();
-        drawn.classes.shuffle(&mut Pcg64::seed_from_u64(seed));
-        let rest = Self { shape: self.shape.clone(), classes: drawn.classes.split_off(count) };
-        Ok((drawn, rest))
     }
 
     /// Every example, and its label: the position of its class in [`iter`](Self::iter). This is the
@@ -152,11 +113,9 @@ impl Classes {
         let count = self.iter().map(|(_, count)| count).sum();
         require_room("examples", count, &self.shape, size_of::<f32>())?;
         let (mut values, mut labels) = (Vec::new(), Vec::<i64>::new());
-        for (class, label) in self.classes.iter().zip(0..) {
-            for example in class.examples.iter() {
-                example.append_to(&mut values, 0, 0);
-                labels.push(label);
-            }
+        for (example, label) in self.labelled() {
+            example.append_to(&mut values, 0, 0);
+            labels.push(label);
         }
         let inputs = TensorData::new(values, [&[count], self.shape()].concat());
         let labels = TensorData::new(labels, [count]);
@@ -169,6 +128,62 @@ impl Classes {
         }
         Ok(())
     }
+}
+
+impl<I> Classes<I> {
+    /// Groups items of any type, such as sentences or the paths of files, by their labels. Classes are
+    /// ordered by label, and named by how it prints.
+    /// [`EpisodesConfig::init_with`](super::EpisodesConfig::init_with) has an example.
+    pub fn from_items<L: Ord + fmt::Display>(items: impl IntoIterator<Item = (L, I)>) -> Self {
+        let mut groups = BTreeMap::<L, Vec<I>>::new();
+        items.into_iter().for_each(|(label, item)| groups.entry(label).or_default().push(item));
+        let classes = groups
+            .into_iter()
+            .map(|(label, examples)| Class { name: label.to_string(), examples: examples.into() })
+            .collect();
+        Self { shape: Vec::new(), classes }
+    }
+
+    /// The number of classes.
+    pub fn len(&self) -> usize {
+        self.classes.len()
+    }
+
+    /// Whether there are no classes.
+    pub fn is_empty(&self) -> bool {
+        self.classes.is_empty()
+    }
+
+    /// Each class's name and number of examples.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, usize)> {
+        self.classes.iter().map(|class| (class.name.as_str(), class.examples.len()))
+    }
+
+    /// Keeps the classes for which `keep(name, number of examples)` is true. On clones, this makes
+    /// a split by name.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str, usize) -> bool) {
+        self.classes.retain(|class| keep(&class.name, class.examples.len()));
+    }
+
+    /// Draws `count` classes at random, and returns them and the rest. No class is in both, and
+    /// the same seed gives the same split.
+    ///
+    /// # Errors
+    ///
+    /// If there are fewer than `count` classes.
+    pub fn split(&self, count: usize, seed: u64) -> Result<(Self, Self), TasksError> {
+        self.require(count, "the split")?;
+        let mut drawn = self.clone();
+        drawn.classes.shuffle(&mut Pcg64::seed_from_u64(seed));
+        let rest = Self { shape: self.shape.clone(), classes: drawn.classes.split_off(count) };
+        Ok((drawn, rest))
+    }
+
+    /// Every example, with the position of its class.
+    pub(super) fn labelled(&self) -> impl Iterator<Item = (&I, i64)> {
+        let classes = self.classes.iter().zip(0..);
+        classes.flat_map(|(class, label)| class.examples.iter().map(move |item| (item, label)))
+    }
 
     pub(super) fn require(&self, needed: usize, operation: &'static str) -> Result<(), TasksError> {
         if self.len() < needed {
@@ -178,7 +193,15 @@ impl Classes {
     }
 }
 
-impl fmt::Debug for Classes {
+impl<I> Clone for Classes<I> {
+    fn clone(&self) -> Self {
+        let class =
+            |it: &Class<I>| Class { name: it.name.clone(), examples: Arc::clone(&it.examples) };
+        Self { shape: self.shape.clone(), classes: self.classes.iter().map(class).collect() }
+    }
+}
+
+impl<I> fmt::Debug for Classes<I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Classes").field("len", &self.len()).field("shape", &self.shape).finish()
     }
@@ -186,7 +209,7 @@ impl fmt::Debug for Classes {
 
 impl Example {
     /// Appends the values, with each `side` × `side` plane turned anticlockwise by quarter turns.
-    pub fn append_to(&self, out: &mut Vec<f32>, turns: u8, side: usize) {
+    pub(super) fn append_to(&self, out: &mut Vec<f32>, turns: u8, side: usize) {
         match self {
             Self::Values(values) => append_turned(values, |value| value, out, turns, side),
             Self::Pixels(pixels) => {

@@ -1,10 +1,12 @@
 //! Draws N-way K-shot tasks from classes.
 
+use std::ops::RangeInclusive;
+
 use burn::prelude::*;
-use rand::seq::index;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
+use super::draw::Pick;
 use super::error::{require_nonzero, require_room};
 use super::{Classes, TasksError};
 use crate::error::or_panic;
@@ -13,17 +15,39 @@ use crate::{Error, Examples, Tasks};
 /// The form of a classification task.
 #[derive(Clone, Debug)]
 pub struct EpisodesConfig {
-    ways: usize,
-    shots: usize,
-    queries: usize,
-    rotations: bool,
-    seed: u64,
+    pub(super) ways: RangeInclusive<usize>,
+    pub(super) shots: RangeInclusive<usize>,
+    pub(super) queries: usize,
+    pub(super) rotations: bool,
+    pub(super) seed: u64,
 }
 
 impl EpisodesConfig {
     /// Tasks of `ways` classes, with `shots` examples of each to adapt on and as many to score.
     pub fn new(ways: usize, shots: usize) -> Self {
-        Self { ways, shots, queries: shots, rotations: false, seed: 0 }
+        Self::ranges(ways..=ways, shots..=shots)
+    }
+
+    /// Tasks that each draw their number of ways and of shots, uniformly. A class has as many queries as
+    /// the most shots.
+    ///
+    /// They are [padded](Tasks::padded) to the largest size, so they share one program, and each costs
+    /// as much as the largest. A model with a head of its own needs
+    /// [`with_varying_ways`](crate::Objective::with_varying_ways).
+    ///
+    /// ```
+    /// use burn::{data::dataset::InMemDataset, prelude::*};
+    /// use reburn_meta::tasks::{Classes, EpisodesConfig};
+    ///
+    /// let dataset = InMemDataset::new((0..60).map(|i| (i % 10, [i as f32])).collect());
+    /// let classes = Classes::from_dataset(&dataset, |(label, features)| (label, features.into()))?;
+    /// let episodes = EpisodesConfig::ranges(2..=10, 1..=5).with_queries(1).init::<2>(&classes, &Device::flex())?;
+    /// let tasks = episodes.batch(0, 20);
+    /// assert!((1..20).any(|i| tasks.get(i).support.0.dims() != tasks.get(0).support.0.dims()));
+    /// # Ok::<(), reburn_meta::tasks::TasksError>(())
+    /// ```
+    pub fn ranges(ways: RangeInclusive<usize>, shots: RangeInclusive<usize>) -> Self {
+        Self { ways, queries: *shots.end(), shots, rotations: false, seed: 0 }
     }
 
     /// Sets how many examples of each class the query set has.
@@ -52,19 +76,14 @@ impl EpisodesConfig {
     ///
     /// # Errors
     ///
-    /// If a count is zero, there are too few classes, a class has too few examples, `D` does not
-    /// fit the examples, or rotations are on and they are not square.
+    /// If a count is zero, a range is empty, there are too few classes, a class has too few examples,
+    /// `D` does not fit the examples, or rotations are on and they are not square.
     pub fn init<const D: usize>(
         &self,
         classes: &Classes,
         device: &Device,
     ) -> Result<Episodes<D>, TasksError> {
-        require_nonzero(&[("ways", self.ways), ("shots", self.shots), ("queries", self.queries)])?;
-        classes.require(self.ways, "each task")?;
-        let needed = self.shots.saturating_add(self.queries);
-        if let Some((class, found)) = classes.iter().find(|(_, found)| *found < needed) {
-            return Err(TasksError::TooFewExamples { class: class.to_owned(), needed, found });
-        }
+        self.check(classes)?;
         classes.require_rank(D)?;
         let shape = classes.shape().to_vec();
         if self.rotations && !matches!(shape[..], [.., height, width] if height == width) {
@@ -72,6 +91,28 @@ impl EpisodesConfig {
         }
         let device = device.clone().without_autodiff();
         Ok(Episodes { config: self.clone(), classes: classes.clone(), device })
+    }
+
+    /// Whether the classes can fill the largest task.
+    pub(super) fn check<I>(&self, classes: &Classes<I>) -> Result<(), TasksError> {
+        let Self { ways, shots, queries, .. } = self;
+        if let Some((name, range)) =
+            [("ways", ways), ("shots", shots)].into_iter().find(|(_, range)| range.is_empty())
+        {
+            let problem =
+                format!("the range of {name}, {range:?}, is empty; put the lower end first");
+            return Err(TasksError::Unfit { problem });
+        }
+        require_nonzero(&[
+            ("ways", *ways.start()),
+            ("shots", *shots.start()),
+            ("queries", *queries),
+        ])?;
+        classes.require(*ways.end(), "each task")?;
+        let needed = shots.end().saturating_add(*queries);
+        classes.iter().find(|(_, found)| *found < needed).map_or(Ok(()), |(class, found)| {
+            Err(TasksError::TooFewExamples { class: class.to_owned(), needed, found })
+        })
     }
 }
 
@@ -122,47 +163,20 @@ impl<const D: usize> Episodes<D> {
     where
         Tensor<D>: Examples<Stacked = Tensor<S>>,
     {
-        let EpisodesConfig { ways, shots, queries, .. } = self.config;
-        require_nonzero(&[("the count of tasks", count)])?;
-        let task = [&[ways * (shots + queries)], self.classes.shape()].concat();
-        require_room("tasks", count, &task, size_of::<f32>())?;
-        let [support, query] = self.draw(step, count);
-        let set = |values: Vec<f32>, each: usize| {
-            let shape = [&[count, ways * each], self.classes.shape()].concat();
-            let labels = (0..count * ways * each).map(|i| (i / each % ways) as i64).collect();
-            (
-                Tensor::<S>::from_data(TensorData::new(values, shape), &self.device),
-                Tensor::<2, Int>::from_data(
-                    TensorData::new(labels, [count, ways * each]),
-                    &self.device,
-                ),
-            )
-        };
-        Ok(Tasks::new(set(support, shots), set(query, queries)))
-    }
-
-    /// The values of all the support sets, and of all the query sets.
-    fn draw(&self, step: usize, count: usize) -> [Vec<f32>; 2] {
-        let EpisodesConfig { ways, shots, queries, rotations, seed } = self.config;
-        let size: usize = self.classes.shape().iter().product();
-        let side = self.classes.shape().last().copied().unwrap_or(1);
-        let mut sets = [shots, queries].map(|each| Vec::with_capacity(count * ways * each * size));
-        for task in 0..count {
-            let mut rng = Pcg64::seed_from_u64(task_seed(seed, step, task));
-            for class in index::sample(&mut rng, self.classes.len(), ways) {
-                let examples = &self.classes.classes[class].examples;
-                let turns = if rotations { rng.random_range(0..4) } else { 0 };
-                let drawn = index::sample(&mut rng, examples.len(), shots + queries);
-                for (position, example) in drawn.into_iter().enumerate() {
-                    examples[example].append_to(
-                        &mut sets[usize::from(position >= shots)],
-                        turns,
-                        side,
-                    );
-                }
+        let (shape, [shots, queries]) = (self.classes.shape(), self.config.rows());
+        require_room("tasks", count, &[&[shots + queries], shape].concat(), size_of::<f32>())?;
+        let draw = self.config.draw(&self.classes, step, count)?;
+        let (size, side) = (shape.iter().product::<usize>(), shape.last().copied().unwrap_or(1));
+        let inputs = |picks: &Vec<Pick>| {
+            let mut values = Vec::with_capacity(picks.len() * size);
+            for &Pick { class, example, turns, .. } in picks {
+                self.classes.classes[class].examples[example].append_to(&mut values, turns, side);
             }
-        }
-        sets
+            let data = TensorData::new(values, [&[picks.len()], shape].concat());
+            Tensor::<D>::from_data(data, &self.device)
+        };
+        let inputs = draw.sets.each_ref().map(inputs);
+        Ok(draw.tasks(inputs, &self.device))
     }
 }
 

@@ -158,6 +158,13 @@ pub enum TasksError {
         /// What it is, its size and the limit.
         problem: String,
     },
+    /// The settings of episodes don't fit each other, or the items.
+    #[error("tasks: {problem}")]
+    #[non_exhaustive]
+    Unfit {
+        /// What doesn't fit, and what to do.
+        problem: String,
+    },
 }
 
 #[cfg(not(feature = "zip"))]

@@ -2,7 +2,8 @@
 //!
 //! [`Classes`] holds examples by class and splits them. [`Episodes`] draws batches of
 //! [`Tasks`](crate::Tasks) from them; batch `n` depends on the seed and `n` alone, so a resumed run
-//! sees the tasks that an unbroken one would.
+//! sees the tasks that an unbroken one would. For text, or any other input that is a tree of tensors, use
+//! [`Classes::from_items`] and [`EpisodesConfig::init_with`].
 //!
 //! ```
 //! use burn::data::dataset::InMemDataset;
@@ -24,11 +25,14 @@
 //! ```
 
 mod classes;
+mod draw;
 mod episodes;
 mod error;
 mod images;
+mod trees;
 
 pub use classes::Classes;
 pub use episodes::{Episodes, EpisodesConfig, task_seed};
 pub use error::TasksError;
 pub use images::{Channels, ImageFolderConfig};
+pub use trees::TreeEpisodes;

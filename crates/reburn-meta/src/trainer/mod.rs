@@ -19,7 +19,7 @@ pub use config::TrainerConfig;
 use files::Folder;
 pub use log::LogEntry;
 
-use crate::{Error, Examples, MetaLearner, MetaModel, Network, Score, Tasks};
+use crate::{Error, ExampleTree, MetaLearner, MetaModel, Network, Score, Tasks};
 
 /// Meta-trains with burn's Adam.
 ///
@@ -53,14 +53,14 @@ use crate::{Error, Examples, MetaLearner, MetaModel, Network, Score, Tasks};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Trainer<M: Network, X: Examples, Y: Examples> {
+pub struct Trainer<M: Network, X: ExampleTree, Y: ExampleTree> {
     learner: MetaLearner<M, X, Y>,
     config: TrainerConfig,
     validation: Option<Validation<X, Y>>,
 }
 
 #[derive(Clone, Debug)]
-struct Validation<X: Examples, Y: Examples> {
+struct Validation<X: ExampleTree, Y: ExampleTree> {
     tasks: Tasks<X, Y>,
     interval: usize,
     steps: usize,
@@ -78,7 +78,7 @@ pub struct Trained<M: Network> {
     pub history: Vec<LogEntry>,
 }
 
-impl<M: Network, X: Examples, Y: Examples> Trainer<M, X, Y> {
+impl<M: Network, X: ExampleTree, Y: ExampleTree> Trainer<M, X, Y> {
     /// A trainer for a learner, whose compiled programs it shares.
     pub fn new(learner: &MetaLearner<M, X, Y>, config: TrainerConfig) -> Self {
         Self { learner: learner.clone(), config, validation: None }

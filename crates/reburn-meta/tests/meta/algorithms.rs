@@ -142,7 +142,7 @@ fn meta_curvature() {
     assert_tree(&gradient.learned, &flat(&expected));
 }
 
-fn labelled(xs: &[f64], labels: &[i32]) -> (Tensor<2>, Tensor<1, Int>) {
+pub fn labelled(xs: &[f64], labels: &[i32]) -> (Tensor<2>, Tensor<1, Int>) {
     (vector(xs).unsqueeze_dim(1), Tensor::from_data(labels, &flex()))
 }
 
@@ -214,6 +214,40 @@ fn evaluation_follows_each_adaptation_step() {
             1e-12,
         );
         assert!(scores[0].loss.ci95.is_none() && scores[0].accuracy.is_none());
+    }
+}
+
+/// The toy's support set with x = 1 and x = 3. At rate 0.25 a step multiplies the first's loss of 4 by
+/// 0.25, and the second's loss of 36 by 12.25.
+fn gentle_and_sharp() -> Points {
+    let set = |x: f64| (scalar(x).unsqueeze(), scalar(3.0 * x).unsqueeze());
+    Tasks::stack([1.0, 3.0].map(|x| Task { support: set(x), query: set(x) }))
+}
+
+#[test]
+fn tasks_that_diverge_are_counted() {
+    let learner = AlgorithmConfig::new(Method::Maml, 0.25).init(toy().0).unwrap();
+    let scores = learner.evaluate(&learner.init(weight(1.0)).unwrap(), &gentle_and_sharp(), 600);
+    let [before, finite, overflown] = [0, 1, 600].map(|step| scores.as_ref().unwrap()[step]);
+    assert_eq!([before, finite, overflown].map(|score| score.diverged), [0, 1, 1]);
+    assert_eq!((before.loss_of_rest, finite.loss.mean), (None, 221.0));
+    assert!(!overflown.loss.mean.is_finite());
+    assert_close(&[finite, overflown].map(|it| it.loss_of_rest.unwrap().mean), &[1.0, 0.0], 1e-12);
+}
+
+#[test]
+fn cautious_steps_are_stable_beyond_those_of_training() {
+    // The first cautious step has the rate 1 / 18 on the sharp task, and lands on its minimum.
+    for (method, trained) in [(Method::Maml, 1), (Method::MetaSgd, 1), (Method::MamlPlusPlus, 2)] {
+        let config =
+            AlgorithmConfig::new(method, 0.25).with_steps(trained).with_cautious_steps(true);
+        let learner = config.init(toy().0).unwrap();
+        let scores = learner.evaluate(&learner.init(weight(1.0)).unwrap(), &gentle_and_sharp(), 7);
+        let losses: Vec<_> = scores.unwrap().iter().map(|score| score.loss.mean).collect();
+        let sharp = |step| if step <= trained as i32 { 36.0 * 12.25_f64.powi(step) } else { 0.0 };
+        let expected: Vec<_> =
+            (0..8).map(|step| (4.0 * 0.25_f64.powi(step) + sharp(step)) / 2.0).collect();
+        assert_close(&losses, &expected, 1e-9);
     }
 }
 

@@ -102,7 +102,8 @@ fn small_steps_add_up_and_a_schedule_counts_them_all() {
 #[test]
 fn every_algorithm_runs_and_learns_its_rates_in_f32() {
     for (dtype, gap) in HALVES {
-        for &method in Method::ALL.iter().filter(|&&method| method != Method::ProtoNet) {
+        let classifiers = [Method::ProtoNet, Method::ProtoMaml];
+        for &method in Method::ALL.iter().filter(|method| !classifiers.contains(method)) {
             let learner = AlgorithmConfig::new(method, 0.25).with_steps(2).init(toy().0).unwrap();
             let gradient = |dtype| {
                 let meta = learner.init(one(dtype)).unwrap();

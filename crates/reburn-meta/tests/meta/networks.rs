@@ -62,7 +62,7 @@ fn the_convnet_meta_gradient_is_second_order() {
 
 #[test]
 fn every_exact_algorithm_matches_differences_with_either_statistics() {
-    use Method::{Anil, Maml, MamlPlusPlus, MetaCurvature, MetaSgd, ProtoNet};
+    use Method::{Anil, Maml, MamlPlusPlus, MetaCurvature, MetaSgd, ProtoMaml, ProtoNet, R2d2};
     use Normalization::{SupportOnly, Transductive};
 
     let cases = [
@@ -75,6 +75,8 @@ fn every_exact_algorithm_matches_differences_with_either_statistics() {
         (MetaCurvature, 1, Transductive),
         (ProtoNet, 0, Transductive),
         (ProtoNet, 0, SupportOnly),
+        (R2d2, 0, Transductive),
+        (ProtoMaml, 2, Transductive),
     ];
     for (method, steps, normalization) in cases {
         let config =

@@ -10,7 +10,7 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use burn::prelude::*;
 use clap::{Parser, ValueEnum};
 use reburn::meta::tasks::{EpisodesConfig, task_seed};
@@ -32,6 +32,13 @@ struct Args {
     /// The characters in a task
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(2..))]
     ways: u16,
+    /// The same for validation and test tasks. Only protonet, r2d2 and proto-maml can take more than
+    /// they trained on [default: --ways]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(2..))]
+    test_ways: Option<u16>,
+    /// Have each training task draw from 2 to --ways characters, and from 1 to --shots drawings
+    #[arg(long)]
+    ranges: bool,
     /// The drawings of each character that a task adapts on. Reptile trains on as many for each of
     /// its --minibatches
     #[arg(long, default_value = "1")]
@@ -94,7 +101,8 @@ fn defaults(method: Method, shots: usize, queries: usize) -> Recipe {
             damping: 10.0,
             ..maml
         },
-        Method::ProtoNet => Recipe { test_steps: 0, ..maml },
+        Method::ProtoNet | Method::R2d2 => Recipe { test_steps: 0, ..maml },
+        Method::ProtoMaml => Recipe { inner_rate: 0.01, test_steps: 1, ..maml },
         _ => maml,
     }
 }
@@ -102,6 +110,15 @@ fn defaults(method: Method, shots: usize, queries: usize) -> Recipe {
 fn run(args: &Args, device: &Device) -> Result<()> {
     let Args { common, training, .. } = args;
     let (ways, shots) = (usize::from(args.ways), args.shots.get());
+    let test_ways = args.test_ways.map_or(ways, usize::from);
+    ensure!(
+        test_ways <= ways
+            || matches!(training.algorithm, Method::ProtoNet | Method::R2d2 | Method::ProtoMaml),
+        "{} has a head of {ways} ways, too few for --test-ways {test_ways}; raise --ways, or choose \
+         protonet, r2d2 or proto-maml",
+        training.algorithm
+    );
+    let most_ways = ways.max(test_ways);
     let queries = args.queries.map_or(shots.max(3), usize::from);
     let test_shots = args.test_shots.map_or(shots, usize::from);
     let recipe = training.recipe(defaults(training.algorithm, shots, queries));
@@ -111,13 +128,13 @@ fn run(args: &Args, device: &Device) -> Result<()> {
     // Three convolutions of 3 by 3, each with a gradient and Adam's two moments.
     require_memory("--filters", &[&[3 * 9 * 4, filters, filters, size_of::<f32>()]])?;
     // A task of more drawings than a character has is refused below, in better words.
-    let task = [ways, drawings.min(DRAWINGS), SIDE * SIDE * size_of::<f32>()].iter().product();
+    let task = [most_ways, drawings.min(DRAWINGS), SIDE * SIDE * size_of::<f32>()].iter().product();
     require_memory("--tasks or --ways", &[&[recipe.tasks, task]])?;
     require_memory(
         "--test-tasks, --test-steps or --ways",
         &[&[test_tasks, task], &[test_tasks, recipe.test_steps, size_of::<Score>()]],
     )?;
-    let characters = args.data.load(ways, drawings)?;
+    let characters = args.data.load(most_ways, drawings)?;
     let counts = [&characters.train, &characters.validation, &characters.test].map(|set| set.len());
     let [train_count, validation_count, test_count] = counts;
     say!(
@@ -128,20 +145,22 @@ fn run(args: &Args, device: &Device) -> Result<()> {
         let seed = task_seed(common.seed, 0, stream);
         config.with_rotations(true).with_seed(seed).init::<4>(classes, device)
     };
-    let train = episodes(
-        0,
-        EpisodesConfig::new(ways, train_shots).with_queries(queries),
-        &characters.train,
-    )?;
-    let validation = episodes(1, EpisodesConfig::new(ways, test_shots), &characters.validation)?;
+    let (fewest_ways, fewest_shots) =
+        if args.ranges { (2, recipe.minibatches) } else { (ways, train_shots) };
+    let sizes = EpisodesConfig::ranges(fewest_ways..=ways, fewest_shots..=train_shots);
+    let train = episodes(0, sizes.with_queries(queries), &characters.train)?;
+    let validation =
+        episodes(1, EpisodesConfig::new(test_ways, test_shots), &characters.validation)?;
     let (split, unseen) = match args.report_on {
         Split::Validation => ("validation", &characters.validation),
         Split::Test => ("test", &characters.test),
     };
-    let unseen = episodes(2, EpisodesConfig::new(ways, test_shots), unseen)?;
+    let unseen = episodes(2, EpisodesConfig::new(test_ways, test_shots), unseen)?;
 
     let objective =
         Objective::classification(ways, Network::forward).with_embedding(Network::embed);
+    let varies = args.ranges || test_ways != ways;
+    let objective = if varies { objective.with_varying_ways() } else { objective };
     let learner = training.algorithm(recipe).init(objective)?;
     device.seed(common.seed);
     let meta = learner.init(Network::new(filters, ways, device))?;
@@ -149,8 +168,9 @@ fn run(args: &Args, device: &Device) -> Result<()> {
     let started = Instant::now();
     let folder = training.folder("omniglot")?;
     let label = format!(
-        "omniglot ways={ways} shots={shots} queries={queries} filters={filters} characters={:08x}",
-        characters.fingerprint()
+        "omniglot ways={ways} shots={shots} queries={queries} filters={filters} characters={:08x}{}",
+        characters.fingerprint(),
+        if args.ranges { " ranges" } else { "" }
     );
     let validation = in_groups(test_tasks.min(200), |n, size| validation.batch(n, size));
     let trained = Trainer::new(&learner, training.trainer(common, recipe, &folder, &label))
@@ -165,7 +185,7 @@ fn run(args: &Args, device: &Device) -> Result<()> {
     let by_step: Vec<_> = by_step.iter().map(|accuracy| accuracy.mean).collect();
     let interval = accuracy.ci95.map_or(String::new(), |half| format!(" ± {:.2}", 100.0 * half));
     say!(
-        "{}, {ways}-way {test_shots}-shot, on {test_tasks} tasks of {split} characters: {:.2}{interval}%",
+        "{}, {test_ways}-way {test_shots}-shot, on {test_tasks} tasks of {split} characters: {:.2}{interval}%",
         training.algorithm,
         100.0 * accuracy.mean
     )?;
@@ -174,7 +194,8 @@ fn run(args: &Args, device: &Device) -> Result<()> {
     let results = json!({
         "accuracy": accuracy.mean, "ci95": accuracy.ci95, "accuracy_by_step": by_step,
         "algorithm": training.algorithm.name(), "ways": ways, "shots": shots,
-        "test_shots": test_shots, "test_tasks": test_tasks, "report_on": split,
+        "test_ways": test_ways, "test_shots": test_shots,
+        "test_tasks": test_tasks, "report_on": split,
         "characters": { "train": train_count, "validation": validation_count, "test": test_count },
         "resumed_from": trained.resumed_from,
     });

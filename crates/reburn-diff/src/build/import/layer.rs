@@ -46,6 +46,28 @@ pub(super) fn batch_norm(g: &mut Graph, op: &BatchNormOpIr, v: Operands) -> Valu
     add_bias(g, scaled, Some(v(&op.beta)), 1)
 }
 
+/// Each channel's mean over the rows that are `real`, or given that mean, its variance.
+pub(crate) fn moment(g: &mut Graph, x: Value, real: Value, mean: Option<Value>) -> Value {
+    let (shape, dtype) = (g.ty(x).shape.clone(), g.dtype(x));
+    let (real, wide) = (along(g, real, shape.len(), 0), widened(g, x));
+    let terms = match mean {
+        None => g.keep(real, wide),
+        Some(mean) => {
+            let mean = along(g, mean, shape.len(), 1);
+            let mean = widened(g, mean);
+            let centred = g.sub(wide, mean);
+            let centred = g.keep(real, centred);
+            g.mul(centred, centred)
+        }
+    };
+    let (total, ones) = (bias_gradient(g, terms, 1), g.cast(real, g.dtype(wide)));
+    let rows = g.sum(ones, &[0]);
+    let count = g.scale(rows, shape[2..].iter().product::<usize>() as f64);
+    let moment = g.div(total, count);
+    let moment = g.cast(moment, dtype);
+    g.reshape(moment, &[shape[1]])
+}
+
 pub(super) fn layer_norm(g: &mut Graph, op: &LayerNormOpIr, v: Operands) -> Value {
     let (x, axis) = (widened(g, v(&op.input)), op.input.shape.len() - 1);
     let mean = reduce::mean(g, x, &[axis]);

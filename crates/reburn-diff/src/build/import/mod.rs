@@ -23,6 +23,7 @@ mod table;
 use burn_ir::{FloatOperationIr, NumericOperationIr, OperationIr, ScalarIr, TensorIr};
 use reburn_graph::{DType, Graph, Scalar, Shape, Type, Value};
 
+pub(crate) use self::layer::moment;
 pub(crate) use self::pieces::{Assignment, Pieces};
 pub(crate) use self::positions::is_widened;
 use crate::compat::convert;

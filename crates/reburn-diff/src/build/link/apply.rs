@@ -9,6 +9,7 @@ use reburn_graph::{
 
 use super::{Linker, Symbol};
 use crate::Error;
+use crate::build::import::moment;
 use crate::trace::marker::{BodyId, Kind};
 
 type Linking<T = Vec<Value>> = Result<T, Error>;
@@ -76,6 +77,10 @@ impl Linker {
                 (Control::Adjoint(op), [shared, args].concat())
             }
             Kind::Linalg(function) => return Ok(self.graph().linalg(function, &args)),
+            Kind::Padding => return Ok(Vec::new()),
+            Kind::Moment => {
+                return Ok(vec![moment(self.graph(), args[0], args[1], args.get(2).copied())]);
+            }
             Kind::LinearSolve(bodies) => {
                 let ([apply, solve, solve_transposed], shared) =
                     self.close(bodies, &[], types.len())?;
