@@ -3,6 +3,7 @@
 
 pub mod burgers;
 mod console;
+pub mod dice;
 mod download;
 mod flags;
 mod host;
@@ -10,6 +11,7 @@ pub mod meter;
 pub mod optimize;
 mod output;
 pub mod picture;
+mod run;
 pub mod tracking;
 mod training;
 
@@ -18,4 +20,5 @@ pub use download::fetch_zip;
 pub use flags::{Backend, CommonArgs, ComputeArgs, EngineChoice, require_memory};
 pub use host::{values, vector};
 pub use output::{prepare_folder, progress_bar};
-pub use training::{Recipe, TrainingArgs, in_groups};
+pub use run::RunArgs;
+pub use training::{Recipe, TrainingArgs, fit_until_interrupted, in_groups, positive};

@@ -1,21 +1,24 @@
 //! The flags and the training run that the meta-learning programs share.
 
-use std::f64::consts::PI;
-use std::fs;
-use std::io::ErrorKind;
 use std::num::NonZeroUsize;
+use std::ops::ControlFlow::{Break, Continue};
 use std::path::{Path, PathBuf};
+use std::process;
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use anyhow::{Context, Result};
 use burn::grad_clipping::GradientClippingConfig;
 use burn::optim::AdamConfig;
+use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, ValueEnum};
 use reburn::meta::{
-    AlgorithmConfig, ExampleTree, LinearSolver, MetaGradient, Method, Tasks, TrainerConfig,
+    AlgorithmConfig, ExampleTree, LinearSolver, MetaGradient, MetaModel, Method, Network, Stop,
+    Tasks, Trained, Trainer, TrainerConfig,
 };
 
-use crate::{CommonArgs, note, prepare_folder};
+use crate::{CommonArgs, RunArgs, note};
 
 /// The settings of a meta-learning run. A program has defaults for each algorithm, and flags
 /// override them.
@@ -39,15 +42,6 @@ pub struct Recipe {
     pub minibatches: usize,
 }
 
-/// How the outer rate moves.
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Schedule {
-    /// A short warm-up, then half a cosine that reaches zero at --steps
-    Cosine,
-    /// The same rate throughout
-    Constant,
-}
-
 /// The flags of a meta-learning program.
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Meta-learning (unstated defaults depend on the algorithm)")]
@@ -55,25 +49,14 @@ pub struct TrainingArgs {
     /// The meta-learning algorithm
     #[arg(long, default_value = "maml", value_parser = method())]
     pub algorithm: Method,
-    /// The folder for the checkpoint, the log and the pictures [default: a new one in out/]
-    #[arg(long)]
-    out: Option<PathBuf>,
-    /// Continue from the checkpoint in --out, or in the newest default folder. A larger --steps
-    /// stretches the rest of the cosine schedule
-    #[arg(long)]
-    resume: bool,
-    /// Steps between checkpoints
-    #[arg(long, default_value = "250")]
-    checkpoint_every: NonZeroUsize,
+    #[command(flatten)]
+    run: RunArgs,
     /// Tasks in each meta-batch
     #[arg(long)]
     tasks: Option<NonZeroUsize>,
     /// Adam's highest rate
     #[arg(long, value_parser = positive)]
     learning_rate: Option<f64>,
-    /// How Adam's rate moves
-    #[arg(long, value_enum, default_value = "cosine")]
-    schedule: Schedule,
     /// The rate of the inner loop, or its first value if it is learned
     #[arg(long, value_parser = positive)]
     inner_rate: Option<f64>,
@@ -128,29 +111,13 @@ impl TrainingArgs {
         config.with_meta_gradient(MetaGradient::Implicit(solver))
     }
 
-    /// The run's folder, ready to be written to. Without `--out` it is the first free one of
-    /// `out/PROGRAM`, `out/PROGRAM-2` and so on, so that no run replaces another; or the last one
-    /// in use, under `--resume`.
+    /// See [`RunArgs::folder`].
     ///
     /// # Errors
     ///
     /// If the folder cannot be made or written to.
     pub fn folder(&self, program: &str) -> Result<PathBuf> {
-        if let Some(out) = &self.out {
-            return prepare_folder(out).map(|()| out.clone());
-        }
-        let out = Path::new("out");
-        prepare_folder(out)?;
-        let numbered = |n| out.join(if n == 1 { program.into() } else { format!("{program}-{n}") });
-        let last = (1..).map(numbered).take_while(|folder| folder.exists()).last();
-        if let Some(last) = last.filter(|_| self.resume) {
-            return Ok(last);
-        }
-        let mut attempts =
-            (1..).map(numbered).map(|folder| fs::create_dir(&folder).map(|()| folder));
-        let made =
-            attempts.find(|made| !matches!(made, Err(e) if e.kind() == ErrorKind::AlreadyExists));
-        made.expect("the numbers never end").context("cannot make a folder in out; pass --out")
+        self.run.folder(program)
     }
 
     /// A trainer that writes to `folder`. `tasks` describes the training tasks: a checkpoint made
@@ -162,10 +129,7 @@ impl TrainingArgs {
         folder: &Path,
         tasks: &str,
     ) -> TrainerConfig {
-        if self.resume && !folder.join("checkpoint.bpk").exists() {
-            note!("{} has no checkpoint, so training starts afresh.", folder.display());
-        }
-        let (steps, schedule) = (common.steps, self.schedule);
+        let schedule = self.run.schedule;
         let Recipe {
             learning_rate, inner_rate, inner_steps, proximal, damping, minibatches, ..
         } = recipe;
@@ -177,27 +141,50 @@ impl TrainingArgs {
         );
         // Now and then a task's inner loop blows up. Unclipped, it would stall Adam for long after.
         let clipping = Some(GradientClippingConfig::Norm(10.0));
-        TrainerConfig::new(steps)
-            .with_adam(AdamConfig::new().with_epsilon(1e-8).with_grad_clipping(clipping))
-            .with_schedule(move |step| learning_rate * schedule.factor(step, steps))
-            .with_seed(common.seed)
-            .with_label(label)
-            .with_output(folder)
-            .with_resume(self.resume)
-            .with_checkpoint_interval(self.checkpoint_every.get())
-            .with_progress(true)
+        let adam = AdamConfig::new().with_epsilon(1e-8).with_grad_clipping(clipping);
+        self.run.trainer(common, learning_rate, folder, tasks).with_adam(adam).with_label(label)
     }
 }
 
-impl Schedule {
-    fn factor(self, step: usize, steps: usize) -> f64 {
-        let (step, steps) = (step as f64, steps as f64);
-        let warmth = ((step + 1.0) / (0.02 * steps)).min(1.0);
-        match self {
-            Self::Cosine => warmth * (1.0 + (PI * step / steps).cos()) / 2.0,
-            Self::Constant => 1.0,
-        }
+/// Trains on `tasks(step, meta)` until the last step, or until Ctrl-C. That ends the run after its
+/// present step, with a checkpoint, and the program goes on with the model so far. A second Ctrl-C,
+/// or one after training, ends the program at once.
+///
+/// # Errors
+///
+/// If training fails, or Ctrl-C cannot be caught.
+pub fn fit_until_interrupted<M: Network, X: ExampleTree, Y: ExampleTree>(
+    trainer: &Trainer<M, X, Y>,
+    meta: MetaModel<M>,
+    mut tasks: impl FnMut(usize, &MetaModel<M>) -> Result<Tasks<X, Y>>,
+) -> Result<Trained<M>> {
+    /// What a shell reports for a program that SIGINT ended.
+    const ENDED_BY_SIGINT: i32 = 128 + 2;
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+    // A process can set its handler only once.
+    static HANDLER: LazyLock<Result<(), ctrlc::Error>> = LazyLock::new(|| {
+        ctrlc::set_handler(|| {
+            if RUNS.load(SeqCst) == 0 || INTERRUPTED.swap(true, SeqCst) {
+                process::exit(ENDED_BY_SIGINT);
+            }
+            note!("Stopping after this step. Press Ctrl-C again to quit at once.");
+        })
+    });
+
+    HANDLER.as_ref().context("cannot catch Ctrl-C")?;
+    RUNS.fetch_add(1, SeqCst);
+    let trained = trainer.fit_with(
+        meta,
+        |step, meta| Ok(tasks(step, meta)?),
+        |_| if INTERRUPTED.load(SeqCst) { Break(()) } else { Continue(()) },
+    );
+    RUNS.fetch_sub(1, SeqCst);
+    let trained = trained?;
+    if trained.stopped == Some(Stop::Callback) {
+        note!("Stopped after {} steps. To go on, add --resume to the command.", trained.steps);
     }
+    Ok(trained)
 }
 
 /// `count` tasks in groups of up to 50, which bounds the memory that evaluating them takes.
@@ -220,7 +207,12 @@ fn method() -> impl TypedValueParser<Value = Method> {
     PossibleValuesParser::new(names).try_map(|name| name.parse::<Method>())
 }
 
-fn positive(text: &str) -> Result<f64, &'static str> {
+/// Parses a flag that takes a rate.
+///
+/// # Errors
+///
+/// Unless it is a finite number above zero.
+pub fn positive(text: &str) -> Result<f64, &'static str> {
     finite(text).filter(|&number| number > 0.0).ok_or("expected a finite number above zero")
 }
 

@@ -114,6 +114,12 @@ pub use transforms::vmap::{
 pub use tree::rows::{Row, Rows, Shared, Stack, Stacked, row, shared};
 pub use tree::{Model, Tree};
 
+/// What reburn's other crates ask of a device. Not part of the interface.
+#[doc(hidden)]
+pub mod __devices {
+    pub use crate::compat::backends::is_host;
+}
+
 /// What `#[derive(Tree)]` expands to. Not part of the interface.
 #[doc(hidden)]
 pub mod __derive {

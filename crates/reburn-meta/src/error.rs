@@ -58,7 +58,7 @@ pub enum Error {
     /// An outer loss or a meta-gradient that is infinite or NaN. The step was not taken.
     #[error(
         "the meta-gradient{} is not finite (the loss is {loss}); lower the inner or the outer \
-         rate, or look for NaN in the tasks",
+         rate, or look in the tasks for NaN or a label out of range",
         step.map(|step| format!(" of step {step}")).unwrap_or_default()
     )]
     #[non_exhaustive]
@@ -100,6 +100,14 @@ pub enum Error {
         /// The function's error.
         source: Box<dyn std::error::Error + Send + Sync>,
     },
+
+    /// A failure of the function that gives the trainer its validation tasks.
+    #[error("cannot get the validation tasks: {0}")]
+    ValidationSource(#[source] Box<dyn std::error::Error + Send + Sync>),
+
+    /// Metrics of the trainer's that are set up wrongly, or refuse a model's outputs.
+    #[error("cannot compute the validation metrics: {0}")]
+    Metrics(#[source] reburn_metrics::Error),
 
     /// A function that could not be traced, differentiated or run.
     #[error(transparent)]

@@ -49,11 +49,13 @@ pub use error::Error;
 pub use examples::{ExampleTree, Examples};
 pub use implicit::Implicit;
 pub use learner::{Learner, LearnerConfig, MetaGradient};
-pub use meta_learner::{Estimate, MetaLearner, Score};
+pub use meta_learner::{Estimate, MetaLearner, PendingLoss, Score};
 pub use model::{MetaModel, Network};
 pub use objective::{Mask, Normalization, Objective};
 pub use solve::{LinearSolver, Solution, SolveStatus};
-pub use trainer::{LogEntry, Trained, Trainer, TrainerConfig};
+pub use trainer::{
+    Best, Criterion, LogEntry, OuterOptimizer, Progress, Stop, Trained, Trainer, TrainerConfig,
+};
 pub use zero_order::{Estimator, ZeroOrder};
 
 /// Runs transforms that put nothing on burn's tape and leave running statistics alone.

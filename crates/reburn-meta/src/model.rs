@@ -31,6 +31,13 @@ pub struct MetaModel<M: Module> {
     pub(crate) origin: Option<Origin>,
 }
 
+impl<M: Network> MetaModel<M> {
+    /// The device of its first tensor.
+    pub(crate) fn device(&self) -> Device {
+        self.devices().swap_remove(0)
+    }
+}
+
 impl<M: Module> MetaModel<M> {
     pub(crate) fn learned_values(&self) -> Vec<Tensor<1>> {
         self.learned.iter().map(Param::val).collect()

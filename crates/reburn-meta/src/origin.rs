@@ -1,5 +1,6 @@
 //! The settings that a meta-model's values were learned under, and mean nothing without.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -20,14 +21,14 @@ pub(crate) enum Bearing {
 /// One setting. Checkpoints store its name and its value, so neither may change its wording.
 #[derive(Clone, Debug)]
 pub(crate) struct Setting {
-    name: &'static str,
+    name: Cow<'static, str>,
     value: String,
     bearing: Bearing,
 }
 
 impl Setting {
-    pub fn new(name: &'static str, value: impl ToString, bearing: Bearing) -> Self {
-        Self { name, value: value.to_string(), bearing }
+    pub fn new(name: impl Into<Cow<'static, str>>, value: impl ToString, bearing: Bearing) -> Self {
+        Self { name: name.into(), value: value.to_string(), bearing }
     }
 }
 
@@ -45,14 +46,14 @@ impl Origin {
     }
 
     pub fn stored(&self) -> Stored {
-        self.0.iter().map(|setting| (setting.name.to_owned(), setting.value.clone())).collect()
+        self.0.iter().map(|setting| (setting.name.to_string(), setting.value.clone())).collect()
     }
 
     /// Names each setting up to a bearing that had another value in `stored`. One that wasn't
     /// recorded can't be judged.
     pub fn differences(&self, stored: &Stored, up_to: Bearing) -> Option<String> {
         let difference = |Setting { name, value, bearing }: &Setting| {
-            let then = stored.get(*name).filter(|then| *then != value && *bearing <= up_to)?;
+            let then = stored.get(&**name).filter(|then| *then != value && *bearing <= up_to)?;
             Some(format!("{name} {then}, not {value}"))
         };
         let differences: Vec<_> = self.0.iter().filter_map(difference).collect();

@@ -16,7 +16,8 @@ use reburn::meta::tasks::task_seed;
 use reburn::meta::{MetaLearner, MetaModel, Method, Objective, Score, Tasks, Trainer};
 use reburn_examples::picture::{self, Mark, Panel};
 use reburn_examples::{
-    CommonArgs, Recipe, TrainingArgs, exit_code, in_groups, require_memory, say, values,
+    CommonArgs, Recipe, TrainingArgs, exit_code, fit_until_interrupted, in_groups, require_memory,
+    say, values,
 };
 use serde_json::json;
 
@@ -203,9 +204,10 @@ fn run(args: &Args, device: &Device) -> Result<()> {
     let folder = training.folder("sine")?;
     let config = training.trainer(common, recipe, &folder, &format!("sine shots={shots}"));
     let validation = in_groups(test_tasks.min(100), |n, size| validation.batch(n, size));
-    let trained = Trainer::new(&learner, config)
-        .with_validation(validation, 1000, recipe.test_steps)
-        .fit(meta, |step| train.batch(step, recipe.tasks))?;
+    let trainer =
+        Trainer::new(&learner, config).with_validation(validation, 1000, recipe.test_steps);
+    let trained =
+        fit_until_interrupted(&trainer, meta, |step, _| Ok(train.batch(step, recipe.tasks)))?;
     let tasks = in_groups(test_tasks, |n, size| test.batch(n, size));
     let scores = learner.evaluate(&trained.meta, &tasks, recipe.test_steps)?;
     let seconds = started.elapsed().as_secs_f64();
@@ -231,7 +233,8 @@ fn run(args: &Args, device: &Device) -> Result<()> {
     let results = json!({
         "mse": mse, "ci95": ci95, "diverged": diverged,
         "algorithm": training.algorithm.name(), "shots": shots,
-        "test_shots": test_shots, "test_tasks": test_tasks, "resumed_from": trained.resumed_from,
+        "test_shots": test_shots, "test_tasks": test_tasks,
+        "steps": trained.steps, "resumed_from": trained.resumed_from,
     });
     common.report(seconds, results)
 }

@@ -54,6 +54,10 @@ fn sizes_that_cannot_fit_are_refused_by_their_flag() {
         (env!("CARGO_BIN_EXE_sine"), [&meta_learning[..], &["--shots", "--test-shots"]].concat()),
         (env!("CARGO_BIN_EXE_omniglot"), [&meta_learning[..], &["--filters"]].concat()),
         (env!("CARGO_BIN_EXE_pinn"), vec!["--width", "--layers", "--points"]),
+        (
+            env!("CARGO_BIN_EXE_navigation"),
+            vec!["--tasks", "--episodes", "--horizon", "--width", "--test-tasks"],
+        ),
     ];
     for (executable, flags) in cases {
         let program = Example::new(executable, "");

@@ -6,6 +6,9 @@ mod download;
 mod flags;
 mod hessian;
 mod hyperopt;
+#[cfg(unix)]
+mod interrupt;
+mod navigation;
 mod omniglot;
 mod optimize;
 mod pinn;

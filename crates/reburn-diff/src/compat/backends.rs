@@ -11,7 +11,7 @@ const FLEX: u16 = 4;
 const NDARRAY: u16 = 6;
 
 /// Whether the device's tensors live in this process's memory.
-pub(crate) fn is_host(device: &Device) -> bool {
+pub fn is_host(device: &Device) -> bool {
     matches!(backend(device), FLEX | NDARRAY)
 }
 

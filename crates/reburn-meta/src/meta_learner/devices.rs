@@ -55,7 +55,7 @@ impl<M: Network, X: ExampleTree, Y: ExampleTree> MetaLearner<M, X, Y> {
         let learner = self.clone().with_settings(self.settings());
         let (meta, device) = (plain(meta), device.clone());
         let compute = move || {
-            let home = meta.devices().swap_remove(0);
+            let home = meta.device();
             let meta = moved(&meta, &device);
             let (summary, gradient) = learner.local_gradient(&meta, &tasks.moved_to(&device))?;
             // Devices work lazily; a read brings a failure to light here, within the time limit.

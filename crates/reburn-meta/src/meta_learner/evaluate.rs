@@ -100,7 +100,7 @@ impl<M: Network, X: ExampleTree, Y: ExampleTree> MetaLearner<M, X, Y> {
         tasks: &Tasks<X, Y>,
         steps: usize,
     ) -> Result<Vec<Score>, Error> {
-        self.objective.check_tasks(tasks)?;
+        self.objective.check_tasks(tasks, true)?;
         let (prepared, ticks) = self.prepare(meta, steps, tasks.len())?;
         let mut values = Vec::new();
         for (_, part) in self.parts(tasks) {
@@ -221,7 +221,7 @@ impl<M: Network, X: ExampleTree, Y: ExampleTree> MetaLearner<M, X, Y> {
                 "following {tasks} tasks through {steps} adaptation steps {excess}; take fewer steps"
             )));
         }
-        Ok((training(meta), ticks(steps + 1, &meta.devices().swap_remove(0).without_autodiff())))
+        Ok((training(meta), ticks(steps + 1, &meta.device().without_autodiff())))
     }
 
     /// The support set as a [`Stepwise`] takes it.

@@ -11,16 +11,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use burn::module::Param;
-use burn::optim::ModuleOptimizer;
 use burn::prelude::*;
 use reburn_diff::{Compiled, Settings, compile, tree, value_and_grad, vmap};
 
-pub(crate) use outer::outer_step;
+pub use outer::PendingLoss;
+pub(crate) use outer::{Guard, outer_step, wide_weights, with_weights};
 use parts::Part;
 pub use score::{Estimate, Score};
 
 use crate::algorithms::{MaskedAlgorithm, Unpadded};
-use crate::leaves::{Leaves, add, cast_like, read};
+use crate::leaves::{Leaves, add, cast_like};
 use crate::mode::{as_configured, is_on_autodiff, lifted, plain, trainable};
 use crate::origin::{ALGORITHM, Bearing, Origin, Setting};
 use crate::precision::{wide_leaves, with_narrowed};
@@ -196,7 +196,7 @@ impl<M: Network, X: ExampleTree, Y: ExampleTree> MetaLearner<M, X, Y> {
         meta: &MetaModel<M>,
         tasks: &Tasks<X, Y>,
     ) -> Result<(Tensor<1>, MetaModel<M>), Error> {
-        let (summary, gradient) = self.summarised_gradient(meta, tasks)?;
+        let (summary, gradient) = self.summarised_gradient(meta, tasks, true)?;
         let loss = summary.narrow(0, 0, 1);
         Ok(if is_on_autodiff(meta) {
             (loss.autodiff(), lifted(&gradient))
@@ -205,48 +205,15 @@ impl<M: Network, X: ExampleTree, Y: ExampleTree> MetaLearner<M, X, Y> {
         })
     }
 
-    /// Takes one outer step with one of burn's optimizers, and returns the loss before it.
-    ///
-    /// For weights in half precision the optimizer computes in f32, but each result is rounded.
-    /// [`Trainer`](crate::Trainer) also keeps what rounding loses.
-    ///
-    /// # Errors
-    ///
-    /// As [`gradient`](Self::gradient), and [`Error::NonFinite`] if the loss or its gradient isn't
-    /// finite. The meta-model and the optimizer are then as they were.
-    pub fn step(
-        &self,
-        optimizer: &mut ModuleOptimizer,
-        rate: f64,
-        meta: &mut MetaModel<M>,
-        tasks: &Tasks<X, Y>,
-    ) -> Result<f64, Error> {
-        let (loss, gradient) = self.finite_gradient(meta, tasks, None)?;
-        *meta = outer_step(optimizer, rate, meta, &gradient, &mut Leaves::new());
-        Ok(loss)
-    }
-
-    /// The loss and the meta-gradient of a step, if both are finite.
-    pub(crate) fn finite_gradient(
-        &self,
-        meta: &MetaModel<M>,
-        tasks: &Tasks<X, Y>,
-        step: Option<usize>,
-    ) -> Result<(f64, MetaModel<M>), Error> {
-        let (summary, gradient) = self.summarised_gradient(meta, tasks)?;
-        match read(summary)[..] {
-            [loss, broken] if loss.is_finite() && broken.is_finite() => Ok((loss, gradient)),
-            ref summary => Err(Error::NonFinite { step, loss: summary[0] }),
-        }
-    }
-
+    /// Unless it `may_wait`, labels that only the device knows go unchecked. A stray one gives NaN.
     fn summarised_gradient(
         &self,
         meta: &MetaModel<M>,
         tasks: &Tasks<X, Y>,
+        may_wait: bool,
     ) -> Result<Gradient<M>, Error> {
         self.check_origin(meta)?;
-        self.objective.check_tasks(tasks)?;
+        self.objective.check_tasks(tasks, may_wait)?;
         if self.devices.is_empty() {
             self.local_gradient(meta, tasks)
         } else {

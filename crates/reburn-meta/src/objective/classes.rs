@@ -65,7 +65,11 @@ impl<Y: ExampleTree> Classes<Y> {
     }
 
     /// Refuses labels that name no class, since a traced loss would quietly ignore them.
-    pub fn check_stack<X: ExampleTree>(&self, stack: &Stack<X, Y>) -> Result<(), Error> {
+    pub fn check_stack<X: ExampleTree>(
+        &self,
+        stack: &Stack<X, Y>,
+        may_wait: bool,
+    ) -> Result<(), Error> {
         let (ways, most) = (self.ways, stack.most_ways.unwrap_or(0));
         ensure!(
             most == 0 || self.rule != Ways::Exactly,
@@ -79,6 +83,9 @@ impl<Y: ExampleTree> Classes<Y> {
             "the tasks have up to {most} ways, but the objective has {ways}; give it and the model \
              {most}"
         );
+        if !may_wait && stack.census.get().is_none() {
+            return Ok(());
+        }
         self.census(stack).iter().try_for_each(|&census| self.check(census))
     }
 

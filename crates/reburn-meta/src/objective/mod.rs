@@ -260,10 +260,11 @@ impl<M: Network, X: ExampleTree, Y: ExampleTree> Objective<M, X, Y> {
         self.varying_classes().map(|classes| classes.ways.max(ways))
     }
 
-    /// Refuses labels that name no class. This reads them, unless episodes drew them.
-    pub(crate) fn check_tasks(&self, tasks: &Tasks<X, Y>) -> Result<(), Error> {
+    /// Refuses labels that name no class. Those that episodes didn't draw must be read, which
+    /// happens only if it `may_wait` for the device.
+    pub(crate) fn check_tasks(&self, tasks: &Tasks<X, Y>, may_wait: bool) -> Result<(), Error> {
         let Some(classes) = &self.classes else { return Ok(()) };
-        tasks.stacks().iter().try_for_each(|stack| classes.check_stack(stack))
+        tasks.stacks().iter().try_for_each(|stack| classes.check_stack(stack, may_wait))
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use burn::optim::AdamConfig;
 
+use super::{Criterion, OuterOptimizer};
 use crate::Error;
 use crate::error::ensure;
 
@@ -14,7 +15,10 @@ use crate::error::ensure;
 pub struct TrainerConfig {
     pub(super) steps: usize,
     pub(super) schedule: Arc<dyn Fn(usize) -> f64 + Send + Sync>,
-    pub(super) adam: AdamConfig,
+    pub(super) optimizer: OuterOptimizer,
+    pub(super) max_gradient_norm: Option<f64>,
+    pub(super) criterion: Criterion,
+    pub(super) patience: Option<usize>,
     pub(super) seed: u64,
     pub(super) output: Option<PathBuf>,
     pub(super) resume: bool,
@@ -31,7 +35,10 @@ impl TrainerConfig {
         Self {
             steps,
             schedule: Arc::new(|_| 1e-3),
-            adam: AdamConfig::new().with_epsilon(1e-8),
+            optimizer: AdamConfig::new().with_epsilon(1e-8).into(),
+            max_gradient_norm: None,
+            criterion: Criterion::default(),
+            patience: None,
             seed: 0,
             output: None,
             resume: false,
@@ -54,10 +61,39 @@ impl TrainerConfig {
         Self { schedule: Arc::new(rate), ..self }
     }
 
-    /// The outer optimizer, with any weight decay and clipping. Default: epsilon 1e-8, and neither.
+    /// The outer optimizer: the config of any of burn's, such as `AdamWConfig::new()`, or an
+    /// [`OuterOptimizer`]. Default: Adam with epsilon 1e-8, and neither weight decay nor clipping.
+    #[must_use]
+    pub fn with_optimizer(self, optimizer: impl Into<OuterOptimizer>) -> Self {
+        Self { optimizer: optimizer.into(), ..self }
+    }
+
+    /// [`with_optimizer`](Self::with_optimizer), for Adam.
     #[must_use]
     pub fn with_adam(self, adam: AdamConfig) -> Self {
-        Self { adam, ..self }
+        self.with_optimizer(adam)
+    }
+
+    /// Scales the whole meta-gradient down to this norm whenever it is longer, which keeps its
+    /// direction. burn's own clipping takes each tensor alone, and comes after this. Default: no
+    /// limit.
+    #[must_use]
+    pub fn with_max_gradient_norm(self, limit: f64) -> Self {
+        Self { max_gradient_norm: Some(limit), ..self }
+    }
+
+    /// How validations are compared, for the best model and for patience. Default: by accuracy if
+    /// the objective classifies, and else by loss.
+    #[must_use]
+    pub fn with_criterion(self, criterion: Criterion) -> Self {
+        Self { criterion, ..self }
+    }
+
+    /// Stops early, once this many validations in a row are no better than the best. By default
+    /// the run takes all its steps.
+    #[must_use]
+    pub fn with_patience(self, validations: usize) -> Self {
+        Self { patience: Some(validations), ..self }
     }
 
     /// The model's device is seeded from this and the step before each step, so that dropout and
@@ -67,8 +103,8 @@ impl TrainerConfig {
         Self { seed, ..self }
     }
 
-    /// The folder for `checkpoint.bpk`, `log.jsonl` and, with the feature `curves`, `curve.svg`. By
-    /// default nothing is written.
+    /// The folder for `checkpoint.bpk`, `best.bpk`, `log.jsonl` and, with the feature `curves`,
+    /// `curve.svg`. By default nothing is written.
     #[must_use]
     pub fn with_output(self, folder: impl Into<PathBuf>) -> Self {
         Self { output: Some(folder.into()), ..self }
@@ -88,7 +124,7 @@ impl TrainerConfig {
         Self { label: label.into(), ..self }
     }
 
-    /// Steps between checkpoints. There is also one at the end. Default: 1,000.
+    /// Steps between checkpoints. There is also one at the end, or on stopping. Default: 1,000.
     #[must_use]
     pub fn with_checkpoint_interval(self, steps: usize) -> Self {
         Self { checkpoint_interval: steps, ..self }
@@ -121,6 +157,18 @@ impl TrainerConfig {
                 "the {name} interval is 0 steps; make it at least 1"
             );
         }
+        if let Some(limit) = self.max_gradient_norm {
+            ensure!(
+                limit.is_finite() && limit > 0.0,
+                Config,
+                "the limit on the gradient's norm is {limit}; it must be finite and above 0"
+            );
+        }
+        ensure!(
+            self.patience != Some(0),
+            Config,
+            "the patience is 0 validations; make it at least 1"
+        );
         ensure!(
             self.output.is_some() || !self.resume,
             Config,

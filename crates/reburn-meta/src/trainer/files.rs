@@ -35,6 +35,10 @@ impl Folder {
         self.path.join("checkpoint.bpk")
     }
 
+    pub fn best(&self) -> PathBuf {
+        self.path.join("best.bpk")
+    }
+
     /// Writes the whole log, dropping what a killed run logged after its last checkpoint.
     pub fn rewrite_log(&self, history: &[LogEntry]) -> Result<(), Error> {
         replace(&self.log(), history.iter().map(LogEntry::line).collect::<String>().as_bytes())

@@ -1,7 +1,10 @@
 //! A run's record of its losses.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use super::validation::Values;
 use crate::Score;
 
 /// One line of `log.jsonl`, which also has `"version": 1`.
@@ -17,6 +20,11 @@ pub struct LogEntry {
     /// The score on the validation tasks after adaptation, if this step measured it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub validation: Option<Score>,
+    /// The trainer's [metrics](super::Trainer::with_metrics) on the validation tasks, if this step
+    /// measured them and the loss was finite. A value that is undefined or not finite is
+    /// `None`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: BTreeMap<String, Option<f64>>,
 }
 
 impl LogEntry {
@@ -48,10 +56,22 @@ impl Journal {
     }
 
     /// Sums up the steps since the last entry, of which there must be one.
-    pub fn close_entry(&mut self, learning_rate: f64, validation: Option<Score>) -> &LogEntry {
+    pub fn close_entry(
+        &mut self,
+        learning_rate: f64,
+        measured: Option<(Score, Values)>,
+    ) -> &LogEntry {
         let steps = self.step - self.history.last().map_or(0, |entry| entry.step);
         let loss = std::mem::take(&mut self.unlogged_loss) / steps as f64;
-        self.history.push(LogEntry { step: self.step, loss, learning_rate, validation });
+        let (validation, metrics) = measured.unzip();
+        let metrics = metrics.unwrap_or_default();
+        self.history.push(LogEntry { step: self.step, loss, learning_rate, validation, metrics });
         &self.history[self.history.len() - 1]
+    }
+
+    /// The journal as it was at a step that has an entry.
+    pub fn up_to(&self, step: usize) -> Self {
+        let history = self.history.iter().filter(|entry| entry.step <= step).cloned().collect();
+        Self { step, unlogged_loss: 0.0, history }
     }
 }

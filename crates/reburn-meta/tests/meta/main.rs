@@ -1,6 +1,7 @@
 //! Tests of reburn-meta.
 
 mod algorithms;
+mod best_model;
 mod common;
 mod devices;
 mod episodes;
@@ -13,7 +14,9 @@ mod learner;
 mod limits;
 mod networks;
 mod optimizers;
+mod outer_optimizers;
 mod padding;
+mod queued_steps;
 mod serving;
 mod solvers;
 mod stored_runs;

@@ -15,11 +15,11 @@ use tempfile::tempdir;
 use crate::algorithms::Noisy;
 use crate::common::*;
 
-fn toy_learner(method: Method) -> MetaLearner<Weight, Tensor<2>, Tensor<2>> {
+pub fn toy_learner(method: Method) -> MetaLearner<Weight, Tensor<2>, Tensor<2>> {
     AlgorithmConfig::new(method, 0.25).init(toy().0).unwrap()
 }
 
-fn fit_toy(method: Method, config: TrainerConfig) -> Result<Trained<Weight>, Error> {
+pub fn fit_toy(method: Method, config: TrainerConfig) -> Result<Trained<Weight>, Error> {
     let learner = toy_learner(method);
     Trainer::new(&learner, config).fit(learner.init(weight(1.0))?, |_| toy().1)
 }
@@ -117,9 +117,9 @@ fn a_bad_checkpoint_is_named_and_left_alone() {
     let (folder, path) = (folder.path(), checkpoint(folder.path()));
     fit_toy(Method::Maml, into(folder, 3)).unwrap();
     let (good, good_log) = (fs::read(&path).unwrap(), log(folder));
-    let changed = |at: usize| {
+    let changed = |at: usize, bits: u8| {
         let mut bytes = good.clone();
-        bytes[at] ^= 2;
+        bytes[at] ^= bits;
         bytes
     };
     let again = || into(folder, 5).with_resume(true);
@@ -133,8 +133,9 @@ fn a_bad_checkpoint_is_named_and_left_alone() {
             again(),
             "not written by this trainer",
         ),
-        (changed(good.len() / 2), Method::Maml, again(), "checksum"),
-        (changed(good.len() - 12), Method::Maml, again(), "version 0"),
+        (changed(good.len() / 2, 2), Method::Maml, again(), "checksum"),
+        (changed(good.len() - 12, 4), Method::Maml, again(), "version 7"),
+        (changed(good.len() - 12, 1), Method::Maml, again(), "damaged"),
         (good.clone(), Method::Reptile, again(), "another run (maml"),
         (good.clone(), Method::Maml, again().with_label("shots=5"), "shots=5"),
         (good.clone(), Method::Maml, again().with_seed(1), "seed 1"),

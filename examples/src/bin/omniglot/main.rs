@@ -17,7 +17,8 @@ use reburn::meta::tasks::{EpisodesConfig, task_seed};
 use reburn::meta::{Method, Objective, Score, Trainer};
 use reburn_examples::picture::{self, Mark, Panel};
 use reburn_examples::{
-    CommonArgs, Recipe, TrainingArgs, exit_code, in_groups, require_memory, say,
+    CommonArgs, Recipe, TrainingArgs, exit_code, fit_until_interrupted, in_groups, require_memory,
+    say,
 };
 use serde_json::json;
 
@@ -173,9 +174,10 @@ fn run(args: &Args, device: &Device) -> Result<()> {
         if args.ranges { " ranges" } else { "" }
     );
     let validation = in_groups(test_tasks.min(200), |n, size| validation.batch(n, size));
-    let trained = Trainer::new(&learner, training.trainer(common, recipe, &folder, &label))
-        .with_validation(validation, 250, recipe.test_steps)
-        .fit(meta, |step| train.batch(step, recipe.tasks))?;
+    let trainer = Trainer::new(&learner, training.trainer(common, recipe, &folder, &label))
+        .with_validation(validation, 250, recipe.test_steps);
+    let trained =
+        fit_until_interrupted(&trainer, meta, |step, _| Ok(train.batch(step, recipe.tasks)))?;
     let tasks = in_groups(test_tasks, |n, size| unseen.batch(n, size));
     let scores = learner.evaluate(&trained.meta, &tasks, recipe.test_steps)?;
     let seconds = started.elapsed().as_secs_f64();
@@ -197,7 +199,7 @@ fn run(args: &Args, device: &Device) -> Result<()> {
         "test_ways": test_ways, "test_shots": test_shots,
         "test_tasks": test_tasks, "report_on": split,
         "characters": { "train": train_count, "validation": validation_count, "test": test_count },
-        "resumed_from": trained.resumed_from,
+        "steps": trained.steps, "resumed_from": trained.resumed_from,
     });
     common.report(seconds, results)
 }

@@ -5,7 +5,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::{LogEntry, TrainerConfig};
 use crate::Score;
 
-pub(super) fn bar(name: &str, config: &TrainerConfig, done: usize) -> ProgressBar {
+pub(super) fn new(name: &str, config: &TrainerConfig, done: usize) -> ProgressBar {
     if !config.progress {
         return ProgressBar::hidden();
     }
