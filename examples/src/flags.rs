@@ -80,7 +80,7 @@ fn wgpu_device() -> Result<Device> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum EngineChoice {
-    /// reburn's fused CPU kernels
+    /// reburn's fused kernels
     Compiled,
     /// The backend's own operations, one at a time
     Burn,
@@ -92,14 +92,6 @@ impl EngineChoice {
         match self {
             Self::Compiled => "compiled",
             Self::Burn => "burn",
-        }
-    }
-
-    /// The engine that suits a backend: the compiled one on a CPU, and burn's on a GPU.
-    pub fn default_for(backend: Backend) -> Self {
-        match backend {
-            Backend::Flex | Backend::Ndarray => Self::Compiled,
-            Backend::Wgpu => Self::Burn,
         }
     }
 
@@ -130,31 +122,25 @@ pub struct ComputeArgs {
     /// The burn backend that holds the tensors
     #[arg(long, value_enum, default_value_t)]
     pub backend: Backend,
-    /// What computes the derivatives [default: compiled on a CPU, burn on wgpu]
+    /// What computes the derivatives [default: compiled]
     #[arg(long, value_enum)]
     pub engine: Option<EngineChoice>,
 }
 
 impl ComputeArgs {
-    /// The engine that was asked for, or else the one that suits the backend.
+    /// The engine that was asked for, or else the compiled one.
     pub fn engine(&self) -> EngineChoice {
-        self.engine.unwrap_or(EngineChoice::default_for(self.backend))
+        self.engine.unwrap_or(EngineChoice::Compiled)
     }
 
     /// Opens the device, and runs `program` on it with the engine in force.
     ///
     /// # Errors
     ///
-    /// If the device cannot be opened, the engine cannot compute on it, or `program` fails.
+    /// If the device cannot be opened, or `program` fails.
     pub fn run<T>(&self, program: impl FnOnce(&Device) -> Result<T>) -> Result<T> {
-        let (backend, engine) = (self.backend, self.engine());
-        ensure!(
-            (backend, engine) != (Backend::Wgpu, EngineChoice::Compiled),
-            "the compiled engine runs on the CPU, so it cannot use --backend wgpu; pass --engine \
-             burn, or a CPU backend"
-        );
-        let device = backend.device()?;
-        engine.settings().scope(|| program(&device))
+        let device = self.backend.device()?;
+        self.engine().settings().scope(|| program(&device))
     }
 }
 

@@ -2,10 +2,6 @@
 
 use std::cell::Cell;
 
-use burn::tensor::Device;
-
-use crate::compat::backends;
-
 /// What computes a program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -13,23 +9,11 @@ pub enum Engine {
     /// The compiled engine where it applies, and otherwise burn's.
     #[default]
     Auto,
-    /// reburn's own CPU engine, for flex and ndarray. Another device, or a `u64`, is an
+    /// reburn's own kernels, for flex, ndarray and GPUs. Another device, or a `u64`, is an
     /// error. burn still computes a result whose `.backward()` goes through a `while_loop`.
     Compiled,
     /// burn's own operations, on any device.
     Burn,
-}
-
-impl Engine {
-    /// The engine that `Auto` stands for on this device. The others stand for themselves.
-    #[doc(hidden)]
-    pub fn resolve(self, device: &Device) -> Self {
-        match self {
-            Self::Auto if backends::is_host(device) => Self::Compiled,
-            Self::Auto => Self::Burn,
-            chosen => chosen,
-        }
-    }
 }
 
 /// Whether results go on burn's tape, for a later `.backward()`.
@@ -160,8 +144,8 @@ impl Settings {
 
     /// Has each call's results and working memory fit in this many bytes, at the cost of time.
     ///
-    /// The compiled engine works on fewer rows at a time, and then computes values again in place of
-    /// keeping them. If that is not enough, the call is refused with the least budget that can be
+    /// The compiled engine works on fewer rows at a time, and on a CPU then computes values again in
+    /// place of keeping them. If that is not enough, the call is refused with the least budget that can be
     /// met. burn's engine has one way to run a program, so there the budget is only a limit.
     ///
     /// ```

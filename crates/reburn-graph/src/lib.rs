@@ -44,7 +44,9 @@ pub use graph::{Graph, Node, Results, Value};
 pub use interpret::{Host, NoHost, RunError, evaluate, interpret, interpret_with};
 pub use numeric::{Linalg, Numeric, Pole};
 pub use op::{Binary, Compare, Contraction, Extreme, Op, Reduction, Span, Unary, Window};
-pub use passes::{Kernels, lower_for_tape, optimize, optimize_for, prune, tidy, vectorize};
+pub use passes::{
+    Kernels, lower_for_tape, optimize, optimize_for, prune, rewrite, tidy, vectorize,
+};
 pub use rules::batch::Batch;
 pub use sparse::{Colouring, NotSparse, Pattern};
 pub use transform::{Group, Mode, NotDifferentiable, Pullback, Source, Split};

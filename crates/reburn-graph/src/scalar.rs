@@ -49,7 +49,8 @@ pub fn unary_float(op: Unary, x: f64) -> f64 {
         Unary::Atan => x.atan(),
         Unary::Asinh => x.asinh(),
         Unary::Acosh => x.acosh(),
-        Unary::Atanh => x.atanh(),
+        // The standard library's loses digits near minus one.
+        Unary::Atanh => x.abs().atanh().copysign(x),
         Unary::Floor => x.floor(),
         Unary::Ceil => x.ceil(),
         Unary::Round => x.round_ties_even(),

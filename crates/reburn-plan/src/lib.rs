@@ -59,8 +59,11 @@ mod tile;
 mod verify;
 pub mod view;
 
+pub use chains::regroup;
 pub use hardware::{Hardware, Threads, part};
+pub use pairwise::enclose;
 pub use place::{LINE, Place};
 pub use plan::{Plan, Unsupported};
 pub use residuals::{Fusion, residuals};
 pub use size::{Footprint, uncountable};
+pub use tile::{Region, Role, Size, Stage, regions};

@@ -106,5 +106,4 @@ fn bad_settings_are_refused() {
     sine.assert_refuses("--shots 0", "--shots");
     sine.assert_refuses("--learning-rate nan", "a finite number above zero");
     sine.assert_refuses("--algorithm mamml", "meta-curvature");
-    sine.assert_refuses("--backend wgpu --engine compiled", "runs on the CPU");
 }

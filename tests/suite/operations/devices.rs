@@ -1,4 +1,4 @@
-//! The burn engine on wgpu, and both engines in half precision, against f64.
+//! Both engines on wgpu and in half precision, against f64.
 
 use std::collections::BTreeSet;
 
@@ -12,6 +12,7 @@ use reburn_test_support::{flex, ndarray, values, wgpu};
 use super::args::Round;
 use super::case::{self, Case, Instance, join};
 use super::edges::on_each_engine;
+use super::laws::{backward, direction, summary};
 use super::{all_cases, defaults, table};
 
 /// With the elementwise functions, these cases and their gradients use each primitive. Every
@@ -47,13 +48,69 @@ fn wgpu_cases() -> Vec<Case> {
     listed.chain(table::elementwise::functions()).collect()
 }
 
+/// With this variable set, wgpu runs every case and every law.
+const ALL_CASES: &str = "REBURN_ALL_CASES";
+/// How near f32 comes, with the functions that shaders have.
+const ON_WGPU_WITHIN: f64 = 2e-4;
+
+fn chosen_for_wgpu() -> Vec<Case> {
+    if std::env::var_os(ALL_CASES).is_some() { all_cases() } else { wgpu_cases() }
+}
+
 #[test]
-fn wgpu_agrees_with_f64() {
+fn the_burn_engine_on_wgpu_agrees_with_f64() {
     defaults::in_f64(|| {
         let Some(device) = wgpu() else { return };
-        let everything = std::env::var_os("REBURN_ALL_CASES").is_some();
-        let cases = if everything { all_cases() } else { wgpu_cases() };
-        case::run(&cases, &|case| agrees(case, &device, &[Engine::Burn], 2e-4));
+        case::run(&chosen_for_wgpu(), &|case| {
+            agrees(case, &device, &[Engine::Burn], ON_WGPU_WITHIN)
+        });
+    });
+}
+
+/// The value, the gradient and a Hessian product under `vmap`, burn's backward pass through a gradient,
+/// and empty axes. The laws have held the CPU's answers to burn's and to differences.
+#[test]
+fn the_laws_hold_on_wgpu() {
+    defaults::in_f64(|| {
+        let Some(device) = wgpu() else { return };
+        case::run(&chosen_for_wgpu(), &|case| {
+            let mut instance = case.instance(Round::Full);
+            for x in instance.points.iter_mut().flatten() {
+                *x = f64::from(*x as f32);
+            }
+            let close = |what: &str, f: &dyn Fn(&Device) -> Vec<f64>| {
+                let (actual, expected) = (f(&device), f(&flex()));
+                let scale = expected.iter().fold(1.0, |scale, x| x.abs().max(scale));
+                case::same(what, &actual, &expected, ON_WGPU_WITHIN * scale);
+            };
+            close("vmap", &|device| {
+                let rows = instance.points.iter().map(|point| instance.tensor(point, device));
+                values(&vmap(
+                    |x| summary(&instance, x, device),
+                    &Tensor::stack::<2>(rows.collect(), 0),
+                ))
+            });
+            if std::env::var_os(ALL_CASES).is_none() {
+                return;
+            }
+            close("backward of a gradient", &|device| {
+                backward(&instance, device, &|x| {
+                    (grad(|x| instance.loss(x, device), &x) * direction(&x, 0)).sum()
+                })
+            });
+            let on = |instance: &Instance, device: &Device| {
+                values(&summary(instance, instance.tensor(&instance.points[0], device), device))
+            };
+            let runnable = || {
+                Some(case.instance(Round::Empty(0)))
+                    .filter(|own| on(own, &flex()).iter().all(|x| x.is_finite()))
+            };
+            if let Some(empty) =
+                case::attempt(&runnable).flatten().filter(|empty| empty.lens != instance.lens)
+            {
+                close("an empty axis", &|device| on(&empty, device));
+            }
+        });
     });
 }
 

@@ -17,14 +17,14 @@ type Function = fn(Tensor<1>) -> Tensor<1>;
 
 /// Runs `check` for each engine on each CPU backend, and on wgpu if `gpu` is set.
 pub fn on_each_engine(gpu: bool, check: &dyn Fn(&str, &Device)) {
-    for (name, device) in cpu_backends() {
+    let wgpu = gpu.then(wgpu).flatten().map(|device| ("wgpu", device));
+    for (name, device) in cpu_backends().into_iter().chain(wgpu) {
         for engine in [Engine::Compiled, Engine::Burn] {
             Settings::new()
                 .with_engine(engine)
                 .scope(|| check(&format!("{name}, {engine:?}"), &device));
         }
     }
-    gpu.then(wgpu).flatten().inspect(|device| check("wgpu", device));
 }
 
 #[test]
@@ -182,7 +182,9 @@ fn an_index_out_of_range_is_an_error_or_nan() {
             let at = Tensor::<1, Int>::from_ints([index], device);
             let loss = |x| f(x, constant(&at)).square().sum();
             match reburn::diff::try_value_and_grad(loss, &Tensor::ones([3], device)) {
-                Ok((value, _)) => assert!(name == "wgpu" && values(&value)[0].is_nan(), "{name}"),
+                Ok((value, _)) => {
+                    assert!(name.starts_with("wgpu") && values(&value)[0].is_nan(), "{name}")
+                }
                 Err(error) => {
                     assert!(error.to_string().contains(&format!("{index}")), "{name}: {error}")
                 }

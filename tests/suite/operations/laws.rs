@@ -184,7 +184,11 @@ fn derivative(instance: &Instance, x: Tensor<1>, reverse: &[bool]) -> Tensor<1> 
 }
 
 /// The gradient that burn's own backward pass gives.
-fn backward(instance: &Instance, device: &Device, f: &dyn Fn(Tensor<1>) -> Tensor<1>) -> Vec<f64> {
+pub fn backward(
+    instance: &Instance,
+    device: &Device,
+    f: &dyn Fn(Tensor<1>) -> Tensor<1>,
+) -> Vec<f64> {
     let x = instance.tensor(&instance.points[0], &device.clone().autodiff()).require_grad();
     values(&x.grad(&f(x.clone()).backward()).expect("the loss depends on its argument"))
 }
@@ -196,7 +200,7 @@ fn difference(point: &[f64], level: usize, f: &dyn Fn(&[f64]) -> f64) -> f64 {
     (f(&moved(STEP)) - f(&moved(-STEP))) / (2.0 * STEP)
 }
 
-fn direction(like: &Tensor<1>, level: usize) -> Tensor<1> {
+pub fn direction(like: &Tensor<1>, level: usize) -> Tensor<1> {
     let values = directions(like.dims()[0], level);
     constant(&Tensor::from_data(&values[..], (&like.device(), like.dtype())))
 }

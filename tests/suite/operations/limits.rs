@@ -42,12 +42,13 @@ impl Kind {
 }
 
 /// Runs `check` with each integer type, and with the widest signed one, in which tensors go in
-/// and out. Every kernel is compiled on first use, so wgpu has few types.
+/// and out. Every kernel is compiled on first use, so the burn engine has few types on wgpu.
 fn for_each_kind(check: &dyn Fn(&str, &Device, Kind, Kind)) {
     use DType::{I8, I16, I32, I64, U8, U16, U32, U64};
     on_each_engine(true, &|name, device| {
         let (dtypes, carrier) = match name {
-            "wgpu" => (&[I8, U8, I32, U32][..], I32),
+            _ if !device.supports_dtype(I64) => (&[I8, U8, I32, U32][..], I32),
+            "wgpu, Burn" => (&[I8, U8, I32, U32][..], I64),
             _ if name.ends_with("Compiled") => (&[I8, I16, I32, I64, U8, U16, U32][..], I64),
             _ => (&[I8, I16, I32, I64, U8, U16, U32, U64][..], I64),
         };

@@ -129,7 +129,11 @@ fn run(args: Args) -> Result<()> {
         return args.compute.run(|device| {
             for entry in entries {
                 if let Build::Derivative(build) = entry.build {
-                    say!("{}\n{}", entry.name, build(workloads::Draws::new(0, device)).program())?;
+                    say!(
+                        "{}\n{:#}",
+                        entry.name,
+                        build(workloads::Draws::new(0, device)).program()
+                    )?;
                 }
             }
             Ok(())

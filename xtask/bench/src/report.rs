@@ -40,6 +40,8 @@ pub struct Details {
     pub nodes: Option<usize>,
     /// The operations that a call asks of burn.
     pub operations: Option<usize>,
+    /// What the kernels of a GPU's plan read and write.
+    pub bytes_moved: Option<usize>,
     /// The relative distance from the other engine's result.
     pub error: Option<f64>,
     pub flops: Option<usize>,
@@ -68,7 +70,7 @@ impl Report {
         } else {
             if self.rows.is_empty() {
                 let titles = ["first ms", "median ms", "peak MB", "call MB", "nodes", "burn ops"];
-                let counts = row.launches.map(|_| columns(["launches", "device MB"]));
+                let counts = row.launches.map(|_| columns(["launches", "device MB", "moved MB"]));
                 let titles = columns(titles) + &counts.unwrap_or_default();
                 writeln!(out, "{:<22}{:<15}{titles}", "workload", "peer")?;
             }
@@ -83,6 +85,7 @@ impl Report {
                 ours.and_then(|ours| ours.operations).map(|count| count.to_string()),
                 row.launches.map(|count| count.to_string()),
                 row.device_peak_mb.map(digits),
+                ours.and_then(|ours| ours.bytes_moved).map(megabytes),
             ];
             writeln!(
                 out,

@@ -74,6 +74,7 @@ pub fn time(
                 peak_bytes: heap.peak,
                 nodes: Some(program.len()),
                 operations: program.burn_operations(),
+                bytes_moved: program.bytes_moved(),
                 error,
                 flops: (entry.multiplications > 0).then_some(2 * entry.multiplications),
                 ..details

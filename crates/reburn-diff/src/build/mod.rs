@@ -52,7 +52,8 @@ pub(crate) struct Facts<'a> {
     pub zeros: &'a [usize],
     /// The composites that the engine takes whole.
     pub kernels: Kernels<'a>,
-    /// The compiled engine's description, if that runs the call.
+    pub fusion: Fusion,
+    /// The CPU, if the compiled engine runs the call on it.
     pub hardware: Option<Hardware>,
 }
 
@@ -69,8 +70,7 @@ pub(crate) fn graph(
         return Ok(Built { graph, draws, backward: Backward::None });
     };
     let tracked = [tracked, &[false][..usize::from(draws)]].concat();
-    let fusion = if facts.hardware.is_some() { Fusion::Fused } else { Fusion::Separate };
-    let keep = |forward: &Graph, reads: &[_]| residuals(forward, reads, fusion);
+    let keep = |forward: &Graph, reads: &[_]| residuals(forward, reads, facts.fusion);
     let built = match Split::new(&graph, &tracked, MAX_RANK, keep) {
         Ok((split, groups)) => {
             let forward = optimize_for(&split.forward(), facts.kernels);

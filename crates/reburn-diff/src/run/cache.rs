@@ -23,6 +23,7 @@ use rustc_hash::FxBuildHasher;
 
 use crate::Error;
 use crate::run::executable::{Executable, Placement};
+use crate::run::gpu;
 use crate::trace::recording::Recording;
 
 const DEFAULT_ENTRIES: usize = 256;
@@ -34,7 +35,7 @@ const DEFAULT_BYTES: usize = 1 << 30;
 pub struct Usage {
     /// The number of programs.
     pub entries: usize,
-    /// An upper bound of their memory, and the arenas that no call is using.
+    /// An upper bound of their memory, the arenas that no call is using, and a GPU's captures.
     pub bytes: usize,
     /// How many programs this process has compiled.
     pub compilations: u64,
@@ -54,7 +55,7 @@ pub fn set_limits(entries: usize, bytes: usize) {
 /// What the cache holds now.
 pub fn usage() -> Usage {
     let cache = lock();
-    let bytes = cache.bytes + pool::bytes();
+    let bytes = cache.bytes + pool::bytes() + gpu::captured_bytes();
     Usage { entries: cache.entries.len(), bytes, compilations: cache.compilations }
 }
 
@@ -65,6 +66,7 @@ pub fn clear() {
     (cache.entries, cache.bytes, cache.cached) = (LruCache::unbounded(), 0, Sizes::default());
     cache.trim();
     pool::clear();
+    gpu::clear_captures();
 }
 
 /// Says that a program is in use, so that older programs make way for its arena.
@@ -166,6 +168,7 @@ impl Cache {
         // Without this, a hot loop past the default would fault in all its pages on each call.
         let extra = if self.max_bytes.is_none() { claimed } else { 0 };
         pool::set_limits((limit - self.bytes).saturating_add(extra), cached.max(claimed));
+        gpu::limit_captures(limit - self.bytes);
     }
 }
 

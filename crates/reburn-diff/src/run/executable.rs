@@ -7,19 +7,33 @@ use burn::prelude::*;
 use burn::tensor::{DType, Distribution};
 use reburn_cpu::{Input, Options};
 use reburn_graph::{Array, Graph, Host, Kernels, RunError, Type};
-use reburn_plan::{Footprint, Plan};
+use reburn_plan::{Footprint, Fusion, Plan};
 
 use crate::build::stages::Stage;
 use crate::build::{Backward, Built, Facts, SEED_WORDS};
 use crate::compat::raw::{self, Raw};
 use crate::compat::{backends, convert};
 use crate::run::backward::Pullbacks;
+use crate::run::gpu;
 use crate::run::limits::{self, Guard};
 use crate::run::replay::Replay;
 use crate::run::results::{Held, Results};
 use crate::settings::Limits;
 use crate::trace::Callback;
 use crate::{Engine, Error};
+
+impl Engine {
+    /// The engine that `Auto` stands for on this device. The others stand for themselves.
+    #[doc(hidden)]
+    pub fn resolve(self, device: &Device) -> Self {
+        match self {
+            Self::Auto if backends::is_host(device) => Self::Compiled,
+            Self::Auto if gpu::buffer_bytes(device).is_some() => Self::Compiled,
+            Self::Auto => Self::Burn,
+            chosen => chosen,
+        }
+    }
+}
 
 /// All that a program depends on, besides its recording.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +63,9 @@ impl Placement {
             tracked: self.tracked.as_deref(),
             zeros: &self.zeros,
             kernels: self.kernels(),
-            hardware: is_compiled.then(|| Options::default().hardware()),
+            fusion: if is_compiled { Fusion::Fused } else { Fusion::Separate },
+            hardware: (is_compiled && backends::is_host(&self.device))
+                .then(|| Options::default().hardware()),
         }
     }
 
@@ -66,6 +82,7 @@ impl Placement {
 
 pub(super) enum Runner {
     Compiled(reburn_cpu::Routine),
+    Gpu(Box<gpu::Routine>),
     Burn(Replay),
 }
 
@@ -121,6 +138,7 @@ impl Executable {
     pub fn bytes(&self) -> usize {
         let code = match &self.runner {
             Runner::Compiled(program) => program.bytes(),
+            Runner::Gpu(routine) => routine.bytes(),
             Runner::Burn(replay) => replay.bytes(),
         };
         let pullbacks = self.pullbacks.as_ref().map_or(0, |pullbacks| pullbacks.bytes());
@@ -173,6 +191,19 @@ impl Executable {
         let mut host = Callbacks { call, device, failure: None };
         let outputs = match &self.runner {
             Runner::Compiled(program) => run_compiled(program, read, &mut host),
+            Runner::Gpu(routine) => {
+                let inputs = read.map(|input| input.clone().into_tensor(device)).collect();
+                let mut host =
+                    |slot, args| Ok(host.run(slot, args)?.into_iter().map(raw::plain).collect());
+                let outputs = gpu::run(
+                    name,
+                    routine,
+                    (inputs, device),
+                    indices == Indices::Checked,
+                    &mut host,
+                )?;
+                outputs.map(|outputs| outputs.into_iter().map(Held::Tensor).collect())
+            }
             Runner::Burn(replay) => {
                 let on_host = if backends::is_host(device) { self.footprint.total } else { 0 };
                 let outputs = limits::probe(on_host).and_then(|()| {
@@ -209,27 +240,35 @@ fn runner(
     let Placement { device, engine, limits, .. } = placement;
     let guard = Guard { name, graph, device, limits: *limits };
     guard.check_graph()?;
-    let refuse = |why: String| {
-        Err(Error::Device(format!("{name}: the compiled engine {why}; use `Engine::Burn`")))
-    };
-    if engine.resolve(device) == Engine::Compiled {
-        if !backends::is_host(device) {
-            return refuse(format!("runs on flex and ndarray, not on {device:?}"));
-        }
-        let options = Options::default();
-        match (!on_tape).then(|| Plan::within(graph, &options.hardware(), limits.plan_budget())) {
-            Some(Ok(plan)) => {
-                let footprint = plan.footprint();
-                guard.check_program(footprint)?;
-                return Ok((
-                    Runner::Compiled(reburn_cpu::Routine::new(&plan, &options)),
-                    footprint,
-                ));
+    if engine.resolve(device) == Engine::Compiled && !on_tape {
+        let (options, budget) = (Options::default(), limits.plan_budget());
+        let declined = if backends::is_host(device) {
+            match Plan::within(graph, &options.hardware(), budget) {
+                Ok(plan) => {
+                    guard.check_program(plan.footprint())?;
+                    let routine = reburn_cpu::Routine::new(&plan, &options);
+                    return Ok((Runner::Compiled(routine), plan.footprint()));
+                }
+                Err(reason) => reason.to_string(),
             }
-            Some(Err(reason)) if *engine == Engine::Compiled => {
-                return refuse(format!("declines: {reason}"));
+        } else {
+            match gpu::plan(graph, device, budget) {
+                Some(Ok(routine)) => {
+                    let footprint = routine.footprint();
+                    guard.check_program(footprint)?;
+                    return Ok((Runner::Gpu(Box::new(routine)), footprint));
+                }
+                Some(Err(reason)) => reason,
+                None => format!(
+                    "it runs on flex, on ndarray, and on a GPU if reburn has that backend's \
+                     feature, but not on {device:?}"
+                ),
             }
-            _ => {}
+        };
+        if *engine == Engine::Compiled {
+            return Err(Error::Device(format!(
+                "{name}: the compiled engine declines: {declined}; use `Engine::Burn`"
+            )));
         }
     }
     let tables = Replay::tables(graph);

@@ -8,7 +8,7 @@ use reburn_graph::{Graph, Op, RunError, Type};
 use reburn_plan::{Footprint, uncountable};
 
 use crate::compat::backends;
-use crate::run::machine;
+use crate::run::{gpu, machine};
 use crate::settings::Limits;
 use crate::{Error, Settings};
 
@@ -83,6 +83,16 @@ impl Guard<'_> {
                     amount(limit),
                 )));
             }
+        }
+        if let Some(limit) =
+            gpu::buffer_bytes(self.device).filter(|&limit| footprint.largest > limit)
+        {
+            return Err(Error::TooLarge(format!(
+                "{name}: an array would take {}, and a buffer of {:?} holds at most {}; {REMEDY}",
+                amount(footprint.largest as u64),
+                self.device,
+                amount(limit as u64),
+            )));
         }
         let limit = call.or(machine.map(|bytes| bytes.max(limit)));
         // No allocation can be larger than an `isize` counts, whatever the settings say.

@@ -3,6 +3,8 @@
 mod backward;
 pub mod cache;
 pub(crate) mod executable;
+#[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
+pub(crate) mod gpu;
 mod kept;
 mod limits;
 mod machine;

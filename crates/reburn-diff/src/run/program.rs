@@ -4,9 +4,11 @@ use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
 use super::executable::{Executable, Runner};
+use super::gpu;
 use crate::Engine;
 
 /// What a compiled function runs for one signature. It prints as text, one line for each operation.
+/// On a GPU, `{:#}` prints its launches too, each with the bytes that it moves.
 ///
 /// See [`Compiled::program`](crate::Compiled::program).
 #[derive(Clone)]
@@ -46,9 +48,24 @@ impl Program {
     /// The engine that runs it: [`Engine::Compiled`] or [`Engine::Burn`].
     pub fn engine(&self) -> Engine {
         match self.executable.runner {
-            Runner::Compiled(_) => Engine::Compiled,
+            Runner::Compiled(_) | Runner::Gpu(_) => Engine::Compiled,
             Runner::Burn(_) => Engine::Burn,
         }
+    }
+
+    /// How many kernels one call launches, if the compiled engine runs it on a GPU. A `while_loop`
+    /// counts as one pass, and a `cond` as its longer side.
+    pub fn launches(&self) -> Option<usize> {
+        self.on_gpu().map(gpu::Routine::launches)
+    }
+
+    /// The bytes that those kernels read and write, if each of them fetches an array only once.
+    pub fn bytes_moved(&self) -> Option<usize> {
+        self.on_gpu().map(gpu::Routine::bytes_moved)
+    }
+
+    fn on_gpu(&self) -> Option<&gpu::Routine> {
+        if let Runner::Gpu(routine) = &self.executable.runner { Some(routine) } else { None }
     }
 
     /// How many of burn's operations one call makes, if burn's engine runs it.
@@ -63,7 +80,10 @@ impl Program {
 
 impl Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.executable.graph.to_text(&self.names))
+        match self.on_gpu() {
+            Some(routine) if f.alternate() => routine.fmt(f),
+            _ => f.write_str(&self.executable.graph.to_text(&self.names)),
+        }
     }
 }
 

@@ -35,7 +35,13 @@ fn the_page_shows_what_each_stage_gives() {
     let traced =
         trace::record("grad", Settings::new(), &Flat::of(&x).tensors(), Methods::new(), call);
     let recording = traced.unwrap().0.recording;
-    let facts = build::Facts { tracked: None, zeros: &[], kernels: &|_, _| false, hardware: None };
+    let facts = build::Facts {
+        tracked: None,
+        zeros: &[],
+        kernels: &|_, _| false,
+        fusion: reburn_plan::Fusion::Fused,
+        hardware: None,
+    };
     let graph = build::graph("grad", &recording, &facts).unwrap().graph;
     let hardware = Hardware {
         vector_bytes: 32,

@@ -88,11 +88,7 @@ type Replace<'a> = &'a dyn Fn(&mut Graph, &Node, &[Value]) -> Option<Vec<Value>>
 
 /// Copies a graph, except for the nodes that `replace` emits differently. `bodies` rewrites the
 /// bodies of the others.
-pub(super) fn rewrite(
-    graph: &Graph,
-    bodies: &dyn Fn(&Graph) -> Graph,
-    replace: Replace<'_>,
-) -> Graph {
+pub fn rewrite(graph: &Graph, bodies: &dyn Fn(&Graph) -> Graph, replace: Replace<'_>) -> Graph {
     let mut out = Graph::new();
     out.reserve(graph.nodes().len());
     let mut values = Table::with_inputs(graph, out.inputs_of(&graph.types(graph.inputs())));

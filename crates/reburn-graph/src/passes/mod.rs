@@ -14,7 +14,7 @@ mod simplify;
 mod vectorize;
 
 pub use kernels::Kernels;
-pub use lower::lower_for_tape;
+pub use lower::{lower_for_tape, rewrite};
 pub use prune::prune;
 pub use vectorize::vectorize;
 

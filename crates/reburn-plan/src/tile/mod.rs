@@ -24,7 +24,7 @@ use self::load::Load;
 pub use self::roles::{Role, count_readers};
 use self::roles::{keeps_shares, through};
 pub use self::size::Size;
-use crate::{Hardware, cost};
+use crate::{Hardware, Threads, cost};
 
 /// How many different axes are tried on any one node, which keeps planning linear.
 const ROUNDS: usize = 3;
@@ -36,11 +36,15 @@ const INNER: f64 = 0.01;
 /// The same for a class that merges axes. It has fewer rows than its longest axes have alone.
 const MERGED: f64 = 0.03;
 
+/// A part of a graph's operations.
 pub enum Stage<'g> {
+    /// They run as they are.
     Whole(Vec<&'g Node>),
+    /// They run one tile at a time.
     Tiled(Box<Region>),
 }
 
+/// Operations that an axis of independent rows runs through.
 pub struct Region {
     /// The graph of a tile, and that of a last and shorter one.
     pub graphs: [Option<Graph>; 2],
@@ -50,6 +54,7 @@ pub struct Region {
     pub exports: Vec<(Value, Role)>,
     /// The rows of the whole. An axis may have a multiple of them.
     pub len: usize,
+    /// How they are cut.
     pub size: Size,
 }
 
@@ -94,6 +99,13 @@ pub fn stages<'g>(
     let mut stages = Vec::new();
     Tiler { graph, uses, hardware, room, systems }.split(nodes, &[], &mut stages);
     stages
+}
+
+/// The same for a GPU, where tiles only save memory, and run one after another.
+pub fn regions(graph: &Graph, room: f64) -> Vec<Stage<'_>> {
+    let threads = Threads::Exactly(1);
+    let hardware = Hardware { vector_bytes: 16, loop_len: 1, grain: 1, cache_bytes: 0, threads };
+    stages(graph, &count_readers(graph), &hardware, room)
 }
 
 /// Whether there is work for two threads, and more of it than another tile takes to start.

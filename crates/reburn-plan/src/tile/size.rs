@@ -55,7 +55,8 @@ pub fn choose(
     majority: f64,
 ) -> Option<Size> {
     let (threads, row) = (hardware.threads_for(load.work as usize), load.held / len as f64);
-    let mut chosen = fastest(load, len, hardware, majority);
+    let has_cache = hardware.cache_bytes > 0;
+    let mut chosen = has_cache.then(|| fastest(load, len, hardware, majority)).flatten();
     let at_once = chosen.map_or(len, |(tile, lanes)| tile * lanes);
     if at_once as f64 * row > room && load.leaving < load.held {
         let rows = (room / row) as usize;

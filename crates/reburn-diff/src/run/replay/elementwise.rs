@@ -2,7 +2,7 @@
 
 use burn::backend::ops::{ActivationOps, BoolTensorOps, FloatTensorOps, IntTensorOps};
 use burn::backend::{Dispatch as D, DispatchTensor as Tensor};
-use burn::tensor::BoolDType;
+use burn::tensor::{BoolDType, DType as BurnDType};
 use reburn_graph::{Binary, Compare, DType, Op, Scalar, Shape, Type, Unary, scalar};
 
 use super::layout::common;
@@ -61,7 +61,8 @@ impl Planner<'_> {
             Unary::Round => D::float_round,
             Unary::Trunc => D::float_trunc,
         };
-        self.map([x], dtype, Repeats::Written, move |[x]| call(x))
+        let y = self.map([x], dtype, Repeats::Written, move |[x]| call(x));
+        if op == Unary::Atan { self.keeping_nan(y, x) } else { y }
     }
 
     pub(super) fn binary(&mut self, op: Binary, a: &Lazy, b: &Lazy) -> Lazy {
@@ -83,8 +84,14 @@ impl Planner<'_> {
             }
             (Binary::Div, ..) => self.arithmetic(a, b, D::float_div, D::float_div_scalar),
             (Binary::Rem, ..) => self.pairwise(a, b, D::float_remainder),
-            (Binary::Atan2, ..) => self.pairwise(a, b, D::float_atan2),
-            (Binary::Pow, ..) => self.power(a, b),
+            (Binary::Atan2, ..) => {
+                let angle = self.pairwise(a, b, D::float_atan2);
+                [a, b].into_iter().fold(angle, |angle, x| self.keeping_nan(angle, x))
+            }
+            (Binary::Pow, ..) => {
+                let power = self.power(a, b);
+                if self.target.has_shaders { self.settled(power, a, b) } else { power }
+            }
             (
                 Binary::And | Binary::Or | Binary::Xor | Binary::Shl | Binary::Shr | Binary::Mix,
                 ..,
@@ -103,6 +110,11 @@ impl Planner<'_> {
         if dtype == DType::Bool {
             let [a, b] = [a, b].map(|x| self.cast(x, DType::I32));
             return self.compare(op, &a, &b);
+        }
+        // A shader may say that NaN is neither equal nor unequal.
+        if op == Compare::Ne && dtype.is_float() && self.target.has_shaders {
+            let equal = self.compare(Compare::Eq, a, b);
+            return self.unary(Unary::Not, &equal);
         }
         // The test of two tensors, of a tensor and a scalar, and of a scalar and a tensor.
         let (tensors, right, left): (Test<Tensor>, Test<_>, Test<_>) = match (op, dtype.is_float())
@@ -195,6 +207,13 @@ impl Planner<'_> {
                     self.interpreted(Op::Cast, [x], dtype)
                 } else {
                     self.map([x], dtype, Repeats::Written, move |[x]| tensor::cast(x, stored))
+                };
+                // WGSL's compiler extends the sign.
+                let extends =
+                    (self.target.stored(x.ty.dtype), stored) == (BurnDType::U32, BurnDType::I64);
+                let cast = match extends && self.target.has_shaders {
+                    true => self.binary(Binary::And, &cast, &cast.filled(i64::from(u32::MAX))),
+                    false => cast,
                 };
                 self.keep_bound(x, &cast);
                 self.wrapped(cast)
@@ -316,6 +335,51 @@ impl Planner<'_> {
             let (ramp, bend) = (self.select(&negative, &zero, x), self.unary(Unary::Log1p, &small));
             self.binary(Binary::Add, &ramp, &bend)
         }
+    }
+
+    /// `y`, or where `x` is NaN that, if the device might have lost it.
+    fn keeping_nan(&mut self, y: Lazy, x: &Lazy) -> Lazy {
+        if !self.target.has_shaders {
+            return y;
+        }
+        let is_number = self.compare(Compare::Eq, x, x);
+        self.select(&is_number, &y, x)
+    }
+
+    /// A shader's power, with its poles and its NaNs. `x⁰` and `1ʸ` are one even for those.
+    fn settled(&mut self, mut power: Lazy, base: &Lazy, exponent: &Lazy) -> Lazy {
+        let (zero, one, nan) = (base.filled(0.0), base.filled(1.0), base.filled(f64::NAN));
+        let cases = [
+            (
+                (Compare::Lt, exponent, &zero),
+                (Compare::Eq, base, &zero),
+                &base.filled(f64::INFINITY),
+            ),
+            ((Compare::Ne, exponent, exponent), (Compare::Ne, base, &one), &nan),
+            ((Compare::Ne, base, base), (Compare::Ne, exponent, &zero), &nan),
+        ];
+        for (first, second, value) in cases {
+            let [first, second] = [first, second].map(|(op, a, b)| self.compare(op, a, b));
+            let holds = match (first.as_fill(), second.as_fill()) {
+                (Some(sure), _) => {
+                    if sure.to_bool() {
+                        second
+                    } else {
+                        first
+                    }
+                }
+                (_, Some(sure)) => {
+                    if sure.to_bool() {
+                        first
+                    } else {
+                        second
+                    }
+                }
+                _ => self.binary(Binary::And, &first, &second),
+            };
+            power = self.select(&holds, value, &power);
+        }
+        power
     }
 
     fn power(&mut self, base: &Lazy, exponent: &Lazy) -> Lazy {

@@ -18,13 +18,21 @@ pub(super) struct Target {
     pub is_host: bool,
     /// Whether integer overflow is known to wrap. Backends written in Rust may panic instead.
     pub wraps: bool,
+    /// Whether it computes with shaders, some of whose functions know neither NaN nor a pole.
+    pub has_shaders: bool,
 }
 
 impl Target {
     pub fn new(device: &Device) -> Self {
         let device = device.clone().without_autodiff();
         let (is_host, wraps) = (backends::is_host(&device), backends::is_cubecl(&device));
-        Self { bool_dtype: device.settings().bool_dtype, device, is_host, wraps }
+        Self {
+            bool_dtype: device.settings().bool_dtype,
+            device,
+            is_host,
+            wraps,
+            has_shaders: wraps,
+        }
     }
 
     /// The type in which the device stores such elements.
