@@ -56,6 +56,8 @@ impl Usage {
 pub struct Adapter {
     /// As its driver names it.
     pub name: String,
+    /// The graphics API that wgpu picked. Without a Vulkan driver that may be OpenGL, as `gl`.
+    pub api: &'static str,
     /// Whether the CPU stands in for a card.
     pub software: bool,
 }
@@ -122,6 +124,7 @@ mod runtime {
     use cubecl::client::Client;
     use cubecl::dry_run::DryRun;
     use cubecl::logging::{LaunchObservation, LaunchObserver};
+    use cubecl::wgpu::{AutoGraphicsApi, GraphicsApi};
 
     use super::Adapter;
 
@@ -147,7 +150,11 @@ mod runtime {
 
         pub fn adapter(&self) -> Adapter {
             let identity = &self.0.properties().identity;
-            Adapter { name: identity.name.clone(), software: identity.physical.is_none() }
+            Adapter {
+                name: identity.name.clone(),
+                api: AutoGraphicsApi::backend().to_str(),
+                software: identity.physical.is_none(),
+            }
         }
 
         /// Leaves out the runtime's own staging buffers and uniforms.

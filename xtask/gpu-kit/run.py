@@ -134,7 +134,7 @@ def ask_bench(deadline: float, *flags: str) -> list[Row]:
 
 def command(stage: Stage, workloads: list[str], flags: argparse.Namespace) -> list[str]:
     if stage.peer == "reburn":
-        return [str(KIT / "bench"), "--backend", "wgpu", "--json", "--seconds", SECONDS, *workloads]
+        return [str(KIT / "bench"), "--backend", "wgpu", "--json", "--seconds", SECONDS, "--calls", "3", *workloads]
     script = [sys.executable, str(KIT / "peers" / SCRIPTS[stage.suite]), "--announce", "--seconds", SECONDS]
     return [*script, "--peer", stage.peer, "--device", flags.device, *["--tf32"] * flags.tf32, *workloads]
 
@@ -175,6 +175,22 @@ def run_stage(stage: Stage, workloads: list[str], end: float, flags: argparse.Na
             yield from (it | reason.fields for it in at_work)
             reached.update(it["workload"] for it in at_work)
         pending = [workload for workload in pending if workload not in reached]
+
+
+def run_stages(stages: list[tuple[Stage, list[str]]], end: float, flags: argparse.Namespace) -> Iterator[Row]:
+    """Their rows. The time that is then left goes to the workloads that ran out, which get a second row."""
+    for _ in range(2):
+        unfinished = []
+        for index, (stage, workloads) in enumerate(stages):
+            now, claims = time.monotonic(), sum(later.share for later, _ in stages[index:])
+            late = []
+            for row in run_stage(stage, workloads, now + (end - now) * stage.share / claims, flags):
+                yield row
+                if (row["peer"], row["status"]) == (stage.peer, "out of time"):
+                    late.append(row["workload"])
+            if late:
+                unfinished.append((stage, late))
+        stages = unfinished
 
 
 def schedule(catalogue: list[Row], flags: argparse.Namespace) -> list[tuple[Stage, list[str]]]:
@@ -258,7 +274,7 @@ def main() -> None:
     names = [entry["workload"] for entry in catalogue]
     if unknown := [name for name in flags.workloads if name not in names]:
         sys.exit(f"error: there is no workload {', '.join(unknown)}; there are {', '.join(names)}")
-    heading = "\n".join([f"Adapter: {adapter['name']}", *[SOFTWARE] * adapter["software"]])
+    heading = "\n".join([f"Adapter: {adapter['name']}, through {adapter['api']}", *[SOFTWARE] * adapter["software"]])
     print(heading, flush=True)
 
     rows: list[Row] = []
@@ -272,13 +288,12 @@ def main() -> None:
         "rows": rows,
     }
     save(flags.out, results)
-    stages = schedule(catalogue, flags)
-    for index, (stage, workloads) in enumerate(stages):
-        now, claims = time.monotonic(), sum(later.share for later, _ in stages[index:])
-        for row in run_stage(stage, workloads, now + (end - now) * stage.share / claims, flags):
-            rows.append(row)
-            save(flags.out, results)
-            print(f"{time.monotonic() - start:4.0f} s  {row['workload']:<22}{row['peer']:<15}{cell(row)}", flush=True)
+    for row in run_stages(schedule(catalogue, flags), end, flags):
+        same = (index for index, old in enumerate(rows) if (old["workload"], old["peer"]) == (row["workload"], row["peer"]))
+        place = next(same, len(rows))
+        rows[place : place + 1] = [row]
+        save(flags.out, results)
+        print(f"{time.monotonic() - start:4.0f} s  {row['workload']:<22}{row['peer']:<15}{cell(row)}", flush=True)
     save(flags.out, results | {"finished": True, "took_s": time.monotonic() - start})
 
     print(f"\n{summary(rows)}\n\n{heading}\nThe peers ran on {flags.device}. The results are in {flags.out}.")

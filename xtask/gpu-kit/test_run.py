@@ -12,19 +12,19 @@ from typing import Any
 
 # It stands for `bench` and for a peer's script. A workload's name says what becomes of it.
 MOCK = """
-import json, sys, time
+import json, os, sys, time
 def show(**row): print(json.dumps(row), flush=True)
 words, names = sys.argv[1:], ["first", "crashes", "hangs", "last", "ours-only"]
 peer = words[words.index("--peer") + 1] if "--peer" in words else "reburn"
 print("a driver's own line")
-if "--adapter" in words: show(name="llvmpipe", software=True)
+if "--adapter" in words: show(name="llvmpipe", api="vulkan", software=True)
 if "--list" in words: [show(workload=name, suite="derivatives") for name in names]
 if peer == "torch-compile": sys.exit("no compiler")
 for name in names if peer == "reburn" else names[:-1]:
     if name not in words: continue
     if "--announce" in words: show(workload=name, peer=peer)
     if name == "crashes": sys.exit("a wrong answer")
-    if name == "hangs": time.sleep(600)
+    if name == "hangs" and not os.path.exists("hung"): os.mkdir("hung"), time.sleep(600)
     show(workload=name, peer=peer, first_s=1, median_s=0.5)
 """
 
@@ -63,13 +63,14 @@ class Kit(unittest.TestCase):
 
     def test_a_software_adapter_is_named(self) -> None:
         ended, results = run_kit("first")
-        self.assertEqual(results["adapter"], {"name": "llvmpipe", "software": True})
+        self.assertEqual(results["adapter"], {"name": "llvmpipe", "api": "vulkan", "software": True})
         self.assertIn("SOFTWARE", ended.stdout)
         self.assertEqual((ended.returncode, results["finished"]), (0, True))
 
-    def test_a_workload_that_hangs_leaves_time_for_the_next(self) -> None:
-        _, results = run_kit("--seconds", "8", "--peer", "torch", "hangs", "last")
-        self.assertEqual(statuses(results, "torch"), [("hangs", "out of time"), ("last", "ok")])
+    def test_a_workload_that_hangs_makes_way_and_gets_the_time_that_is_left(self) -> None:
+        ended, results = run_kit("--seconds", "8", "--peer", "torch", "hangs", "last")
+        self.assertRegex(ended.stdout, "hangs +torch +out of time\n.* last +torch +500")
+        self.assertEqual(statuses(results, "torch"), [("hangs", "ok"), ("last", "ok")])
 
     def test_bad_input_is_refused_before_anything_is_written(self) -> None:
         for *flags, complaint in [

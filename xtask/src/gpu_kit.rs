@@ -38,8 +38,9 @@ pub fn run() -> Result<()> {
     }
     fs::write(kit.join("COMMIT"), command("git describe --always --dirty").read()?)?;
 
-    let archive = format!("{NAME}.tar.gz");
-    command("tar -czf").args([&archive, NAME]).current_dir(&stage).read()?;
+    let archive = format!("{NAME}.tar.xz");
+    // gzip's archive is half as large again, and xz's default level takes minutes.
+    command("tar -cJf").args([&archive, NAME]).env("XZ_OPT", "-2").current_dir(&stage).read()?;
     let bytes = fs::metadata(stage.path().join(&archive))?.len();
     ensure!(bytes < MOST_BYTES, "the kit takes {bytes} bytes compressed, past its {MOST_BYTES}");
     if target.join(NAME).exists() {
@@ -50,7 +51,7 @@ pub fn run() -> Result<()> {
     }
     eprintln!(
         "\nThe kit is {} ({:.1} MB). On the machine with the GPU:\n\n    \
-         tar -xzf {archive} && python3 {NAME}/run.py",
+         python3 -m tarfile -e {archive} && python3 {NAME}/run.py",
         target.join(&archive).display(),
         bytes as f64 / 1e6
     );
