@@ -28,6 +28,8 @@ pub enum Mark {
     Dashes,
     /// A dot at each point.
     Dots,
+    /// A black ring around each point, which shows through a tangle of lines.
+    Rings,
     /// A broad grey line, for the truth that the other series aim at.
     Truth,
 }
@@ -95,6 +97,7 @@ impl Panel {
         let mut colours = COLOURS.iter().cycle();
         self.series.iter().map(move |series| match series.mark {
             Mark::Truth => (series, RGBColor(200, 200, 200).stroke_width(6)),
+            Mark::Rings => (series, BLACK.stroke_width(2)),
             _ => (series, colours.next().unwrap_or(&BLACK).stroke_width(2)),
         })
     }
@@ -120,6 +123,7 @@ impl Panel {
                 Mark::Line | Mark::Truth => foot.draw(&PathElement::new(line, style)),
                 Mark::Dashes => foot.draw(&DashedPathElement::new(line, 6, 4, style)),
                 Mark::Dots => foot.draw(&Circle::new((x + ENTRY / 2, y), 3, style.filled())),
+                Mark::Rings => foot.draw(&Circle::new((x + ENTRY / 2, y), 6, style)),
             }?;
             foot.draw_text(label, &font, (x + ENTRY + 4, y))?;
         }
@@ -165,6 +169,7 @@ impl Panel {
                 Mark::Dots => {
                     chart.draw_series(points.map(|at| Circle::new(at, 3, style.filled())))?
                 }
+                Mark::Rings => chart.draw_series(points.map(|at| Circle::new(at, 6, style)))?,
             };
         }
         Ok(())

@@ -99,7 +99,7 @@ fn paths(trials: &Trials, policy: &Policy, count: usize) -> Result<Vec<Panel>> {
             let [x, y] = [0, 1].map(|axis| values(path.clone().narrow(3, axis, 1)));
             panel = panel.series(label, Mark::Line, &x, &y);
         }
-        panel.series("goal", Mark::Dots, &goals[trial][..1], &goals[trial][1..])
+        panel.series("goal", Mark::Rings, &goals[trial][..1], &goals[trial][1..])
     };
     let shown = 0..goals.len().min(3);
     let means = shown.clone().map(|trial| panel(trial, "mean path", |all| all.mean_dim(1)));
