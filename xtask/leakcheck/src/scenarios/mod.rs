@@ -6,6 +6,7 @@ mod controls;
 mod derivatives;
 mod failures;
 mod inference;
+mod intents;
 mod learners;
 mod metrics;
 mod perceptron;
@@ -51,6 +52,7 @@ pub const SCENARIOS: &[Scenario] = scenarios! {
     Flat "sine-steps" learners::sine_steps, "MAML on sinusoids, at steps 200 and 2,000";
     Flat "serving" serving::adapted_model, "An adapted model with batch norm, answering queries";
     Flat "inference-loop" inference::inference_loop, "A compiled transformer on several threads";
+    Flat "intents-serving" intents::serving, "A text classifier on several threads and lengths";
     Flat "optimizer-step" derivatives::optimizer_loop, "value_and_grad and burn's Adam";
     Flat "changing-shapes" derivatives::changing_shapes, "A new shape on each call";
     Flat "byte-limit" budget::byte_limit, "Changing shapes, within a limit in bytes";
