@@ -15,6 +15,10 @@ const DTYPES: [DType; 13] = {
 
 /// A card's matrix units pay from about this many rows, columns and terms.
 const NATIVE_SIDE: usize = 64;
+/// The multiprocessors of a middling card, for one that doesn't tell.
+const MULTIPROCESSORS: usize = 32;
+/// Half of the registers that a thread has on any card.
+const TOTALS: usize = 64;
 /// The fewest bindings that a plan can do with: a join of four, its result, and the report of bad indices.
 const LEAST_BINDINGS: usize = 6;
 
@@ -29,6 +33,10 @@ pub struct Limits {
     pub memory_bytes: usize,
     /// The workgroups along one axis of a launch.
     pub groups: usize,
+    /// The workgroups that run at once, so that fewer take no less time.
+    pub at_once: usize,
+    /// The running totals that one thread keeps.
+    pub totals: usize,
     /// The memory of one workgroup.
     pub shared_bytes: usize,
     /// The least side of a matrix product that burn's kernel takes, if it takes any.
@@ -60,12 +68,20 @@ impl Gpu {
         // convolutions use those units only if they are tuned.
         let native = (!client.features().matmul.cmma.is_empty()).then_some(NATIVE_SIDE);
         let is_tuned = !matches!(ConvStrategy::default(), ConvStrategy::Direct);
+        let (at_once, totals) = match hardware.num_streaming_multiprocessors {
+            Some(count) => (count as usize, TOTALS),
+            None if client.properties().identity.physical.is_some() => (MULTIPROCESSORS, TOTALS),
+            // Software has no card to fill, and no registers to run out of.
+            None => (1, usize::MAX),
+        };
         let limits = Limits {
             // One holds the launch's words.
             bindings: (hardware.max_bindings as usize).saturating_sub(1),
             buffer_bytes: size(memory.max_page_size),
             memory_bytes: memory.max_memory().map_or(usize::MAX, size),
             groups: hardware.max_cube_count.0.min(hardware.max_cube_count.1) as usize,
+            at_once,
+            totals,
             shared_bytes: hardware.max_shared_memory_size,
             native_products: native,
             native_convolutions: native.filter(|_| is_tuned),

@@ -100,7 +100,7 @@ impl Teams {
         let (s, arithmetic) = (emitter.builder, emitter.arithmetic(value));
         let reduction = emitter.sum(value).1.reduction;
         let held = |x: Val<'b>| arithmetic.for_memory(x, arithmetic.shared());
-        let (shared, total) = (s.shared(arithmetic.shared(), GROUP), s.variable(share));
+        let (shared, total) = (s.shared(arithmetic.shared(), 1, GROUP), s.variable(share));
         let apart = if self.side_by_side { 1 } else { GROUP / self.size };
         let mut left = self.size;
         while left > 1 {

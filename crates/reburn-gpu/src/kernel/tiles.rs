@@ -19,8 +19,10 @@ pub struct Tile {
     block: [usize; 2],
 }
 
-const TILES: [Tile; 7] = [
-    Tile { size: [64, 64], block: [4, 4] },
+const TILES: [Tile; 9] = [
+    Tile::USUAL,
+    Tile { size: [128, 128], block: [8, 8] },
+    Tile { size: [128, 64], block: [8, 4] },
     Tile { size: [128, 32], block: [4, 4] },
     Tile { size: [32, 128], block: [4, 4] },
     Tile { size: [128, 16], block: [4, 2] },
@@ -28,25 +30,33 @@ const TILES: [Tile; 7] = [
     Tile { size: [32, 32], block: [2, 2] },
     Tile { size: [16, 16], block: [1, 1] },
 ];
-/// The terms in a strip. With the widest tile in f32, two strips fit the 16 KiB that WebGPU guarantees.
+/// The terms in a strip. With the usual tile in f32, two strips fit the 16 KiB that WebGPU guarantees.
 const STRIP: usize = 16;
-/// A middling card runs this many workgroups at once, so fewer take no less time.
-const AT_ONCE: usize = 32;
+/// In a sum of this many terms or more, the zeros that fill up the last strip are a fifth at most.
+const SHORT: usize = 4 * STRIP;
 /// The instructions that it takes to find, fetch and share one element of a factor.
 const FETCH: usize = 20;
 
 impl Tile {
-    /// The one that shares the most.
-    pub const LARGE: Self = TILES[0];
+    /// The one that products of middling size get.
+    pub const USUAL: Self = Self { size: [64, 64], block: [4, 4] };
 
-    /// The quickest for so many matrices, rows and columns, whose strips hold at most `room` elements.
-    pub fn for_product(counts: [usize; 3], room: usize) -> Self {
+    /// The quickest for a task's products, which have so many matrices, rows and columns.
+    fn for_products(emitter: &Emitter, counts: [usize; 3]) -> Self {
+        let (limits, sums) = (emitter.context.gpu.limits, &emitter.task.sums);
+        let size = emitter.arithmetic(sums[0]).register.size();
+        let room = limits.shared_bytes / emitter.context.sharers / size;
         let time = |tile: &Self| {
             let ([rows, columns], [height, width]) = (tile.size, tile.block);
             let step = GROUP * (height * width + (height + width) / 2) + FETCH * (rows + columns);
-            tile.groups(counts).max(AT_ONCE) * step
+            tile.groups(counts).max(limits.at_once) * step
         };
-        let fitting = TILES.into_iter().filter(|tile| tile.shared_len() <= room);
+        let fitting = TILES.into_iter().filter(|tile| {
+            // The tasks of a launch share an array of vectors and one of single elements.
+            tile.shared_len(VECTOR) * VECTOR <= room * 2 / 3
+                && tile.shared_len(1) <= room / 3
+                && tile.block[0] * tile.block[1] * sums.len() <= limits.totals
+        });
         fitting.min_by_key(time).unwrap_or(TILES[TILES.len() - 1])
     }
 
@@ -54,13 +64,27 @@ impl Tile {
         batch * rows.div_ceil(self.size[0]) * columns.div_ceil(self.size[1])
     }
 
-    /// The distance between a strip's terms. The excess spreads writes over the banks of memory.
-    fn pitch(self, side: usize) -> usize {
-        self.size[side] + VECTOR
+    /// The rows or columns that lie in one vector of a strip: several, if each thread has several to fetch.
+    fn width(self, side: usize) -> usize {
+        if self.size[side] * STRIP >= VECTOR * GROUP { VECTOR } else { 1 }
     }
 
-    fn shared_len(self) -> usize {
-        STRIP * (self.pitch(0) + self.pitch(1))
+    /// The rows or columns of a thread that are neighbours, and the distance from one such run to the
+    /// next. Runs are no longer than a vector, so that neighbouring threads read neighbouring vectors.
+    fn runs(self, side: usize) -> (usize, usize) {
+        let run = self.block[side].min(VECTOR);
+        (run, self.size[side] / self.block[side] * run)
+    }
+
+    /// The distance between a strip's terms, in vectors. The excess spreads writes over the banks of memory.
+    fn pitch(self, side: usize) -> usize {
+        (self.size[side] + VECTOR) / self.width(side)
+    }
+
+    /// The length of the strips whose vectors have this width.
+    fn shared_len(self, width: usize) -> usize {
+        let sides = [0, 1].into_iter().filter(|&side| self.width(side) == width);
+        sides.map(|side| STRIP * self.pitch(side)).sum()
     }
 }
 
@@ -78,9 +102,7 @@ struct Origin<'b> {
 
 impl<'a> Tiles<'a> {
     pub fn new(emitter: &Emitter, sides: &'a Sides) -> Self {
-        let size = emitter.arithmetic(emitter.task.sums[0]).register.size();
-        let room = emitter.context.gpu.limits.shared_bytes / emitter.context.sharers / size;
-        Self { sides, tile: Tile::for_product(sides.counts(), room) }
+        Self { sides, tile: Tile::for_products(emitter, sides.counts()) }
     }
 
     fn len(&self, side: usize) -> usize {
@@ -127,35 +149,30 @@ impl<'a> Tiles<'a> {
         let along_terms = emitter.prefers_second(lens, |probe, [line, term]| {
             self.factor(probe, product, side, [&Index::default(), &line, &term]);
         });
-        // Axis zero is the rows or the columns, and axis one the terms.
+        let (width, is_even) =
+            (self.tile.width(side), lens[0].is_multiple_of(self.tile.width(side)));
+        emitter.in_vectors = width > 1 && is_even && !along_terms;
+        // Axis zero is the vectors of rows or columns, and axis one the terms.
         let (fast, slow) = (usize::from(along_terms), usize::from(!along_terms));
-        let (extent, corner) = ([self.tile.size[side], STRIP], [origin.corner[side], first_term]);
-        let each = extent[0] * STRIP / GROUP;
-        let mut runs = [1; 2];
-        runs[fast] = if each >= VECTOR && lens[fast].is_multiple_of(VECTOR) { VECTOR } else { 1 };
-        emitter.in_vectors = runs[fast] > 1;
-        let across = extent[fast] / runs[fast];
-        let lasts = [0, 1].map(|axis| s.word((lens[axis] / runs[axis]) as i64 - 1));
-        for pass in 0..each / runs[fast] {
-            let mut local = [s.thread() % across; 2];
-            local[slow] = s.thread() / across + pass * GROUP / across;
-            let own = [0, 1].map(|axis| corner[axis] / runs[axis] + local[axis]);
+        let extent = [self.tile.size[side] / width, STRIP];
+        let step = if is_even { width } else { 1 };
+        let lasts = [lens[0] / step, lens[1]].map(|len| s.word(len as i64 - 1));
+        for pass in 0..extent[0] * STRIP / GROUP {
+            let mut local = [s.thread() % extent[fast]; 2];
+            local[slow] = s.thread() / extent[fast] + pass * GROUP / extent[fast];
+            let (vector, term) = (origin.corner[side] / width + local[0], first_term + local[1]);
             // A row or a column past the end is never stored, but a term there has to be zero.
-            let exists = Inside((!lens[1].is_multiple_of(STRIP)).then(|| own[1].at_most(lasts[1])));
-            for lane in 0..runs[fast] {
-                let lanes = [0, 1].map(|axis| if axis == fast { lane } else { 0 });
-                let [line, term] = [0, 1].map(|axis| {
-                    let run = Index::of(
-                        own[axis].binary(Binary::Min, lasts[axis]),
-                        lens[axis] / runs[axis],
-                    );
-                    run.affine(runs[axis] as i64, lanes[axis] as i64)
-                });
+            let exists = Inside((!lens[1].is_multiple_of(STRIP)).then(|| term.at_most(lasts[1])));
+            let term = Index::of(term.binary(Binary::Min, lasts[1]), lens[1]);
+            let lanes = (0..width).map(|lane| {
+                let (own, rest) = if is_even { (vector, lane) } else { (vector * width + lane, 0) };
+                let own = Index::of(own.binary(Binary::Min, lasts[0]), lens[0] / step);
+                let line = own.affine(step as i64, rest as i64);
                 let element = self.factor(emitter, product, side, [&origin.matrix, &line, &term]);
-                let [line, term] = [0, 1].map(|axis| local[axis] * runs[axis] + lanes[axis]);
-                let at = term * self.tile.pitch(side) + line + start;
-                s.store(shared, at, &[exists.pick(element, || element.like(0.0))]);
-            }
+                exists.pick(element, || element.like(0.0))
+            });
+            let lanes: Vec<_> = lanes.collect();
+            s.store(shared, local[1] * self.tile.pitch(side) + local[0] + start, &lanes);
         }
     }
 
@@ -169,8 +186,10 @@ impl<'a> Tiles<'a> {
     ) -> Vec<Val<'b>> {
         let (s, tile, arithmetic) = (emitter.builder, self.tile, emitter.arithmetic(value));
         let (node, sum) = emitter.sum(value);
-        let shared = s.shared(arithmetic.register, tile.shared_len());
-        let starts = [0, STRIP * tile.pitch(0)];
+        let widths = [0, 1].map(|side| tile.width(side));
+        let shared =
+            widths.map(|width| s.shared(arithmetic.register, width, tile.shared_len(width)));
+        let starts = [0, if widths[0] == widths[1] { STRIP * tile.pitch(0) } else { 0 }];
         let totals: Vec<_> =
             (0..tile.block[0] * tile.block[1]).map(|_| s.variable(arithmetic.zero())).collect();
         s.repeat([s.count(0), s.word(sum.terms as i64), s.count(STRIP)], |first_term| {
@@ -180,14 +199,27 @@ impl<'a> Tiles<'a> {
                     (node, &sum),
                     side,
                     (origin, first_term),
-                    (shared, starts[side]),
+                    (shared[side], starts[side]),
                 );
             }
             s.barrier();
-            s.times(s.count(STRIP), |term| {
+            // A fixed count unrolls, but in a short sum the last strip's zeros would be much of the work.
+            let terms = match sum.terms % STRIP {
+                1.. if sum.terms < SHORT => {
+                    (s.word(sum.terms as i64) - first_term).binary(Binary::Min, s.count(STRIP))
+                }
+                _ => s.count(STRIP),
+            };
+            s.times(terms, |term| {
                 let [rows, columns] = [0, 1].map(|side| {
-                    let at = term * tile.pitch(side) + (first[side] + starts[side]);
-                    Vec::from_iter((0..tile.block[side]).map(|i| s.load(shared, at + i)))
+                    let at = term * tile.pitch(side) + (first[side] / widths[side] + starts[side]);
+                    let (width, (run, apart)) = (widths[side], tile.runs(side));
+                    let loads = (0..tile.block[side]).step_by(width).flat_map(|i| {
+                        let loaded = s.load(shared[side], at + (i / run * apart + i % run) / width);
+                        (0..width)
+                            .map(move |lane| if width == 1 { loaded } else { loaded.lane(lane) })
+                    });
+                    Vec::from_iter(loads)
                 });
                 let pairs = rows.iter().flat_map(|&a| columns.iter().map(move |&b| (a, b)));
                 for (total, (a, b)) in totals.iter().zip(pairs) {
@@ -213,18 +245,20 @@ impl Job for Tiles<'_> {
         let corner = [0, 1].map(|side| emitter.indexer.register(&place[1 + side]) * size[side]);
         let origin = Origin { matrix: place[0].clone(), corner };
         let across = size[1] / width;
-        let first = [s.thread() / across * height, s.thread() % across * width];
+        let [(tall, down), (wide, along)] = [0, 1].map(|side| self.tile.runs(side));
+        let first = [s.thread() / across * tall, s.thread() % across * wide];
         let blocks =
             emitter.task.sums.iter().map(|&sum| self.multiply(emitter, sum, &origin, first));
         let blocks: Vec<_> = blocks.collect();
 
-        let run = if width == VECTOR && self.len(1).is_multiple_of(VECTOR) { VECTOR } else { 1 };
+        let run = if wide == VECTOR && self.len(1).is_multiple_of(VECTOR) { VECTOR } else { 1 };
         emitter.in_vectors = run > 1;
         // A loop picks each run of the block in turn, so that what follows is in the shader only once.
         let runs = [height, width / run];
         s.times(s.count(runs[0] * runs[1]), |turn| {
-            let row = corner[0] + first[0] + turn / runs[1];
-            let column = (corner[1] + first[1]) / run + turn % runs[1];
+            let (i, j) = (turn / runs[1], turn % runs[1] * run);
+            let row = corner[0] + first[0] + i / tall * down + i % tall;
+            let column = (corner[1] + first[1] + j / wide * along + j % wide) / run;
             let [rows, columns] = [self.len(0), self.len(1) / run];
             s.when(row.below(s.word(rows as i64)) & column.below(s.word(columns as i64)), || {
                 let finished = (0..run).map(|lane| {

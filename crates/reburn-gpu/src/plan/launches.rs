@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use reburn_graph::Graph;
 
 use super::recipes::LONG;
+use super::sums::Method;
 use super::tasks::Task;
 
 /// A task with more terms and elements than this keeps a card busy for longer than a launch takes.
@@ -14,6 +15,8 @@ const SMALL: usize = 1 << 23;
 const AHEAD: usize = 24;
 /// The most tasks in one launch. Each lengthens the shader, which all workgroups have to load.
 const COMPANY: usize = 16;
+/// The most of them that have tiles, whose code is far the longest, and slow to compile.
+const TILED: usize = 2;
 
 /// The tasks of each launch. None reads and writes more than `most_arrays`.
 pub fn launches(graph: &Graph, tasks: Vec<Task>, most_arrays: usize) -> Vec<Vec<Task>> {
@@ -30,6 +33,7 @@ pub fn launches(graph: &Graph, tasks: Vec<Task>, most_arrays: usize) -> Vec<Vec<
     }
     let mut ready: BTreeSet<_> = (0..tasks.len()).filter(|&at| waiting[at] == 0).collect();
     let is_small = |at: usize| tasks[at].work(graph) <= SMALL;
+    let is_tiled = |at: &usize| matches!(tasks[*at].method, Method::Tiles(_));
     let needs = |at: usize| (tasks[at].reads.len() + tasks[at].writes.len(), tasks[at].cost);
 
     let mut order = Vec::new();
@@ -37,7 +41,12 @@ pub fn launches(graph: &Graph, tasks: Vec<Task>, most_arrays: usize) -> Vec<Vec<
         let (mut chosen, (mut arrays, mut cost)) = (vec![first], needs(first));
         for &at in ready.range(..=first + AHEAD).filter(|&&at| is_small(first) && is_small(at)) {
             let (more, dearer) = needs(at);
-            if chosen.len() < COMPANY && arrays + more <= most_arrays && cost + dearer <= LONG {
+            let tiled = chosen.iter().copied().chain([at]).filter(is_tiled).count();
+            if chosen.len() < COMPANY
+                && tiled <= TILED
+                && arrays + more <= most_arrays
+                && cost + dearer <= LONG
+            {
                 (arrays, cost) = (arrays + more, cost + dearer);
                 chosen.push(at);
             }

@@ -3,6 +3,7 @@
 mod folds;
 mod lines;
 mod parts;
+mod scatters;
 
 use reburn_graph::{Graph, Node, Op, Reduction, Value, prune, rewrite, scalar};
 
@@ -20,7 +21,7 @@ pub fn for_kernels(graph: &Graph) -> Graph {
             without_empty(g, graph, node, args).or_else(|| lines::expand(g, graph, node, args));
         simple.or_else(|| match node.op {
             Op::Concat { axis } => Some(vec![join(g, args, axis)]),
-            _ => None,
+            _ => Some(vec![scatters::as_gather(g, graph, node, args)?]),
         })
     });
     let mut g = prune(&each_node(&simple, |g, node, args| {

@@ -23,7 +23,7 @@ pub fn split(g: &mut Graph, old: &Graph, node: &Node, args: &[Value]) -> Option<
     let wanted = match &sum.method {
         Method::Inline => return None,
         Method::Teams => (GROUPS / ty.count()).min(sum.terms / SHARED_RUN),
-        Method::Tiles(sides) => (GROUPS / Tile::LARGE.groups(sides.counts())).min(sum.terms / RUN),
+        Method::Tiles(sides) => (GROUPS / Tile::USUAL.groups(sides.counts())).min(sum.terms / RUN),
         Method::Ranges => {
             // The parts take no more memory than the updates do.
             (old.ty(node.args[0]).count() / ty.count()).min(sum.terms / RUN).min(BUSY)

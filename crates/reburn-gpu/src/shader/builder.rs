@@ -107,7 +107,10 @@ impl Builder {
         let known = state.known.get(&(dtype, expr)).copied().filter(|&reg| state.is_visible(reg));
         let reg = known.unwrap_or_else(|| {
             let depths = operands.iter().map(|reg| state.homes[reg.0 as usize].0);
-            let depth = depths.fold(state.scopes[state.depth()].floor, usize::max);
+            // Outside every branch, a compiler knows that all threads read the same word.
+            let is_word = matches!(expr, Expr::Word(_));
+            let floor = if is_word { 0 } else { state.scopes[state.depth()].floor };
+            let depth = depths.fold(floor, usize::max);
             let reg = state.define(depth, dtype, expr);
             state.known.insert((dtype, expr), reg);
             reg
@@ -196,23 +199,21 @@ impl Builder {
         }))
     }
 
-    /// The workgroup's array of this type, with at least this length.
-    pub fn shared(&self, dtype: DType, len: usize) -> Memory {
-        let shared = &mut self.0.borrow_mut().shader.shared;
-        match shared.iter_mut().find(|(own, _)| *own == dtype) {
+    /// The workgroup's array of this type, with at least `len` vectors of `width`.
+    pub fn shared(&self, dtype: DType, width: usize, len: usize) -> Memory {
+        let (shared, memory) =
+            (&mut self.0.borrow_mut().shader.shared, Memory::Shared(dtype, width));
+        match shared.iter_mut().find(|(own, _)| *own == memory) {
             Some((_, own)) => *own = len.max(*own),
-            None => shared.push((dtype, len)),
+            None => shared.push((memory, len)),
         }
-        Memory::Shared(dtype)
+        memory
     }
 
     /// The element or vector at `index`.
     pub fn load(&self, memory: Memory, index: Val) -> Val<'_> {
         let expr = Expr::Load(memory, index.reg);
-        let Binding { dtype, access, .. } = match memory {
-            Memory::Global(binding) => self.0.borrow().shader.bindings[binding],
-            Memory::Shared(dtype) => Binding { dtype, width: 1, access: Access::Update },
-        };
+        let Binding { dtype, access, .. } = self.0.borrow().shader.binding(memory);
         match access {
             Access::Read => self.pure(dtype, expr, &[index.reg]),
             Access::Write | Access::Update => self.here(dtype, expr),

@@ -86,10 +86,11 @@ impl CubeKernel for Kernel {
         let globals = shader.bindings.iter().map(global).collect();
         (0..shader.words).for_each(|_| _ = builder.scalar(element(DType::U32)));
         let scope = &builder.scope;
-        let shared = |&(dtype, len): &(DType, usize)| {
-            let array = ArrayType::get(scope.ctx(), ty(scope, dtype), len).to_handle();
+        let shared = |&(memory, len): &(Memory, usize)| {
+            let binding = shader.binding(memory);
+            let array = ArrayType::get(scope.ctx(), item(scope, &binding), len).to_handle();
             // Aligned, so that neighbouring reads can become one.
-            (dtype, scope.create_shared(array, Some(4 * dtype.size())))
+            (memory, scope.create_shared(array, Some(4 * binding.dtype.size())))
         };
         let shared = shader.shared.iter().map(shared).collect();
         let registers = vec![None; shader.registers];
@@ -101,7 +102,7 @@ impl CubeKernel for Kernel {
 struct Translation<'a> {
     shader: &'a Shader,
     globals: Vec<Value>,
-    shared: Vec<(DType, Value)>,
+    shared: Vec<(Memory, Value)>,
     registers: Vec<Option<(Value, DType)>>,
 }
 
@@ -138,12 +139,11 @@ impl Translation<'_> {
                 Statement::Set(variable, value) => write(self.get(variable), self.get(value)),
                 Statement::Store(memory, index, ref lanes) => {
                     let lanes: Vec<_> = lanes.iter().map(|&lane| self.get(lane)).collect();
-                    let value = match memory {
-                        Memory::Global(binding) if lanes.len() > 1 => {
-                            let item = item(scope, &self.shader.bindings[binding]);
-                            emit!(scope, vector::CompositeConstructOp, item, lanes)
-                        }
-                        _ => lanes[0],
+                    let value = if let [only] = lanes[..] {
+                        only
+                    } else {
+                        let item = item(scope, &self.shader.binding(memory));
+                        emit!(scope, vector::CompositeConstructOp, item, lanes)
                     };
                     write(self.pointer(scope, memory, index), value);
                 }
@@ -168,8 +168,8 @@ impl Translation<'_> {
     fn pointer(&self, scope: &Scope, memory: Memory, index: Reg) -> Value {
         let array = match memory {
             Memory::Global(binding) => self.globals[binding],
-            Memory::Shared(dtype) => {
-                self.shared.iter().find(|(own, _)| *own == dtype).expect("it was declared").1
+            Memory::Shared(..) => {
+                self.shared.iter().find(|(own, _)| *own == memory).expect("it was declared").1
             }
         };
         let index = cast_value(scope, self.get(index), ElemType::Index.to_type(scope.ctx()));

@@ -24,8 +24,8 @@ pub struct Reg(u32);
 pub enum Memory {
     /// One of the shader's bindings.
     Global(usize),
-    /// The workgroup's own array of this type.
-    Shared(DType),
+    /// The workgroup's own array of this type, in vectors of this width.
+    Shared(DType, usize),
 }
 
 /// What a kernel does with a binding.
@@ -86,9 +86,19 @@ enum Statement {
 #[derive(Debug, Default, Hash)]
 pub struct Shader {
     pub bindings: Vec<Binding>,
-    /// The type and length of each shared array.
-    shared: Vec<(DType, usize)>,
+    /// Each shared array, with its length.
+    shared: Vec<(Memory, usize)>,
     words: usize,
     registers: usize,
     body: Vec<Statement>,
+}
+
+impl Shader {
+    /// What an array holds, and what the kernel does with it.
+    fn binding(&self, memory: Memory) -> Binding {
+        match memory {
+            Memory::Global(binding) => self.bindings[binding],
+            Memory::Shared(dtype, width) => Binding { dtype, width, access: Access::Update },
+        }
+    }
 }

@@ -4,8 +4,8 @@
 use reburn_cpu::Input;
 use reburn_gpu::{Gpu, Limits, Routine};
 use reburn_graph::{
-    Binary, Contraction, Convolution, DType, Extreme, Graph, Name, NoHost, Reduction, Type, Value,
-    optimize,
+    Array, Binary, Contraction, Convolution, DType, Extreme, Graph, Name, NoHost, Reduction, Type,
+    Value, optimize,
 };
 
 use crate::{compare, gpu, whole_numbers};
@@ -44,16 +44,21 @@ fn products(lens: [usize; 4], [lhs, rhs, out]: [&[usize]; 3]) -> Graph {
 
 #[test]
 fn products_and_what_follows_them_are_one_launch() {
-    let Some(gpu) = gpu() else { return };
-    let cases: [(_, [&[usize]; 3]); 4] = [
+    let Some(mut gpu) = gpu() else { return };
+    let cases: [(_, [&[usize]; 3]); 5] = [
+        ([1, 253, 20, 248], [&[2, 1], &[2, 3], &[1, 3]]),
         ([1, 516, 20, 260], [&[1, 2], &[2, 3], &[1, 3]]),
         ([3, 1401, 21, 19], [&[0, 2, 1], &[3, 2], &[0, 1, 3]]),
         ([70, 9, 33, 131], [&[1, 0, 2], &[0, 2, 3], &[0, 1, 3]]),
         ([2, 70, 130, 67], [&[0, 1, 2], &[0, 3, 2], &[3, 0, 1]]),
     ];
-    for (lens, labels) in cases {
-        let (routine, plan) = check(&products(lens, labels), 1, &gpu);
-        assert!(routine.launches() == 1 && plan.contains("by tiles"), "{plan}");
+    // These limits choose between the small tiles and the large.
+    for (at_once, totals) in [(32, 64), (1, 128)] {
+        gpu.limits = Limits { at_once, totals, ..gpu.limits };
+        for (lens, labels) in cases {
+            let (routine, plan) = check(&products(lens, labels), 1, &gpu);
+            assert!(routine.launches() == 1 && plan.contains("by tiles"), "{plan}");
+        }
     }
 }
 
@@ -95,6 +100,20 @@ fn large_scatters_and_sorts_match() {
             plan.contains("by ranges") && plan.contains("on the host") == (updates > 1024),
             "{plan}"
         );
+    }
+}
+
+#[test]
+fn a_scatter_to_known_places_searches_only_if_two_are_the_same() {
+    let Some(gpu) = gpu() else { return };
+    for (places, searches) in [(101, false), (47, true)] {
+        let mut g = Graph::new();
+        let (x, ty) = (floats(&mut g, &[60]), Type::new(DType::I32, [60]));
+        let targets = (0..60).map(|i| f64::from(i * 13 % places));
+        let targets = g.constant(Array::from_floats(ty, targets));
+        let scattered = g.scatter(Reduction::Sum, x, targets, 0, &[101]);
+        let (_, plan) = check(&g.finish([scattered]), 1, &gpu);
+        assert_eq!(plan.contains("terms"), searches, "{plan}");
     }
 }
 
