@@ -10,7 +10,7 @@ use burn_store::{
     FloatCastAdapter, KeyRemapper, ModuleAdapter, ModuleSnapshot, PyTorchToBurnAdapter,
     SafetensorsStore,
 };
-use hf_hub::api::sync::ApiBuilder;
+use hf_hub::{HFClientSync, split_id};
 
 use crate::encoder::{Encoder, EncoderConfig};
 
@@ -56,11 +56,12 @@ impl Files {
         })
     }
 
-    /// Those that are in the Hub's cache already are used as they are.
+    /// Those that are in the Hub's cache, and are current, are not fetched again.
     pub fn download() -> Result<Self> {
-        let repository = ApiBuilder::from_env().build()?.model(DEFAULT_MODEL.into());
+        let (owner, model) = split_id(DEFAULT_MODEL);
+        let repository = HFClientSync::new()?.model(owner, model);
         Self::each(|name| {
-            repository.get(name).map_err(|error| {
+            repository.download_file().filename(name).send().map_err(|error| {
                 anyhow!(
                     "cannot download {name} of {DEFAULT_MODEL} ({error}); try again, or give \
                      --model a folder with a copy"

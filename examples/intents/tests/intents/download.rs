@@ -10,7 +10,7 @@ use reburn_intents::DEFAULT_MODEL;
 use crate::program::assert_refusal;
 use crate::tiny::{self, intents};
 
-/// Serves so many of the tiny model's files. Gives its address, and the path of each request.
+/// Serves so many of the tiny model's files. Gives its address, and the path of each file that it sends.
 fn hub(count: usize) -> (String, mpsc::Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
@@ -23,15 +23,16 @@ fn hub(count: usize) -> (String, mpsc::Receiver<String>) {
             let found = files[..count].iter().find(|(name, _)| path.ends_with(name));
             let (status, name, body) =
                 found.map_or((404, "", &[][..]), |(name, body)| (200, *name, &body[..]));
-            let length = body.len();
-            _ = asked.send(path.to_owned());
-            // The client asks first for the size alone, and may hang up on the rest.
+            let (length, is_get) = (body.len(), head[0].starts_with("GET"));
+            if is_get {
+                _ = asked.send(path.to_owned());
+            }
             _ = write!(
                 stream,
                 "HTTP/1.1 {status} -\r\nConnection: close\r\nETag: {name}\r\nX-Repo-Commit: 1\r\n\
-                 Content-Range: bytes */{length}\r\nContent-Length: {length}\r\n\r\n"
+                 Content-Length: {length}\r\n\r\n"
             )
-            .and_then(|()| stream.write_all(body));
+            .and_then(|()| stream.write_all(if is_get { body } else { &[] }));
         }
     });
     (address, requests)
@@ -49,8 +50,7 @@ fn the_default_model_is_downloaded_once() {
 
     let (address, requests) = hub(3);
     assert!(command(&address).output().unwrap().status.success());
-    let mut paths = Vec::from_iter(requests.try_iter());
-    paths.dedup();
+    let paths = Vec::from_iter(requests.try_iter());
     assert_eq!(paths, [format!("/{DEFAULT_MODEL}/resolve/main/model.safetensors")]);
     assert!(command(&address).output().unwrap().status.success());
     assert_eq!(requests.try_iter().count(), 0);
