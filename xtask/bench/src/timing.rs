@@ -82,7 +82,8 @@ pub fn time(
             (first_s, Box::new(move || settings.scope(|| workload.call())))
         }
     };
-    details.call_bytes = measure(&mut call)?.1.peak;
+    let (second, heap) = measure(|| timed(device, &mut call))?;
+    details.call_bytes = second.map(|_| heap.peak)?;
     let later = calls(device, effort, &mut call)?;
     details.min_s = later.iter().copied().fold(f64::INFINITY, f64::min);
     let median_s = median(later);
