@@ -16,6 +16,7 @@ use crate::kernels::lines::Lines;
 use crate::kernels::matrix::Product;
 use crate::kernels::numeric::Numeric;
 use crate::kernels::transpose::Transpose;
+use crate::kernels::winograd::Convolution;
 use crate::pool;
 use crate::threads::share;
 
@@ -65,6 +66,7 @@ pub type Commands = Box<[Command]>;
 pub enum Command {
     Fused(Fused),
     Product(Box<Product>),
+    Winograd(Box<Convolution>),
     Transpose(Box<Transpose>),
     Lines(Box<Lines>),
     Index(Box<Index>),
@@ -124,6 +126,7 @@ pub unsafe fn run(commands: &[Command], slots: Slots, host: &mut dyn Host) -> Re
             match command {
                 Command::Fused(command) => command.run(slots),
                 Command::Product(command) => command.run(slots),
+                Command::Winograd(command) => command.run(slots),
                 Command::Transpose(command) => command.run(slots),
                 Command::Lines(command) => command.run(slots),
                 Command::Index(command) => command.run(slots)?,

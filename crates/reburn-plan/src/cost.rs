@@ -5,6 +5,7 @@ use reburn_graph::{Control, Graph, Node, Numeric, Op, Value};
 
 use crate::Hardware;
 use crate::ir::{Block, Buffer, Buffers, Func, Home, Instr, Map, Other};
+use crate::winograd::POINTS;
 
 /// The cycles that it takes to start one operation on one tile.
 pub const DISPATCH: usize = 60;
@@ -85,6 +86,10 @@ pub fn instruction(instr: &Instr, buffers: &Buffers) -> f64 {
     };
     match other {
         Other::Product { c, .. } => c.count() as f64 / TERMS_PER_CYCLE as f64,
+        Other::Winograd(step) => {
+            let moving = TRANSPOSING * step.out.stored_count() as f64;
+            step.multiplications() as f64 / TERMS_PER_CYCLE as f64 + moving
+        }
         Other::Transpose { to, .. } => TRANSPOSING * to.count() as f64,
         Other::Tiles { count, body, rest, .. } => *count as f64 * block(body) + block(rest),
         Other::Repeat { trips, condition: None, body, .. } => *trips as f64 * block(body),
@@ -172,6 +177,45 @@ impl Product {
     /// By an elementwise loop whose innermost axis has this length.
     pub fn by_loop(self, inner: usize) -> f64 {
         self.terms as f64 * (Self::LOOP_VECTOR / self.lanes as f64 + Self::LOOP_RUN / inner as f64)
+    }
+}
+
+/// The sizes of a convolution by 3×3 filters.
+#[derive(Clone, Copy)]
+pub struct Convolution {
+    pub filters: usize,
+    /// The images that share a filter.
+    pub rows: usize,
+    /// The height and the width of the features.
+    pub sides: [usize; 2],
+    /// The inputs and the outputs.
+    pub channels: [usize; 2],
+}
+
+impl Convolution {
+    /// The cycles to take one vector of a square's channels to the sixteen points, or back.
+    const SQUARE: f64 = 32.0;
+    /// The same for a vector of a filter, with the fetching of what it has grown to.
+    const FILTER: f64 = 128.0;
+
+    /// As plain products, which skip the padding along two sides of the features.
+    pub fn direct(self, lanes: usize) -> f64 {
+        let taps: f64 = self.sides.iter().map(|&side| 3.0 * side as f64 - 2.0).product();
+        self.filters as f64 * self.rows as f64 * taps * self.vectors(lanes) / 2.0
+    }
+
+    /// As sixteen products for each square.
+    pub fn by_points(self, lanes: usize) -> f64 {
+        let squares: f64 = self.sides.iter().map(|side| side.div_ceil(2) as f64).product();
+        let moved: usize = self.channels.iter().map(|width| width.div_ceil(lanes)).sum();
+        let each = POINTS as f64 * self.vectors(lanes) / 2.0 + Self::SQUARE * moved as f64;
+        self.filters as f64
+            * (self.rows as f64 * squares * each + Self::FILTER * self.vectors(lanes))
+    }
+
+    /// The vectors in one tap of a filter.
+    fn vectors(self, lanes: usize) -> f64 {
+        self.channels[0] as f64 * self.channels[1].div_ceil(lanes) as f64
     }
 }
 

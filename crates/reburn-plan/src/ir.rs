@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::view::{Dim, View};
+use crate::winograd::Winograd;
 
 /// How elements are stored. Every integer type is widened, as in [`Array`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -293,6 +294,8 @@ pub enum Other {
     /// `c = a · b` on views of one shape, summed where `c` has stride zero. Along the last axis
     /// `a` repeats and `c` is contiguous. So is `b`, unless the kernel is to transpose it as it goes.
     Product { a: View, b: View, c: View, write: Write },
+    /// A step of a convolution by 3×3 filters.
+    Winograd(Winograd),
     /// Fails unless each of the indices is below `len`, and not negative.
     Check { indices: View, len: usize },
     /// The line is the last axis. The others are shared.
@@ -336,6 +339,7 @@ impl Instr {
             Self::Other(other) => match &**other {
                 Other::Transpose { to: out, .. }
                 | Other::Product { c: out, .. }
+                | Other::Winograd(Winograd { out, .. })
                 | Other::Lines { out, .. } => Some(out.buffer),
                 _ => None,
             },
@@ -359,6 +363,7 @@ impl Instr {
             | Other::Lines { x, .. }
             | Other::Cond { predicate: x, .. } => views(&[x]),
             Other::Product { a, b, .. } => views(&[a, b]),
+            Other::Winograd(step) => step.args.iter().for_each(|view| views(&[view])),
             Other::Index { table, indices, values, .. } => views(&[table, indices, values]),
             Other::Numeric { args, results, .. } => {
                 args.iter().map(|(view, _)| view).chain(results).for_each(|view| views(&[view]));
@@ -386,7 +391,7 @@ impl Instr {
         let mut moving: &[Cursor] = &[];
         match other {
             Other::Transpose { .. } | Other::Product { .. } | Other::Check { .. } => {}
-            Other::Lines { .. } | Other::Cond { .. } => {}
+            Other::Winograd(_) | Other::Lines { .. } | Other::Cond { .. } => {}
             Other::Index { values: out, scatter: None, .. } | Other::Index { table: out, .. } => {
                 visit(out.buffer);
             }
@@ -419,6 +424,7 @@ impl Instr {
                 Other::Check { indices: x, .. } | Other::Cond { predicate: x, .. } => vec![x],
                 Other::Transpose { from: x, to: out } | Other::Lines { x, out, .. } => vec![x, out],
                 Other::Product { a, b, c, .. } => vec![a, b, c],
+                Other::Winograd(step) => step.args.iter_mut().chain([&mut step.out]).collect(),
                 Other::Index { table, indices, values, .. } => vec![table, indices, values],
                 Other::Numeric { args, results, .. } => {
                     args.iter_mut().map(|(view, _)| view).chain(results).collect()

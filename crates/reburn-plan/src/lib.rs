@@ -58,6 +58,7 @@ mod size;
 mod tile;
 mod verify;
 pub mod view;
+pub mod winograd;
 
 pub use chains::regroup;
 pub use hardware::{Hardware, Threads, part};

@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use crate::ir::{Block, BufferId, Func, Home, Instr, Map, Other, Write};
 use crate::view::View;
+use crate::winograd::Winograd;
 use crate::{Place, Plan};
 
 /// One line for each instruction, with inner blocks indented.
@@ -53,6 +54,9 @@ impl Plan {
         match other {
             Other::Transpose { from, to } => self.line(to, Write::Set, "transpose", [from]),
             Other::Product { a, b, c, write } => self.line(c, *write, "product", [a, b]),
+            Other::Winograd(Winograd { step, args, out, write }) => {
+                self.line(out, *write, &format!("winograd {}", lower(step)), args)
+            }
             Other::Check { indices, len } => format!("check {} < {len}", self.view_text(indices)),
             Other::Lines { op, x, out } => self.line(out, Write::Set, &lower(op), [x]),
             Other::Index { table, indices, values, scatter, .. } => match scatter {

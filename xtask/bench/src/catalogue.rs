@@ -213,6 +213,9 @@ pub const ALL: &[Entry] = {
         entry(Variants, "maml-gpt-checkpoint", "each step in a checkpoint", |d| {
             gpt::maml(GPT, 8, true, d)
         }),
+        entry(Variants, "hvp-gpt-reverse", "reverse over reverse", |d| {
+            gpt::reverse_hessian_product(gpt::Sizes { rows: 8, ..GPT }, d)
+        }),
         entry(Variants, "hvp-gpt-long", "one row of 2,048 tokens", |d| {
             gpt::hessian_product(gpt::Sizes { places: 2048, rows: 1, length: 2048, ..GPT }, d)
         }),

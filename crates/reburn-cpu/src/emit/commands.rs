@@ -20,6 +20,7 @@ impl Emitter<'_> {
     pub(super) fn other(&mut self, other: &Other) -> Command {
         match other {
             Other::Product { a, b, c, write } => self.product([a, b, c], *write),
+            Other::Winograd(step) => self.winograd(step),
             Other::Check { indices, len } => {
                 let mut outer = Nest::of([indices], 0..indices.dims.len());
                 let (start, inner) = (self.address(indices), outer.pop());

@@ -7,6 +7,7 @@ mod numeric;
 mod pairs;
 mod product;
 mod sharing;
+mod winograd;
 
 use std::sync::Arc;
 

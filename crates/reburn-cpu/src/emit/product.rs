@@ -33,6 +33,9 @@ const PANEL_SHARE: usize = 20 << 10;
 /// The rows beyond which packing pays: one register tile if the panel overflows the places that it
 /// has in the cache several times over, and otherwise four.
 const PACKING_ROWS: (usize, usize) = (6, 24);
+/// Factors that are in the second-level cache are read from there as fast as they are multiplied, if
+/// their terms lie at most this many bytes apart. Up to this many rows, packing them is a loss.
+const NEAR: (usize, usize) = (4 * LINE, 64);
 /// With fewer terms, a register tile ends before what it prefetched has come.
 const PREFETCH_DEPTH: usize = 64;
 
@@ -106,7 +109,8 @@ impl Emitter<'_> {
         let places = FIRST_CACHE >> gap.trailing_zeros().clamp(LINE.ilog2(), PAGE.ilog2());
         let crowded = gap > widest * level.bytes() && (depth > places / 2 || gap > PAGE / 2);
         let paying = if depth > 4 * places { PACKING_ROWS.0 } else { PACKING_ROWS.1 };
-        let packs = width < lanes || column_stride != 1 || (crowded && height > paying);
+        let near = fetch_a + fetch_b == 0 && gap <= NEAR.0 && height <= NEAR.1;
+        let packs = width < lanes || column_stride != 1 || (crowded && height > paying && !near);
         // So do rows or terms of `a` that lie a page apart. Each job packs its own band, so it needs
         // many columns: a whole band if there are plenty, and otherwise a thread's share of one.
         let apart = |nest: &Nest<3>| spread(nest, 0) >= PAGE;
@@ -163,7 +167,7 @@ impl Emitter<'_> {
         Command::Product(self.boxed(product, extra))
     }
 
-    fn table(&mut self, pattern: Pattern) -> Table {
+    pub(super) fn table(&mut self, pattern: Pattern) -> Table {
         let build = |[first, second]: &Pattern| {
             let table: Table =
                 offsets(first).into_iter().zip(offsets(second)).map(Into::into).collect();

@@ -251,10 +251,45 @@ unsafe fn pieces<V: Vector, const BAND_LINES: usize>(
     }
 }
 
+/// `c = a · b` for arrays that are in cache and that end with whole vectors, by the tables of a [`Product`].
+#[inline(always)]
+pub(super) unsafe fn multiply<V: Vector>(
+    [a, b, c]: [*mut V::Elem; 3],
+    [rows, terms]: [&[[isize; 2]]; 2],
+    vectors: usize,
+    add: bool,
+) {
+    let count = rows.len().div_ceil(packing::GROUP);
+    let (short, tall) = (rows.len() / count, rows.len() % count);
+    let (upper, lower) = rows.split_at(tall * (short + 1));
+    for first in (0..vectors).step_by(2) {
+        let (vectors, skipped) = ((vectors - first).min(2), first * V::LANES);
+        let (width, last) = (vectors * V::LANES, (vectors - 1) * V::LANES);
+        for (height, rows) in [(short + 1, upper), (short, lower)] {
+            if !rows.is_empty() {
+                // SAFETY: the caller's contract.
+                unsafe {
+                    let (b, c) = (b.add(skipped), c.add(skipped));
+                    tile_kernel::<V>(height, vectors)(&Column {
+                        a,
+                        b,
+                        c,
+                        rows,
+                        terms,
+                        width,
+                        last,
+                        add,
+                    });
+                }
+            }
+        }
+    }
+}
+
 /// Asks the cache for `len` elements from an offset on.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-fn prefetch<T>(start: *const T, offset: isize, len: usize) {
+pub(super) fn prefetch<T>(start: *const T, offset: isize, len: usize) {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};

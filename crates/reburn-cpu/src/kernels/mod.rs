@@ -25,5 +25,7 @@ pub mod rows;
 pub mod runs;
 mod scalar;
 mod simd;
+pub mod squares;
 pub mod transpose;
 mod twin;
+pub mod winograd;

@@ -5,6 +5,7 @@ mod generator;
 mod memory;
 mod random;
 mod running;
+mod winograd;
 
 use reburn_cpu::{Input, Options, Routine};
 use reburn_graph::{Array, Graph, Host, RunError};

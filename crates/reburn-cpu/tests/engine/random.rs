@@ -192,7 +192,7 @@ fn banded_matrices_match_the_interpreter() {
 }
 
 /// A matrix of small whole numbers, whose sums are exact in any order.
-fn whole_numbers(ty: Type, rng: &mut Pcg64) -> Array {
+pub fn whole_numbers(ty: Type, rng: &mut Pcg64) -> Array {
     Array::from_floats(ty.clone(), (0..ty.count()).map(|_| f64::from(rng.random_range(-2..3))))
 }
 

@@ -90,6 +90,21 @@ impl Lowering<'_> {
         let factors = Factors { views: views.map(|view| view.resized(&lens)), rank: shape.len() };
         let stored = Shape::from_slice(&lens[..shape.len()]);
 
+        let first = self.scopes[self.depth()].block.len();
+        let unpadded = [(a, &labels.lhs), (b, &labels.rhs)].into_iter().enumerate().find_map(
+            |(side, (view, own))| {
+                let taps = self.unfolded.get(view)?;
+                let place = |axis: usize| axes.iter().position(|(label, _)| **label == own[axis]);
+                let place = |axis| place(axis).expect("each label is kept or summed");
+                Some((side, taps.moved(spread(&taps.view, own).resized(&lens), place)))
+            },
+        );
+        if let Some(out) =
+            unpadded.as_ref().and_then(|(side, taps)| self.winograd(&factors, *side, taps))
+        {
+            self.note_writers(first, &out);
+            return out.resized(shape);
+        }
         let Some(method) = self.method(&factors, &stored) else {
             lens[shape.len()..].fill(1);
             let multiply = Func::Binary(Binary::Mul);
@@ -101,15 +116,6 @@ impl Lowering<'_> {
         let order = factors.order(&method);
         let out = self.alloc(elem, &stored, &order);
         self.habits.insert(stored, order);
-        let first = self.scopes[self.depth()].block.len();
-        let unpadded = [(a, &labels.lhs), (b, &labels.rhs)].into_iter().enumerate().find_map(
-            |(side, (view, own))| {
-                let taps = self.unfolded.get(view)?;
-                let place = |axis: usize| axes.iter().position(|(label, _)| **label == own[axis]);
-                let place = |axis| place(axis).expect("each label is kept or summed");
-                Some((side, taps.moved(spread(&taps.view, own).resized(&lens), place)))
-            },
-        );
         if !unpadded.is_some_and(|(side, taps)| self.convolve(&factors, &method, &out, side, &taps))
         {
             let views = self.operands(&factors, &method, &out);

@@ -11,6 +11,7 @@ mod origin;
 mod sums;
 mod taps;
 mod tiles;
+mod winograd;
 
 use reburn_graph::{Axes, DType, Graph, Node, Op, Results, Scalar, Shape, Type, Value, scalar};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -64,7 +65,7 @@ struct Lowering<'a> {
     origins: FxHashMap<BufferId, Origin>,
     /// For each buffer that has one reader and that only products and scatters write, their places in its block.
     writers: FxHashMap<BufferId, Vec<usize>>,
-    /// For the windows over each padded copy, those over the image itself.
+    /// For the windows over an image or its padded copy, those over the image itself.
     unfolded: FxHashMap<View, taps::Taps>,
     /// For each sum of half floats that has one reader, the buffer that it is rounded from.
     unrounded: FxHashMap<BufferId, BufferId>,
@@ -75,6 +76,8 @@ struct Scope {
     block: Block,
     /// The views that this block has copied into another axis order.
     copies: FxHashMap<(View, Axes), View>,
+    /// The filters that this block has spread to the points of a Winograd convolution.
+    spread: FxHashMap<View, View>,
     /// The result of each ReLU in this block, by its argument.
     rectified: FxHashMap<View, View>,
     /// The indices that this block has checked, and against which length.

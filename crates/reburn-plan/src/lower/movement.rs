@@ -184,12 +184,11 @@ impl Lowering<'_> {
     /// Windows are overlapping strides, so only their padding is ever written.
     pub(super) fn unfold(&mut self, x: &View, windows: &[Window], shape: &[usize]) -> View {
         let (spans, padded) = padding(windows, &x.shape(), shape);
-        if padded == x.shape() {
-            return windows_of(x, windows, shape);
-        }
-        let view = windows_of(&self.pad(x, &spans, &padded, x.order()), windows, shape);
-        if x.stored_count() == x.count() {
-            self.unfolded.insert(view.clone(), Taps::new(x, windows, shape));
+        let is_padded = padded != x.shape();
+        let source = if is_padded { &self.pad(x, &spans, &padded, x.order()) } else { x };
+        let (view, taps) = (windows_of(source, windows, shape), Taps::new(x, windows, shape));
+        if x.stored_count() == x.count() && (is_padded || taps.plane().is_some()) {
+            self.unfolded.insert(view.clone(), taps);
         }
         view
     }
@@ -218,7 +217,9 @@ impl Lowering<'_> {
         if let Some((axis, products)) = channel.and_then(products) {
             let out = self.alloc(elem, shape, &order);
             let taps = Taps::new(&out, windows, &x.shape());
-            if let Some(parts) = taps.parts() {
+            if self.winograd_into(&products, &taps).is_some() {
+                return out;
+            } else if let Some(parts) = taps.parts() {
                 self.fill(&out, zero);
                 products
                     .iter()

@@ -58,6 +58,9 @@ impl Lowering<'_> {
                     Other::Product { c, write, .. } => {
                         (c.buffer, *write) = (to, Write::Reduce(Reduction::Sum));
                     }
+                    Other::Winograd(step) => {
+                        (step.out.buffer, step.write) = (to, Write::Reduce(Reduction::Sum));
+                    }
                     Other::Index { table, .. } => table.buffer = to,
                     other => unreachable!("{other:?} cannot add to a sum"),
                 },

@@ -38,6 +38,16 @@ struct Slide {
     axes: [usize; 2],
 }
 
+/// Two axes along which windows of three neighbours move by one.
+#[derive(Clone, Copy)]
+pub struct Plane {
+    pub positions: [usize; 2],
+    pub offsets: [usize; 2],
+    /// The lengths of the image.
+    pub lens: [usize; 2],
+    pub padding: [usize; 2],
+}
+
 /// A range for each of some axes.
 pub type Part = Vec<(usize, Range<usize>)>;
 
@@ -72,6 +82,22 @@ impl Taps {
 
     pub fn slides_along(&self, axis: usize) -> bool {
         self.slides.iter().any(|slide| slide.axes.contains(&axis))
+    }
+
+    /// The windows as a plane, if that is what they are and neither of its sides is a single pixel.
+    pub fn plane(&self) -> Option<Plane> {
+        let [down, across] = &self.slides[..] else { return None };
+        let slides = [down, across];
+        let fits = |&Slide { window, len, axes }: &Slide| {
+            (window.size, window.stride, window.dilation) == (3, 1, 1)
+                && len.min(self.view.dims[axes[0]].len) > 1
+        };
+        slides.into_iter().all(fits).then(|| Plane {
+            positions: slides.map(|slide| slide.axes[0]),
+            offsets: slides.map(|slide| slide.axes[1]),
+            lens: slides.map(|slide| slide.len),
+            padding: slides.map(|slide| slide.window.padding),
+        })
     }
 
     /// The parts that are inside the image, largest first, if they are few.

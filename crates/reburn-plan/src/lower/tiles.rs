@@ -1,13 +1,19 @@
 //! A region as a loop over tiles. Each thread sums its own tiles in order, and the threads' sums
 //! are then added in order, so a result depends on the number of threads and on nothing else.
 
-use reburn_graph::{Graph, Reduction, Scalar, Shape, Value};
+use reburn_graph::{Graph, Op, Reduction, Scalar, Shape, Value, Window};
 use rustc_hash::FxHashMap;
 
 use super::{Lowering, Values};
 use crate::ir::{Cursor, Elem, Func, Other, Scratch, Write};
 use crate::tile::{Region, Role};
 use crate::view::View;
+
+/// A value that enters the region: a view, or these windows over it if there are any.
+struct Import<'g> {
+    view: View,
+    windows: &'g [Window],
+}
 
 /// A value that leaves the region.
 struct Export {
@@ -28,8 +34,10 @@ impl Lowering<'_> {
         let mut boundary = Boundary::default();
         let import = |&(value, role): &(Value, Role)| {
             let whole = values.get(value);
-            let Role::Rows(axis) = role else { return whole };
-            self.moving(&whole, step(&whole, axis, region), 0, &mut boundary.cursors)
+            let Role::Rows(axis) = role else { return Import { view: whole, windows: &[] } };
+            let Import { view, windows } = self.image_under(values, value, axis);
+            let view = self.moving(&view, step(&view, axis, region), 0, &mut boundary.cursors);
+            Import { view, windows }
         };
         let imports: Vec<_> = region.imports.iter().map(import).collect();
         let (count, lanes) = (region.len / region.size.tile, region.size.lanes);
@@ -61,22 +69,40 @@ impl Lowering<'_> {
         }
     }
 
+    /// A value as it enters tiles along `axis`. The windows of a Winograd convolution are found
+    /// again in each tile, so they need no padded copy.
+    fn image_under<'g>(&self, values: &Values<'g>, value: Value, axis: usize) -> Import<'g> {
+        let (view, node) = (values.get(value), values.graph.producer(value));
+        if let Op::Unfold(windows) = &node.op
+            && let Some(image) = &values.views[node.args[0].index()]
+            && self
+                .unfolded
+                .get(&view)
+                .is_some_and(|taps| taps.plane().is_some() && !taps.slides_along(axis))
+        {
+            return Import { view: image.clone(), windows };
+        }
+        Import { view, windows: &[] }
+    }
+
     fn tile(
         &mut self,
         graph: &Graph,
-        imports: &[View],
+        imports: &[Import],
         outer: &Graph,
         region: &Region,
         boundary: &mut Boundary,
     ) {
         let parts = imports.iter().zip(&region.imports).zip(graph.inputs());
-        let parts = parts.map(|((view, &(_, role)), &input)| match role {
-            Role::Rows(axis) => view.clone().sliced(axis, 0, 1, graph.shape(input)[axis]),
-            _ => view.clone(),
+        let parts = parts.map(|((Import { view, windows }, &(_, role)), &input)| {
+            let Role::Rows(axis) = role else { return view.clone() };
+            let rows = view.clone().sliced(axis, 0, 1, graph.shape(input)[axis]);
+            if windows.is_empty() { rows } else { self.unfold(&rows, windows, graph.shape(input)) }
         });
+        let parts = parts.collect();
         let leaving: FxHashMap<_, _> = graph.outputs().iter().zip(&region.exports).collect();
         let (outside, Boundary { cursors, exports }) = (self.depth() - 1, boundary);
-        self.staged(graph, parts.collect(), region.size.nested, &mut |this, values, own| {
+        self.staged(graph, parts, region.size.nested, &mut |this, values, own| {
             let Some(&&(value, role)) = leaving.get(&own) else { return };
             let view = values.get(own);
             let view = if role == Role::Share { this.term(&view) } else { view };

@@ -1,6 +1,6 @@
 //! What a region computes, moves and holds, over all its rows.
 
-use reburn_graph::{Node, Op, Value};
+use reburn_graph::{Binary, Graph, Node, Op, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::{Class, Classed};
@@ -8,6 +8,9 @@ use super::roles::Role;
 use super::{Member, imports};
 use crate::cost::{self, is_view};
 use crate::schedule::Lifetimes;
+
+/// The most terms of a sum under a fold that are followed, which keeps planning linear.
+const MOST_TERMS: usize = 32;
 
 /// Each figure counts a loop's body once for each trip, unless it says otherwise.
 #[derive(Default)]
@@ -63,7 +66,11 @@ impl Load {
         times: f64,
     ) -> f64 {
         let graph = at.graph;
-        let bytes = |value: Value| graph.ty(value).bytes() as f64;
+        let folded = folded_products(graph, nodes);
+        let bytes = |value: Value| {
+            let holder = folded.get(&value).copied().unwrap_or(value);
+            graph.ty(holder).bytes() as f64
+        };
         // A view keeps the value behind it.
         let mut behind = FxHashMap::<Value, Value>::default();
         for node in nodes.iter().filter(|node| is_view(node) && !node.args.is_empty()) {
@@ -115,4 +122,23 @@ impl Load {
         }
         most
     }
+}
+
+/// The products and sums of products that a fold takes, each with that fold's result. They add
+/// straight into it, so their windows are never written.
+fn folded_products(graph: &Graph, nodes: &[&Node]) -> FxHashMap<Value, Value> {
+    let mut folded = FxHashMap::default();
+    for fold in nodes.iter().filter(|node| matches!(node.op, Op::Fold(_))) {
+        let (mut terms, mut next) = (vec![fold.args[0]], 0);
+        while let Some(node) = terms.get(next).map(|&term| graph.producer(term)) {
+            match node.op {
+                Op::Binary(Binary::Add) if terms.len() < MOST_TERMS => terms.extend(&node.args),
+                Op::Contract(_) => {}
+                _ => terms.clear(),
+            }
+            next += 1;
+        }
+        folded.extend(terms.into_iter().map(|term| (term, fold.result())));
+    }
+    folded
 }

@@ -137,6 +137,10 @@ impl Walk<'_> {
                 self.read(a).and(self.read(b))?;
                 self.write(c, *write)
             }
+            Other::Winograd(step) => {
+                step.args.iter().try_for_each(|view| self.read(view))?;
+                self.write(&step.out, step.write)
+            }
             Other::Index { table, axis, indices, values, scatter } => {
                 let table = along(table, *axis);
                 self.read(indices)?;

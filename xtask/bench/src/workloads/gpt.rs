@@ -99,6 +99,15 @@ pub fn hessian_product(sizes: Sizes, draws: Draws) -> Box<dyn Workload> {
     bind_plainly(arguments, |(gpt, v, batch)| hvp(|gpt: Gpt| gpt.loss(batch), &gpt, &v))
 }
 
+/// The same product, reverse over reverse.
+pub fn reverse_hessian_product(sizes: Sizes, draws: Draws) -> Box<dyn Workload> {
+    let draws = &mut draws.with_autodiff();
+    let arguments = (Gpt::new(sizes, draws), Gpt::new(sizes, draws), batch(sizes, draws));
+    bind_plainly(arguments, |(gpt, v, batch): (Gpt, Gpt, _)| {
+        grad(|gpt: Gpt| tree::dot(&grad(|gpt: Gpt| gpt.loss(batch), &gpt), &v), &gpt)
+    })
+}
+
 /// The meta-gradient through `steps` steps of SGD, each on a batch of its own.
 pub fn maml(sizes: Sizes, steps: usize, recompute: bool, draws: Draws) -> Box<dyn Workload> {
     let draws = &mut draws.with_autodiff();
