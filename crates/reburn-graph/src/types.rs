@@ -36,6 +36,11 @@ impl DType {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
+    /// The type in which long sums of this one are kept: `F32` for the half floats.
+    pub fn for_sums(self) -> Self {
+        if matches!(self, Self::F16 | Self::BF16) { Self::F32 } else { self }
+    }
+
     /// Whether this is a signed or unsigned integer.
     pub fn is_int(self) -> bool {
         !self.is_float() && self != Self::Bool

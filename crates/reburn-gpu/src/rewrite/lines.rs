@@ -15,7 +15,7 @@ pub fn expand(g: &mut Graph, old: &Graph, node: &Node, args: &[Value]) -> Option
     let dtype = old.dtype(node.results().last()?);
     Some(match node.op {
         Op::CumSum { axis } => {
-            let wide = g.cast(args[0], accumulated(dtype));
+            let wide = g.cast(args[0], dtype.for_sums());
             let sums = running_sums(g, wide, axis);
             vec![g.cast(sums, dtype)]
         }
@@ -29,11 +29,6 @@ pub fn expand(g: &mut Graph, old: &Graph, node: &Node, args: &[Value]) -> Option
         }
         _ => return None,
     })
-}
-
-/// The type in which partial sums are kept.
-pub fn accumulated(dtype: DType) -> DType {
-    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
 }
 
 fn positions(g: &mut Graph, like: Value, axis: usize) -> Value {

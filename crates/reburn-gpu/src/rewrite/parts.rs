@@ -2,7 +2,6 @@
 
 use reburn_graph::{Axes, Contraction, DType, Graph, Node, Op, Scalar, Shape, Value, scalar};
 
-use super::lines::accumulated;
 use crate::kernel::{BUSY, Tile};
 use crate::plan::{Method, Sum, summed_axes};
 use crate::shader::GROUP;
@@ -29,7 +28,7 @@ pub fn split(g: &mut Graph, old: &Graph, node: &Node, args: &[Value]) -> Option<
             (old.ty(node.args[0]).count() / ty.count()).min(sum.terms / RUN).min(BUSY)
         }
     };
-    let widened = accumulated(ty.dtype);
+    let widened = ty.dtype.for_sums();
     // A scatter by ranges keeps its sums in memory, where halves would round at each step.
     if wanted < LEAST && (sum.method != Method::Ranges || widened == ty.dtype) {
         return None;

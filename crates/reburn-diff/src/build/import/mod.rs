@@ -120,5 +120,5 @@ fn with_rank(g: &mut Graph, x: Value, rank: usize) -> Value {
 
 /// `x` in a type that can hold a long sum of its elements.
 fn widened(g: &mut Graph, x: Value) -> Value {
-    if matches!(g.dtype(x), DType::F16 | DType::BF16) { g.cast(x, DType::F32) } else { x }
+    g.cast(x, g.dtype(x).for_sums())
 }
