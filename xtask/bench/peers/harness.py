@@ -1,12 +1,16 @@
 """What bench.py and scale.py share: their flags, the device, and the clock."""
 
 import argparse
+import ctypes
 import json
 import os
+import platform
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 Call = Callable[[], Any]
@@ -122,7 +126,23 @@ def timings(workload: str, peer: str, call: Call, least_calls: int) -> dict[str,
         row |= {"device": "cuda", "tf32": FLAGS.tf32}
         if peer.startswith("torch"):
             row["device_peak_mb"] = cuda_peak_mb(call)
+    # That takes glibc, Linux's /proc, and one more call.
+    elif platform.libc_ver()[0] == "glibc" and min(later) < PATIENCE:
+        row["peak_mb"] = resident_peak_mb(call)
     return row
+
+
+def resident_peak_mb(call: Call) -> float:
+    """How far the process's resident memory rises during a call."""
+
+    def status(field: str) -> int:
+        return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = status("VmRSS")
+    call()
+    return (status("VmHWM") - before) * 1024 / 1e6
 
 
 def cuda_peak_mb(call: Call) -> float:

@@ -2,17 +2,13 @@
 
     python scale.py [--peer NAME]... [--device cpu|cuda] [WORKLOAD ...]
 
-Prints one JSON line per peer and workload, as bench.py does. On the CPU it has `peak_mb` besides:
-how far the process's resident memory rises during a later call. Linux only. Each workload is
-written once, over the few operations in `Library`.
+Prints one JSON line per peer and workload, as bench.py does. Each workload is written once, over
+the few operations in `Library`.
 """
 
-import ctypes
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import cycle, pairwise
-from pathlib import Path
 from types import SimpleNamespace as Library
 from typing import Any
 
@@ -346,25 +342,11 @@ PEERS = {
 }
 
 
-def peak_mb(call: Call) -> float:
-    def status(field: str) -> int:
-        return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
-
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    before = status("VmRSS")
-    call()
-    return (status("VmHWM") - before) * 1024 / 1e6
-
-
 def main() -> None:
-    flags = parse_flags(__doc__, PEERS)
-    for peer in flags.peer:
+    for peer in parse_flags(__doc__, PEERS).peer:
         for workload, prepare in PEERS[peer]():
             if begin(workload, peer):
-                call = prepare()
-                row = timings(workload, peer, call, least_calls=3)
-                show(row | {"peak_mb": peak_mb(call)} if flags.device == "cpu" else row)
+                show(timings(workload, peer, prepare(), least_calls=3))
 
 
 if __name__ == "__main__":

@@ -27,6 +27,11 @@ pub enum Suite {
     Scaling,
 }
 
+impl Suite {
+    /// Those that the scripts in `peers` time too.
+    pub const WITH_PEERS: [Self; 3] = [Self::Derivatives, Self::Metrics, Self::Scale];
+}
+
 pub struct Entry {
     pub name: &'static str,
     pub about: &'static str,
@@ -34,7 +39,7 @@ pub struct Entry {
     pub build: Build,
     /// The multiply-adds of its matrix products and convolutions, padding included, or zero if
     /// they are not counted.
-    pub multiplications: usize,
+    multiplications: usize,
     /// A smaller one that is checked in its place. Among millions of units, some always lie so near
     /// a kink that rounding parts the engines.
     pub checked_as: Option<fn(Draws) -> Box<dyn Workload>>,
@@ -92,6 +97,11 @@ const fn metric(
 }
 
 impl Entry {
+    /// Two operations for each multiply-add, if those are counted.
+    pub fn flops(&self) -> Option<usize> {
+        (self.multiplications > 0).then_some(2 * self.multiplications)
+    }
+
     const fn checked_as(self, smaller: fn(Draws) -> Box<dyn Workload>) -> Self {
         Self { checked_as: Some(smaller), ..self }
     }

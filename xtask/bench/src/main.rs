@@ -4,6 +4,7 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod catalogue;
+mod chart;
 mod check;
 mod count;
 mod knuth;
@@ -11,10 +12,13 @@ mod metrics;
 mod paired;
 mod peak;
 mod peers;
+mod publish;
+mod record;
 mod report;
 mod runner;
 mod sentences;
 mod sweep;
+mod tables;
 mod timing;
 mod vision;
 mod workloads;
@@ -30,6 +34,7 @@ use reburn_examples::{Backend, ComputeArgs, EngineChoice, exit_code, note, say};
 use serde_json::json;
 
 use crate::catalogue::{Build, Entry, Suite};
+use crate::record::Record;
 use crate::report::Report;
 use crate::runner::Runner;
 
@@ -70,12 +75,14 @@ struct Args {
     /// Time the burn engine too
     #[arg(long, conflicts_with = "engine")]
     both_engines: bool,
-    /// Time JAX, PyTorch, TorchOpt and TorchMetrics too, and print the ratios
-    #[arg(long)]
+    /// Time JAX, PyTorch and each field's own tools too, and print the ratios
+    #[arg(long, group = "rivals")]
     peers: bool,
     /// A Python that has the peers [default: a virtual environment made under target/]
     #[arg(long, value_name = "PATH", requires = "peers")]
     python: Option<PathBuf>,
+    #[command(flatten)]
+    files: publish::Files,
     #[command(flatten)]
     effort: timing::Effort,
     /// Time this and another build of this program in turns, and print this one's time over its
@@ -139,6 +146,12 @@ fn run(args: Args) -> Result<()> {
             Ok(())
         });
     }
+    args.files.prepare()?;
+    if let Some(path) = &args.files.load {
+        let record = Record::load(path)?;
+        args.files.write(&record)?;
+        return report::compare(&record, args.json);
+    }
     let python = args.peers.then(|| peers::python(args.python)).transpose()?;
     let mut engines = vec![args.compute.engine()];
     engines.extend(args.both_engines.then_some(EngineChoice::Burn));
@@ -147,7 +160,7 @@ fn run(args: Args) -> Result<()> {
         return args.compute.run(|device| count::run(&entries, &engines, device, args.json));
     }
 
-    let mut report = Report::new(args.json);
+    let mut report = Report::new(args.json, args.files.save.clone());
     args.compute.run(|device| {
         let adapter = Meter::new(device)?.map(|meter| meter.adapter());
         if let Some(adapter) = adapter.filter(|adapter| adapter.software) {
@@ -161,14 +174,15 @@ fn run(args: Args) -> Result<()> {
         }
         // Measured last, so that no workload's first call finds the threads started by it.
         if args.compute.backend != Backend::Wgpu
-            && entries.iter().any(|entry| entry.multiplications > 0)
+            && entries.iter().any(|entry| entry.flops().is_some())
         {
-            report.set_peak(peak::flops(device, args.effort)?);
+            report.set_peak(peak::flops(device, args.effort)?)?;
         }
         Ok(())
     })?;
     if let Some(python) = python {
         peers::run(&python, &entries, &mut report)?;
     }
-    report.finish()
+    args.files.write(&report.record)?;
+    report::compare(&report.record, args.json)
 }

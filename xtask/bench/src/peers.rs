@@ -19,12 +19,12 @@ const REQUIREMENTS: &str = include_str!("../peers/requirements.txt");
 /// A Python that has the peers: the one given, or that of a virtual environment beside this program.
 pub fn python(given: Option<PathBuf>) -> Result<PathBuf> {
     if let Some(python) = given {
-        let finds =
-            "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, sys.argv[1:])))";
+        let finds = "import importlib.util as u, sys; \
+                     sys.exit(' '.join(it for it in sys.argv[1:] if not u.find_spec(it)) or 0)";
         let packages = REQUIREMENTS.lines().filter_map(|line| line.split("==").next());
         complete(Command::new(&python).args(["-c", finds]).args(packages)).with_context(|| {
             format!(
-                "--python {}: it needs the packages of {FOLDER}/requirements.txt",
+                "--python {}: it needs the packages of {FOLDER}/requirements.txt, and lacks any named above",
                 python.display()
             )
         })?;

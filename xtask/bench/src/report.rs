@@ -1,10 +1,13 @@
 //! Rows of timings as they come, and then the ratios between them.
 
-use std::io::{Write, stdout};
+use std::io::{Write, stderr, stdout};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use reburn_examples::{Backend, EngineChoice};
 use serde::{Deserialize, Serialize};
+
+use crate::record::Record;
 
 /// One line of a script in `peers`, or one of ours.
 #[derive(Deserialize, Serialize)]
@@ -47,20 +50,22 @@ pub struct Details {
     pub flops: Option<usize>,
 }
 
+/// Prints each row, and keeps it.
 pub struct Report {
     json: bool,
-    rows: Vec<Row>,
-    /// The machine's matrix peak, in operations per second.
-    peak: Option<f64>,
+    /// Where the record is saved after each change, so that a run that fails keeps its rows.
+    file: Option<PathBuf>,
+    pub record: Record,
 }
 
 impl Report {
-    pub fn new(json: bool) -> Self {
-        Self { json, rows: Vec::new(), peak: None }
+    pub fn new(json: bool, file: Option<PathBuf>) -> Self {
+        Self { json, file, record: Record::default() }
     }
 
-    pub fn set_peak(&mut self, flops: f64) {
-        self.peak = Some(flops);
+    pub fn set_peak(&mut self, flops: f64) -> Result<()> {
+        self.record.peak = Some(flops);
+        self.save()
     }
 
     pub fn add(&mut self, row: Row) -> Result<()> {
@@ -68,7 +73,7 @@ impl Report {
         if self.json {
             writeln!(out, "{}", serde_json::to_string(&row)?)?;
         } else {
-            if self.rows.is_empty() {
+            if self.record.rows.is_empty() {
                 let titles = ["first ms", "median ms", "peak MB", "call MB", "nodes", "burn ops"];
                 let counts = row.launches.map(|_| columns(["launches", "device MB", "moved MB"]));
                 let titles = columns(titles) + &counts.unwrap_or_default();
@@ -95,56 +100,40 @@ impl Report {
                 columns(cells.map(Option::unwrap_or_default))
             )?;
         }
-        self.rows.push(row);
-        Ok(())
+        self.record.add(row);
+        self.save()
     }
 
-    /// Sets each row of the compiled engine beside the fastest other one, and beside the peak. With
-    /// `--json` this goes to standard error, so that every line of output has one form.
-    pub fn finish(self) -> Result<()> {
-        let mut lines = Vec::new();
-        for ours in self.rows.iter().filter(|row| row.peer == "reburn") {
-            let rivals = self
-                .rows
-                .iter()
-                .filter(|row| row.workload == ours.workload && row.peer != ours.peer);
-            let eager = rivals.clone().find(|row| row.peer == "torch").and_then(|row| row.peak_mb);
-            let rival = rivals.min_by(|a, b| a.median_s.total_cmp(&b.median_s));
-            let flops = ours.details.as_ref().and_then(|details| details.flops);
-            let share =
-                flops.zip(self.peak).map(|(flops, peak)| flops as f64 / ours.median_s / peak);
-            if rival.is_some() || share.is_some() {
-                let cells = [
-                    rival.map(|rival| format!("{}x", digits(rival.median_s / ours.median_s))),
-                    share.map(|share| format!("{:.0}%", 100.0 * share)),
-                    ours.peak_mb.zip(eager).map(|(ours, eager)| format!("{:.2}", ours / eager)),
-                ];
-                let rival = rival.map_or("", |rival| &rival.peer);
-                lines.push(format!(
-                    "{:<22}{rival:<15}{}",
-                    ours.workload,
-                    columns(cells.map(Option::unwrap_or_default))
-                ));
-            }
-        }
-        if !lines.is_empty() {
-            lines.insert(
-                0,
-                format!(
-                    "\n{:<22}{:<15}{}",
-                    "workload",
-                    "fastest other",
-                    columns(["speed-up", "of peak", "MB/torch"])
-                ),
-            );
-        }
-        lines.extend(
-            self.peak.map(|peak| format!("\nMatrix peak: {} GFLOP/s in f32", digits(peak / 1e9))),
-        );
-        let mut out: Box<dyn Write> =
-            if self.json { Box::new(std::io::stderr()) } else { Box::new(stdout()) };
-        lines.iter().try_for_each(|line| Ok(writeln!(out, "{line}")?))
+    fn save(&self) -> Result<()> {
+        self.file.iter().try_for_each(|path| self.record.save(path))
     }
+}
+
+/// Sets each row of the compiled engine beside the fastest other one, and beside the peak. With
+/// `--json` this goes to standard error, so that every line of output has one form.
+pub fn compare(record: &Record, json: bool) -> Result<()> {
+    let mut lines = Vec::new();
+    for standing in record.standings() {
+        let (rival, share) = (standing.fastest(), standing.share_of_peak());
+        if rival.is_some() || share.is_some() {
+            let cells = [
+                rival.map(|(_, ratio)| format!("{}x", digits(ratio))),
+                share.map(|share| format!("{:.0}%", 100.0 * share)),
+                standing.share_of_torch().map(|share| format!("{share:.2}")),
+            ];
+            let rival = rival.map_or("", |(row, _)| &row.peer);
+            let cells = columns(cells.map(Option::unwrap_or_default));
+            lines.push(format!("{:<22}{rival:<15}{cells}", standing.entry.name));
+        }
+    }
+    if !lines.is_empty() {
+        let titles = columns(["speed-up", "of peak", "MB/torch"]);
+        lines.insert(0, format!("\n{:<22}{:<15}{titles}", "workload", "fastest other"));
+    }
+    let peak = record.peak.map(|peak| digits(peak / 1e9));
+    lines.extend(peak.map(|peak| format!("\nMatrix peak: {peak} GFLOP/s in f32")));
+    let mut out: Box<dyn Write> = if json { Box::new(stderr()) } else { Box::new(stdout()) };
+    lines.iter().try_for_each(|line| Ok(writeln!(out, "{line}")?))
 }
 
 pub fn columns<const N: usize>(cells: [impl AsRef<str>; N]) -> String {

@@ -76,7 +76,7 @@ pub fn time(
                 operations: program.burn_operations(),
                 bytes_moved: program.bytes_moved(),
                 error,
-                flops: (entry.multiplications > 0).then_some(2 * entry.multiplications),
+                flops: entry.flops(),
                 ..details
             };
             (first_s, Box::new(move || settings.scope(|| workload.call())))
