@@ -162,6 +162,10 @@ impl<M: Network, X: ExampleTree, Y: ExampleTree> Objective<M, X, Y> {
     }
 
     /// The loss of some outputs.
+    ///
+    /// # Panics
+    ///
+    /// In a classification or a regression, if their shape doesn't fit the targets.
     pub fn loss(&self, outputs: Tensor<2>, targets: Y) -> Tensor<1> {
         self.check_shape(&outputs, &targets);
         (self.loss)(outputs, targets)

@@ -148,6 +148,10 @@ impl Optimizer {
     }
 
     /// What to add to `params`, and the next state.
+    ///
+    /// # Panics
+    ///
+    /// If `grads` doesn't fit `params`, or `state` is another optimizer's.
     #[track_caller]
     pub fn update<X: Tree<K>, K>(&self, params: &X, grads: &X, state: State) -> (X, State) {
         let (leaves, selection) = (wide_leaves(params), Selection::all(params));
@@ -156,6 +160,10 @@ impl Optimizer {
     }
 
     /// `params` after an [`update`](Self::update), and the next state.
+    ///
+    /// # Panics
+    ///
+    /// As [`update`](Self::update) does.
     #[track_caller]
     pub fn step<X: Tree<K>, K>(&self, params: &X, grads: &X, state: State) -> (X, State) {
         let (leaves, selection) = (wide_leaves(params), Selection::all(params));
