@@ -16,6 +16,8 @@ const BARS: i32 = 195;
 const LABELS: i32 = 185;
 const MARGIN: i32 = 12;
 const LINE: i32 = 19;
+/// The room that a tick such as `1000×` needs.
+const TICK: i32 = 48;
 /// The lines above the bars: a title, its explanation and the ticks.
 const HEAD: i32 = 3;
 /// The lines below them: a gap and the key.
@@ -117,9 +119,12 @@ fn panel(page: &Area, left: i32, titles: [&str; 2], bars: &[(i32, Bar)], end: i3
 
     write(page, titles[0], (left, 0), HPos::Left, FontStyle::Bold)?;
     write(page, titles[1], (left, 1), HPos::Left, FontStyle::Normal)?;
+    let stride = if x(1.0) - x(0.0) < TICK { 2 } else { 1 };
     for decade in low.ceil() as i32..=high.floor() as i32 {
-        let tick = format!("{}×", 10f64.powi(decade));
-        write(page, &tick, (x(decade.into()), 2), HPos::Center, FontStyle::Normal)?;
+        if decade % stride == 0 {
+            let tick = format!("{}×", 10f64.powi(decade));
+            write(page, &tick, (x(decade.into()), 2), HPos::Center, FontStyle::Normal)?;
+        }
         rule(decade.into(), GRID)?;
     }
     for (line, Bar { ratio, label }) in bars {
