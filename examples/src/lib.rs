@@ -1,10 +1,11 @@
 //! What reburn's example programs share: flags, pictures, and the numerical methods that surround
-//! their derivatives. The programs themselves are in `src/bin`.
+//! their derivatives. The programs themselves are in `src/bin`. Those that download, `omniglot` and
+//! `intents`, are packages of their own.
 
 pub mod burgers;
+pub mod cache;
 mod console;
 pub mod dice;
-mod download;
 mod flags;
 mod host;
 pub mod meter;
@@ -16,7 +17,6 @@ pub mod tracking;
 mod training;
 
 pub use console::exit_code;
-pub use download::fetch_zip;
 pub use flags::{Backend, CommonArgs, ComputeArgs, EngineChoice, require_memory};
 pub use host::{values, vector};
 pub use output::{prepare_folder, progress_bar};

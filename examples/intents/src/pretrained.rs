@@ -8,7 +8,7 @@ use reburn::diff::{Compiled, Settings, compile, constant};
 use tokenizers::Tokenizer;
 
 use crate::encoder::{Encoder, EncoderConfig};
-use crate::source::{self, Files};
+use crate::source::{self, CONFIG, Files, TOKENIZER, WEIGHTS};
 use crate::text::excerpt;
 use crate::{Adapters, Line, Sentences};
 
@@ -40,7 +40,8 @@ impl Tokens {
 
 impl Pretrained {
     /// Loads `config.json`, `tokenizer.json` and `model.safetensors` from a folder. With none, it
-    /// takes those of [`DEFAULT_MODEL`](crate::DEFAULT_MODEL) from the Hugging Face Hub or its cache.
+    /// takes those of [`DEFAULT_MODEL`](crate::DEFAULT_MODEL) from the user's cache, or else from the
+    /// Hugging Face Hub.
     ///
     /// # Errors
     ///
@@ -57,12 +58,13 @@ impl Pretrained {
     pub fn load(folder: Option<&Path>, device: &Device) -> Result<Self> {
         let files = folder.map_or_else(Files::download, Files::in_folder)?;
         let mut checksum = crc32fast::Hasher::new();
-        let config = source::load(&files.config, |json| EncoderConfig::parse(&json))?;
-        let tokenizer = source::load(&files.tokenizer, |json| tokenizer(&json, &config))?;
-        let encoder = source::load(&files.weights, |file| {
+        let config = files.load(CONFIG, |json| EncoderConfig::parse(&json))?;
+        let tokenizer = files.load(TOKENIZER, |json| tokenizer(&json, &config))?;
+        let encoder = files.load(WEIGHTS, |file| {
             checksum.update(&file);
             source::encoder(&config, file, device)
         })?;
+        files.keep()?;
         Ok(Self::new(config, tokenizer, encoder, checksum.finalize(), device))
     }
 

@@ -1,5 +1,6 @@
 //! A pretrained model's files: where they come from, and what their tensors are called.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -11,13 +12,17 @@ use burn_store::{
     SafetensorsStore,
 };
 use hf_hub::{HFClientSync, split_id};
+use reburn_examples::{cache, note};
 
 use crate::encoder::{Encoder, EncoderConfig};
 
 /// The model that is downloaded, by its name on the Hugging Face Hub.
 pub const DEFAULT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
-const FILES: [&str; 3] = ["config.json", "tokenizer.json", "model.safetensors"];
+pub(crate) const CONFIG: &str = "config.json";
+pub(crate) const TOKENIZER: &str = "tokenizer.json";
+pub(crate) const WEIGHTS: &str = "model.safetensors";
+const FILES: [&str; 3] = [CONFIG, TOKENIZER, WEIGHTS];
 
 /// From the names in `transformers` to the fields of [`Encoder`], applied in this order.
 const NAMES: [(&str, &str); 12] = [
@@ -35,11 +40,11 @@ const NAMES: [(&str, &str); 12] = [
     (r"output\.LayerNorm", "norm"),
 ];
 
-/// The paths of the three files that a model needs.
+/// The three files that a model needs.
 pub(crate) struct Files {
-    pub config: PathBuf,
-    pub tokenizer: PathBuf,
-    pub weights: PathBuf,
+    folder: PathBuf,
+    /// Those that are not in the folder yet, by name.
+    downloaded: BTreeMap<&'static str, Vec<u8>>,
 }
 
 impl Files {
@@ -49,37 +54,50 @@ impl Files {
             FILES.join(", ")
         );
         ensure!(folder.is_dir(), "there is no folder {}; {advice}", folder.display());
-        Self::each(|name| {
-            let path = folder.join(name);
-            ensure!(path.is_file(), "{} has no {name}; {advice}", folder.display());
-            Ok(path)
-        })
+        for name in FILES {
+            ensure!(folder.join(name).is_file(), "{} has no {name}; {advice}", folder.display());
+        }
+        Ok(Self { folder: folder.into(), downloaded: BTreeMap::new() })
     }
 
-    /// Those that are in the Hub's cache, and are current, are not fetched again.
+    /// Fetches into memory what the user's cache lacks. The Hub's own cache is not used, since a
+    /// killed download leaves a part of a file there.
     pub fn download() -> Result<Self> {
         let (owner, model) = split_id(DEFAULT_MODEL);
-        let repository = HFClientSync::new()?.model(owner, model);
-        Self::each(|name| {
-            repository.download_file().filename(name).send().map_err(|error| {
-                anyhow!(
-                    "cannot download {name} of {DEFAULT_MODEL} ({error}); try again, or give \
-                     --model a folder with a copy"
-                )
-            })
-        })
+        let folder = cache::folder(model).context("there is no cache folder; pass --model")?;
+        let fetch = |name: &'static str| {
+            note!("Downloading {name} of {DEFAULT_MODEL}");
+            let bytes = HFClientSync::new().and_then(|hub| {
+                hub.model(owner, model).download_file_to_bytes().filename(name).send()
+            });
+            let bytes = bytes.map_err(|error| anyhow!("{} ({error})", failed_download(name)))?;
+            Ok((name, bytes.into()))
+        };
+        let missing = FILES.into_iter().filter(|name| !folder.join(name).is_file());
+        Ok(Self { downloaded: missing.map(fetch).collect::<Result<_>>()?, folder })
     }
 
-    fn each(find: impl Fn(&str) -> Result<PathBuf>) -> Result<Self> {
-        let [config, tokenizer, weights] = FILES;
-        Ok(Self { config: find(config)?, tokenizer: find(tokenizer)?, weights: find(weights)? })
+    /// Reads a file, and names it in any error of `parse`.
+    pub fn load<T>(&self, name: &str, parse: impl FnOnce(Vec<u8>) -> Result<T>) -> Result<T> {
+        if let Some(bytes) = self.downloaded.get(name) {
+            return parse(bytes.clone()).with_context(|| failed_download(name));
+        }
+        let path = self.folder.join(name);
+        let parsed = fs::read(&path).map_err(Into::into).and_then(parse);
+        parsed.with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    /// Writes what was downloaded, once it has proved to be a model.
+    pub fn keep(self) -> Result<()> {
+        let store = |(name, bytes): (_, Vec<u8>)| cache::store(&self.folder.join(name), &bytes);
+        self.downloaded.into_iter().try_for_each(store)
     }
 }
 
-/// Reads a file, and names it in any error of `parse`.
-pub(crate) fn load<T>(path: &Path, parse: impl FnOnce(Vec<u8>) -> Result<T>) -> Result<T> {
-    let parsed = fs::read(path).map_err(Into::into).and_then(parse);
-    parsed.with_context(|| format!("cannot use {}", path.display()))
+fn failed_download(name: &str) -> String {
+    format!(
+        "cannot download {name} of {DEFAULT_MODEL}; try again, or give --model a folder with a copy"
+    )
 }
 
 /// An encoder in f32, from a safetensors file as `transformers` writes it.

@@ -153,7 +153,7 @@ fn train(args: &Args, device: &Device) -> Result<(Network, Vec<f64>)> {
 fn panels(found: &[f64], exact: &[f64], losses: &[f64]) -> Vec<Panel> {
     let field = |title: String, values: &[f64]| {
         let times: Vec<_> = values.chunks(POSITIONS).collect();
-        Panel::new(title, "t", "x").field(0.0..1.0, -1.0..1.0, &times)
+        picture::field(Panel::new(title, "t", "x"), 0.0..1.0, -1.0..1.0, &times)
     };
     let errors = found.iter().zip(exact).map(|(found, exact)| found - exact);
     let worst = errors.clone().fold(f64::MIN_POSITIVE, |worst, error| error.abs().max(worst));

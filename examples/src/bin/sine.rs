@@ -9,18 +9,20 @@ use anyhow::{Result, ensure};
 use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
 use burn::tensor::activation::relu;
-use clap::Parser;
+use clap::{Arg, Parser};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use reburn::meta::tasks::task_seed;
 use reburn::meta::{MetaLearner, MetaModel, Method, Objective, Score, Tasks, Trainer};
 use reburn_examples::picture::{self, Mark, Panel};
 use reburn_examples::{
-    CommonArgs, Recipe, TrainingArgs, exit_code, fit_until_interrupted, in_groups, require_memory,
-    say, values,
+    CommonArgs, Recipe, TrainingArgs, exit_code, fit_until_interrupted, in_groups, note,
+    require_memory, say, values,
 };
 use serde_json::json;
 
+/// Enough for MAML's error to level off.
+const STEPS: usize = 40_000;
 /// The points that a validation or test task is scored on.
 const TEST_QUERIES: usize = 100;
 /// An x and a y, as they are drawn and as a tensor holds them.
@@ -31,9 +33,14 @@ const DRAWN_AMPLITUDE: f64 = 2.0;
 
 /// Meta-learns to fit a sinusoid from a few points, and draws the fit before and after adaptation.
 #[derive(Parser)]
+#[command(mut_args = quick_default)]
 struct Args {
+    /// Train for half a minute in a build without --release. It changes the defaults to
+    /// --algorithm meta-curvature --steps 3000 --tasks 10 --learning-rate 0.01
+    #[arg(long)]
+    quick: bool,
     #[command(flatten)]
-    common: CommonArgs<40_000>,
+    common: CommonArgs<STEPS>,
     /// The points that a training task adapts on
     #[arg(long, default_value = "10")]
     shots: NonZeroUsize,
@@ -46,6 +53,19 @@ struct Args {
     full_steps: bool,
     #[command(flatten)]
     training: TrainingArgs,
+}
+
+/// Gives a flag the default that it has under `--quick`. Meta-Curvature is MAML with a learned
+/// preconditioner, and fits best after one step when training is short.
+fn quick_default(flag: Arg) -> Arg {
+    let value = match flag.get_id().as_str() {
+        "algorithm" => "meta-curvature",
+        "steps" => "3000",
+        "tasks" => "10",
+        "learning_rate" => "0.01",
+        _ => return flag,
+    };
+    flag.default_value_if("quick", "true", value)
 }
 
 fn defaults(method: Method) -> Recipe {
@@ -138,7 +158,8 @@ impl Waves<'_> {
     }
 }
 
-/// The first three test tasks that are tall enough to see, before and after adaptation.
+/// The first three test tasks that are tall enough to see, after one step. Below are the same after
+/// `steps`, if those are more.
 fn fits(
     learner: &MetaLearner<Network, Tensor<2>, Tensor<2>>,
     meta: &MetaModel<Network>,
@@ -147,25 +168,28 @@ fn fits(
 ) -> Result<Vec<Panel>> {
     let x: Vec<f64> = (-100..=100).map(|i| f64::from(i) / 20.0).collect();
     let inputs = Tensor::<1>::from_data(&x[..], test.device).unsqueeze_dim(1);
-    let fit = |(task, wave): (usize, Wave)| {
+    let waves = (0..).map(|task| (task, Wave::new(test.seed, 0, task)));
+    let (mut first, mut last) = (Vec::new(), Vec::new());
+    for (task, wave) in waves.filter(|(_, wave)| wave.amplitude >= DRAWN_AMPLITUDE).take(3) {
         let support = test.batch(0, task + 1).get(task).support;
         let curves = values(learner.predict(meta, &support, &inputs, steps.max(1))?);
         let curves: Vec<_> = curves.chunks(x.len()).collect();
-        let mut panel = Panel::new(format!("Unseen task {}", task + 1), "x", "y")
-            .series("truth", Mark::Truth, &x, &x.iter().map(|&x| wave.at(x)).collect::<Vec<_>>())
-            .series("before", Mark::Dashes, &x, curves[0])
-            .series("1 step", Mark::Line, &x, curves[1]);
-        if steps > 1 {
-            panel = panel.series(format!("{steps} steps"), Mark::Line, &x, curves[steps]);
-        }
-        Ok(panel.series("shots", Mark::Dots, &values(support.0), &values(support.1)))
-    };
-    let waves = (0..).map(|task| (task, Wave::new(test.seed, 0, task)));
-    waves.filter(|(_, wave)| wave.amplitude >= DRAWN_AMPLITUDE).take(3).map(fit).collect()
+        let shots = [support.0, support.1].map(values);
+        let panel = |after: &str, curve| {
+            Panel::new(format!("Unseen task {}, after {after}", task + 1), "x", "y")
+                .points("truth", Mark::Truth, x.iter().map(|&x| (x, wave.at(x))))
+                .series("before", Mark::Baseline, &x, curves[0])
+                .series("after", Mark::Line, &x, curve)
+                .series("shots", Mark::Dots, &shots[0], &shots[1])
+        };
+        first.push(panel("one gradient step", curves[1]));
+        last.extend((steps > 1).then(|| panel(&format!("{steps} steps"), curves[steps])));
+    }
+    Ok([first, last].concat())
 }
 
 fn run(args: &Args, device: &Device) -> Result<()> {
-    let Args { common, shots, test_shots, full_steps, training } = args;
+    let Args { common, shots, test_shots, full_steps, training, .. } = args;
     ensure!(
         !matches!(training.algorithm, Method::ProtoNet | Method::ProtoMaml),
         "{} classifies, and sine is a regression; try it with the omniglot program",
@@ -199,6 +223,12 @@ fn run(args: &Args, device: &Device) -> Result<()> {
             &[test_tasks, recipe.test_steps, size_of::<Score>()],
         ],
     )?;
+
+    if cfg!(debug_assertions) && common.steps >= STEPS {
+        note!(
+            "This build is not optimised, so training will take minutes; try --quick, or --release."
+        );
+    }
 
     let started = Instant::now();
     let folder = training.folder("sine")?;

@@ -2,7 +2,7 @@
 
 use reburn_test_support::assert_close;
 
-use crate::program::{Example, numbers};
+use crate::program::{Example, HUGE, numbers};
 
 fn sine() -> Example {
     Example::new(env!("CARGO_BIN_EXE_sine"), "--steps 2 --tasks 2 --test-tasks 2 --test-steps 1")
@@ -47,31 +47,28 @@ fn a_machine_without_an_adapter_says_so() {
 
 #[test]
 fn sizes_that_cannot_fit_are_refused_by_their_flag() {
-    // Each would take many terabytes, or overflow a count.
-    let (huge, most) = ("1000000000000", "18446744073709551615");
-    let meta_learning = ["--tasks", "--test-tasks", "--test-steps"];
-    let cases = [
-        (env!("CARGO_BIN_EXE_sine"), [&meta_learning[..], &["--shots", "--test-shots"]].concat()),
-        (env!("CARGO_BIN_EXE_omniglot"), [&meta_learning[..], &["--filters"]].concat()),
-        (env!("CARGO_BIN_EXE_pinn"), vec!["--width", "--layers", "--points"]),
-        (
-            env!("CARGO_BIN_EXE_navigation"),
-            vec!["--tasks", "--episodes", "--horizon", "--width", "--test-tasks"],
-        ),
-    ];
-    for (executable, flags) in cases {
-        let program = Example::new(executable, "");
-        for flag in flags {
-            program.assert_refuses(&format!("{flag} {huge}"), flag);
-            program.assert_refuses(&format!("{flag} {most}"), "more than the memory allows");
-        }
-        assert!(!program.path("out").exists());
-    }
-    let pinn = Example::new(env!("CARGO_BIN_EXE_pinn"), "");
+    let [plain_sine, pinn, navigation] =
+        [env!("CARGO_BIN_EXE_sine"), env!("CARGO_BIN_EXE_pinn"), env!("CARGO_BIN_EXE_navigation")]
+            .map(|executable| Example::new(executable, ""));
+    plain_sine.assert_refuses_huge(&[
+        "--tasks",
+        "--test-tasks",
+        "--test-steps",
+        "--shots",
+        "--test-shots",
+    ]);
+    pinn.assert_refuses_huge(&["--width", "--layers", "--points"]);
+    navigation.assert_refuses_huge(&[
+        "--tasks",
+        "--episodes",
+        "--horizon",
+        "--width",
+        "--test-tasks",
+    ]);
     pinn.assert_refuses("--width 1000000", "--width");
-    pinn.assert_refuses(&format!("--memory {huge} --steps {huge}"), "--memory");
-    sine().assert_refuses(&format!("--inner-steps {huge}"), "would take");
-    sine().assert_refuses(&format!("--inner-steps {most} --algorithm maml++"), "inner steps");
+    pinn.assert_refuses(&format!("--memory {HUGE} --steps {HUGE}"), "--memory");
+    sine().assert_refuses(&format!("--inner-steps {HUGE}"), "would take");
+    sine().assert_refuses(&format!("--inner-steps {} --algorithm maml++", u64::MAX), "inner steps");
 }
 
 #[test]

@@ -2,15 +2,15 @@
 
 mod burgers;
 mod constrained;
-mod download;
+mod dependencies;
 mod flags;
 mod hessian;
 mod hyperopt;
 #[cfg(unix)]
 mod interrupt;
 mod navigation;
-mod omniglot;
 mod optimize;
 mod pinn;
+#[path = "../common/program.rs"]
 mod program;
 mod sine;

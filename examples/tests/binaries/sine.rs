@@ -42,6 +42,15 @@ fn reports_the_error_after_each_step_and_draws_the_fit() {
 }
 
 #[test]
+fn quick_changes_only_the_flags_that_are_not_given() {
+    let sine = Example::new(env!("CARGO_BIN_EXE_sine"), "--steps 2 --test-tasks 2 --test-steps 1");
+    let spelled = sine.json("--algorithm meta-curvature --tasks 10 --learning-rate 0.01");
+    let quick = sine.json("--quick");
+    assert_eq!((&quick["mse"], &quick["steps"]), (&spelled["mse"], &2.into()));
+    sine.assert_drew("out/sine-2/fit.svg", "after one gradient step");
+}
+
+#[test]
 fn every_algorithm_for_regression_runs() {
     let sine = sine();
     let classifiers = [Method::ProtoNet, Method::ProtoMaml];

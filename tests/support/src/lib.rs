@@ -1,5 +1,7 @@
 //! Devices and assertions shared by reburn's tests.
 
+pub mod svg;
+
 use std::sync::OnceLock;
 
 use burn::prelude::*;

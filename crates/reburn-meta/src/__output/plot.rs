@@ -1,4 +1,4 @@
-//! The page, axes and legend of every picture.
+//! The page, axes and legend of the pictures that `cargo xtask` draws.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -7,19 +7,11 @@ use plotters::chart::MeshStyle;
 use plotters::coord::Shift;
 use plotters::coord::ranged1d::ValueFormatter;
 use plotters::prelude::*;
+pub use reburn_metrics::plot::__panel::COLOURS;
 
 /// The font of titles.
 pub const TITLE: (&str, u32) = ("sans-serif", 18);
 const LABEL: (&str, u32) = ("sans-serif", 14);
-
-/// Okabe and Ito's colours, which colour-blind readers can tell apart.
-pub const COLOURS: [RGBColor; 5] = [
-    RGBColor(0, 114, 178),
-    RGBColor(213, 94, 0),
-    RGBColor(0, 158, 115),
-    RGBColor(204, 121, 167),
-    RGBColor(230, 159, 0),
-];
 
 /// A page, or a part of one.
 pub type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;

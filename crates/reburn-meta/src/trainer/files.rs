@@ -54,7 +54,8 @@ impl Folder {
     #[cfg(feature = "curves")]
     pub fn draw_curve(&self, title: &str, history: &[LogEntry]) -> Result<(), Error> {
         let path = self.path.join("curve.svg");
-        super::curve::save(&path, title, history).map_err(Error::io("write", &path))
+        let curve = super::curve::draw(title, history).map_err(std::io::Error::other);
+        replace(&path, curve.map_err(Error::io("draw", &path))?.svg().as_bytes())
     }
 
     fn log(&self) -> PathBuf {

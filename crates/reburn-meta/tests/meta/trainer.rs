@@ -71,6 +71,8 @@ fn a_run_writes_a_log_a_curve_and_a_model_for_burn() {
     let curve = fs::read_to_string(folder.path().join("curve.svg")).unwrap_or_default();
     let drawn = ["<svg", "accuracy", "<polyline", "<polygon"].map(|part| curve.contains(part));
     assert_eq!(drawn, [cfg!(feature = "curves"); 4]);
+    #[cfg(feature = "curves")]
+    reburn_test_support::svg::assert_legible(&curve);
     let loaded = Source::new(2).convnet().load_file(checkpoint(folder.path()));
     assert_eq!(flat(&loaded), flat(&trained.meta.model));
 }

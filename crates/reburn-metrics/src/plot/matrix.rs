@@ -1,9 +1,10 @@
 //! The confusion matrix as a heat map.
 
 use plotters::prelude::*;
-use plotters::style::text_anchor::{HPos, Pos, VPos};
+use plotters::style::text_anchor::HPos;
 
-use super::{FONT, Picture, printable};
+use super::Picture;
+use super::text::{self, LABEL};
 use crate::Result;
 use crate::classification::Confusion;
 use crate::error::ensure;
@@ -11,6 +12,8 @@ use crate::math::ratio;
 
 /// Above this many classes the cells are too small for their counts.
 const MAX_ANNOTATED: usize = 24;
+/// The most pixels that a class's name may take.
+const NAME_ROOM: i32 = 400;
 
 /// Draws a confusion matrix, each cell shaded by its share of its target class.
 ///
@@ -23,15 +26,17 @@ pub fn confusion(confusion: &Confusion, names: &[&str]) -> Result<Picture> {
         "plot::confusion: there are {} names for {classes} classes; give one each, or none",
         names.len()
     );
-    let name = |class: usize| names.get(class).map_or(class.to_string(), |name| printable(name));
+    let name = |class: usize| {
+        names.get(class).map_or(class.to_string(), |name| text::fit(name, LABEL, NAME_ROOM))
+    };
     let names: Vec<_> = (0..classes).map(name).collect();
-    let longest = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+    let longest = names.iter().map(|name| text::width(name, LABEL)).max().unwrap_or(0);
     let cell = if classes <= MAX_ANNOTATED { 52 } else { 14 };
-    let (margin, side, pad) = (44 + 8 * longest as i32, cell * classes as i32, 16);
+    let (margin, side, pad) = (44 + longest, cell * classes as i32, 16);
     let size = (margin + side + pad) as u32;
 
     Picture::draw((size, size), |canvas| {
-        let style = |align| TextStyle::from((FONT, 14)).pos(Pos::new(align, VPos::Center));
+        let style = |align| text::style(LABEL, align);
         let upright = |align| style(align).transform(FontTransform::Rotate270);
         let middle = |class: usize| cell * class as i32 + cell / 2;
         canvas.draw_text("Target", &upright(HPos::Center), (14, pad + side / 2))?;
@@ -71,7 +76,8 @@ pub fn confusion(confusion: &Confusion, names: &[&str]) -> Result<Picture> {
 /// A count in at most about six characters.
 fn brief(count: f64) -> String {
     match count {
-        1e6.. => format!("{count:.1e}"),
+        // Rounding would give the first a seventh digit, and the second none but zeros.
+        999_999.5.. | f64::MIN_POSITIVE..0.005 => format!("{count:.1e}"),
         _ if count.fract() == 0.0 || count >= 100.0 => format!("{count:.0}"),
         _ => format!("{count:.2}"),
     }

@@ -1,5 +1,8 @@
 //! Pictures of results, as SVG.
 //!
+//! Names stay text, in any script. A control character is shown as �, and a name of more than about
+//! 50 letters loses its middle to an ellipsis. A legend stands below its chart.
+//!
 //! ```
 //! use reburn_metrics::{plot, prelude::*};
 //!
@@ -11,8 +14,12 @@
 //! # Ok::<(), reburn_metrics::Error>(())
 //! ```
 
+/// What reburn's other crates and programs draw with. Not part of the interface.
+#[doc(hidden)]
+pub mod __panel;
 mod charts;
 mod matrix;
+mod text;
 
 use std::path::Path;
 
@@ -32,8 +39,6 @@ pub struct Picture {
 
 type Canvas<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Drawn = std::result::Result<(), DrawingAreaErrorKind<std::io::Error>>;
-
-const FONT: &str = "sans-serif";
 
 impl Picture {
     /// The SVG document.
@@ -55,9 +60,4 @@ impl Picture {
         drawn.map_err(|cause| Error::new(ErrorKind::Io, format!("drawing failed: {cause}")))?;
         Ok(Self { svg })
     }
-}
-
-/// The name without the characters that XML can't hold even escaped. plotters escapes the others.
-fn printable(name: &str) -> String {
-    name.replace(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'), "\u{fffd}")
 }

@@ -1,57 +1,51 @@
 //! The default model, from a stand-in for the Hub on the loopback interface.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-use std::sync::mpsc;
-use std::thread;
+use std::process::Command;
 
 use reburn_intents::DEFAULT_MODEL;
 
-use crate::program::assert_refusal;
+use crate::program::{Example, assert_refusal};
+use crate::server::{self, Server, contents};
 use crate::tiny::{self, intents};
 
-/// Serves so many of the tiny model's files. Gives its address, and the path of each file that it sends.
-fn hub(count: usize) -> (String, mpsc::Receiver<String>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = format!("http://{}", listener.local_addr().unwrap());
-    let ((asked, requests), files) = (mpsc::channel(), tiny::files());
-    thread::spawn(move || {
-        for mut stream in listener.incoming().map(Result::unwrap) {
-            let lines = BufReader::new(&stream).lines().map(Result::unwrap);
-            let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
-            let path = head[0].split(' ').nth(1).unwrap();
-            let found = files[..count].iter().find(|(name, _)| path.ends_with(name));
-            let (status, name, body) =
-                found.map_or((404, "", &[][..]), |(name, body)| (200, *name, &body[..]));
-            let (length, is_get) = (body.len(), head[0].starts_with("GET"));
-            if is_get {
-                _ = asked.send(path.to_owned());
-            }
-            _ = write!(
-                stream,
-                "HTTP/1.1 {status} -\r\nConnection: close\r\nETag: {name}\r\nX-Repo-Commit: 1\r\n\
-                 Content-Length: {length}\r\n\r\n"
-            )
-            .and_then(|()| stream.write_all(if is_get { body } else { &[] }));
-        }
-    });
-    (address, requests)
+fn download(intents: &Example, address: &str) -> Command {
+    let mut command = intents.command("--data data.csv --steps 0");
+    command.env("HF_ENDPOINT", address).env("HF_HOME", intents.path("hub"));
+    command.env("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1");
+    command
 }
 
 #[test]
-fn the_default_model_is_downloaded_once() {
-    let intents = intents();
-    let command = |address: &str| {
-        let mut command = intents.command("--data data.csv --steps 0");
-        command.env("HF_ENDPOINT", address).env("HF_HOME", intents.path("hub"));
-        command
-    };
-    assert_refusal(&mut command(&hub(2).0), "cannot download model.safetensors");
+fn the_default_model_is_downloaded_once_and_kept_only_if_sound() {
+    let (intents, files) = (intents(), tiny::files());
+    let before = contents(&intents);
+    let mut cut_short = files.clone();
+    cut_short[2].1.pop();
+    for faulty in [&files[..2], &cut_short] {
+        let mut command = download(&intents, &Server::new(faulty).address);
+        assert_refusal(&mut command, "cannot download model.safetensors");
+        assert_eq!(contents(&intents), before);
+    }
 
-    let (address, requests) = hub(3);
-    assert!(command(&address).output().unwrap().status.success());
-    let paths = Vec::from_iter(requests.try_iter());
-    assert_eq!(paths, [format!("/{DEFAULT_MODEL}/resolve/main/model.safetensors")]);
-    assert!(command(&address).output().unwrap().status.success());
-    assert_eq!(requests.try_iter().count(), 0);
+    let hub = Server::new(&files);
+    for _ in 0..2 {
+        assert!(download(&intents, &hub.address).output().unwrap().status.success());
+    }
+    let paths = files.map(|(name, _)| format!("/{DEFAULT_MODEL}/resolve/main/{name}"));
+    assert_eq!(Vec::from_iter(hub.requests.try_iter()), paths);
+}
+
+#[test]
+fn a_killed_download_leaves_nothing() {
+    let intents = intents();
+    server::assert_a_kill_leaves_nothing(&intents, &tiny::files(), |at| download(&intents, at));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_systems_certificates_are_trusted() {
+    let intents = intents();
+    server::assert_trusts_what_the_system_does(&intents, &tiny::files(), |at| {
+        download(&intents, at)
+    });
 }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use reburn::meta::tasks::{Channels, Classes, ImageFolderConfig};
-use reburn_examples::{fetch_zip, note};
+use reburn_examples::{cache, note};
+
+use crate::download::fetch_zip;
 
 const PUBLISHED_AT: &str = "https://raw.githubusercontent.com/brendenlake/omniglot/master/python";
 const ARCHIVES: [&str; 2] = ["images_background.zip", "images_evaluation.zip"];
@@ -92,9 +94,8 @@ impl DataArgs {
     }
 
     fn locate(&self) -> Result<PathBuf> {
-        let cache = || Some(dirs::cache_dir()?.join("reburn").join("omniglot"));
-        let path =
-            self.data.clone().or_else(cache).context("there is no cache folder; pass --data")?;
+        let path = self.data.clone().or_else(|| cache::folder("omniglot"));
+        let path = path.context("there is no cache folder; pass --data")?;
         if self.download {
             ARCHIVES.iter().try_for_each(|name| fetch_zip(&self.base_url, name, &path))?;
         }

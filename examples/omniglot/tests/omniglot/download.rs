@@ -3,10 +3,13 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::process::Command;
 use std::sync::mpsc;
 use std::thread;
 
-use crate::omniglot::{archive, omniglot};
+use crate::program::Example;
+use crate::running::{archive, omniglot};
+use crate::server;
 
 const BACKGROUND: &str = "images_background.zip";
 const EVALUATION: &str = "images_evaluation.zip";
@@ -80,4 +83,33 @@ fn the_cache_folder_is_used_once_it_has_both_archives() {
     omniglot.assert_refuses(offline, "pass --download");
     omniglot.json(&flags);
     assert_eq!(omniglot.json(offline)["characters"]["train"], 4);
+}
+
+fn download(omniglot: &Example, address: &str) -> Command {
+    omniglot.command(&format!("--download --base-url {address} --data fetched --ways 2 --steps 0"))
+}
+
+#[test]
+fn a_killed_download_leaves_nothing() {
+    let (omniglot, files) = (omniglot(), [(BACKGROUND, Vec::new())]);
+    server::assert_a_kill_leaves_nothing(&omniglot, &files, |at| download(&omniglot, at));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_systems_certificates_are_trusted() {
+    let omniglot = omniglot();
+    let files =
+        [(BACKGROUND, archive("background", 0..4)), (EVALUATION, archive("evaluation", 4..7))];
+    server::assert_trusts_what_the_system_does(&omniglot, &files, |at| download(&omniglot, at));
+}
+
+#[test]
+fn a_damaged_archive_is_replaced() {
+    let (background, evaluation) = (archive("background", 0..4), archive("evaluation", 4..7));
+    let ((flags, _requests), omniglot) = (serve(vec![whole(&background)]), omniglot());
+    fs::write(omniglot.path(BACKGROUND), &background[..background.len() / 2]).unwrap();
+    fs::write(omniglot.path(EVALUATION), evaluation).unwrap();
+    omniglot.json(&format!("{flags} --data ."));
+    assert_eq!(fs::read(omniglot.path(BACKGROUND)).unwrap(), background);
 }

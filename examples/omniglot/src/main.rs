@@ -4,6 +4,7 @@
 //! Levine (2017).
 
 mod characters;
+mod download;
 mod network;
 
 use std::num::NonZeroUsize;
@@ -192,7 +193,7 @@ fn run(args: &Args, device: &Device) -> Result<()> {
         100.0 * accuracy.mean
     )?;
     let panel = Panel::new(format!("Unseen {split} characters"), "adaptation steps", "accuracy");
-    picture::save(&folder.join("adaptation.svg"), &[panel.sequence("", Mark::Line, &by_step)])?;
+    picture::save(&folder.join("adaptation.svg"), &[panel.sequence("", Mark::Beads, &by_step)])?;
     let results = json!({
         "accuracy": accuracy.mean, "ci95": accuracy.ci95, "accuracy_by_step": by_step,
         "algorithm": training.algorithm.name(), "ways": ways, "shots": shots,

@@ -4,8 +4,12 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+use reburn_test_support::svg::assert_legible;
 use serde_json::Value;
 use tempfile::TempDir;
+
+/// A count of things that no machine has room for.
+pub const HUGE: u64 = 1_000_000_000_000;
 
 /// A program with some arguments, and a scratch folder that is its working and home folder.
 pub struct Example {
@@ -62,7 +66,18 @@ impl Example {
     #[track_caller]
     pub fn assert_drew(&self, relative: &str, words: &str) {
         let svg = fs::read_to_string(self.path(relative)).unwrap();
-        assert!(svg.starts_with("<svg") && svg.contains(words), "{relative} lacks {words:?}");
+        let texts = assert_legible(&svg);
+        assert!(texts.iter().any(|text| text.contains(words)), "{relative} lacks {words:?}");
+    }
+
+    /// Each flag is refused by name at a size of many terabytes, and at one that overflows a count.
+    #[track_caller]
+    pub fn assert_refuses_huge(&self, flags: &[&str]) {
+        for flag in flags {
+            self.assert_refuses(&format!("{flag} {HUGE}"), flag);
+            self.assert_refuses(&format!("{flag} {}", u64::MAX), "more than the memory allows");
+        }
+        assert!(!self.path("out").exists());
     }
 }
 

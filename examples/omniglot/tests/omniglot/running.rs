@@ -1,3 +1,5 @@
+//! Training and testing on data that is at hand.
+
 use std::fs;
 use std::io::{Cursor, Write};
 
@@ -59,6 +61,7 @@ fn every_form_of_the_data_gives_the_same_run() {
     assert!((0.0..=1.0).contains(&number(&runs[0]["accuracy"])) && number(&runs[0]["ci95"]) >= 0.0);
     assert_eq!([&runs[1], &runs[2]], [&runs[0], &runs[0]]);
     omniglot.assert_drew("out/omniglot-3/adaptation.svg", "test characters");
+    omniglot.assert_drew("out/omniglot-3/curve.svg", "accuracy");
 }
 
 #[test]
@@ -126,4 +129,10 @@ fn unusable_data_is_explained() {
     fs::write(omniglot.path("data/unpacked/set/Alphabet1/character2/broken.png"), "text").unwrap();
     omniglot.assert_refuses("--data data --ways 2", "broken.png");
     assert!(!omniglot.path("out").exists());
+}
+
+#[test]
+fn sizes_that_cannot_fit_are_refused_by_their_flag() {
+    let omniglot = Example::new(env!("CARGO_BIN_EXE_omniglot"), "");
+    omniglot.assert_refuses_huge(&["--tasks", "--test-tasks", "--test-steps", "--filters"]);
 }
