@@ -1,19 +1,28 @@
 //! The adapter, in a real run of burn's `Learner`.
 
+use std::path::Path;
+use std::sync::{Mutex, Once};
+
 use burn::data::dataloader::DataLoaderBuilder;
 use burn::data::dataloader::batcher::Batcher;
 use burn::data::dataset::InMemDataset;
 use burn::module::Param;
 use burn::optim::SgdConfig;
 use burn::prelude::*;
+use burn_train::checkpoint::MetricCheckpointingStrategy;
+use burn_train::metric::store::{Aggregate, Direction, Split};
 use burn_train::{
     ClassificationOutput, InferenceStep, Learner, LearnerSummary, LearningResult,
     SupervisedTraining, TrainOutput, TrainStep,
 };
+use reburn_metrics::ErrorKind;
 use reburn_metrics::prelude::*;
 use reburn_metrics::train::TrainMetric;
 use reburn_test_support::{assert_close, flex, values};
 
+use crate::refusals::assert_refused;
+
+type Training = SupervisedTraining<Slope>;
 type Sample = (f32, i32);
 type Batch = (Tensor<2>, Tensor<1, Int>);
 
@@ -70,23 +79,29 @@ fn task(classes: usize) -> Task {
     Task::multiclass(classes, Predictions::Logits)
 }
 
-fn train(folder: &std::path::Path, task: Task) -> LearningResult<Slope> {
+fn training(folder: &Path) -> Training {
     let loader = || {
         DataLoaderBuilder::new(Stack)
             .batch_size(3)
             .set_device(flex())
             .build(InMemDataset::new(SAMPLES.to_vec()))
     };
+    SupervisedTraining::new(folder, loader(), loader()).with_application_logger(None).num_epochs(2)
+}
+
+fn launch(training: Training) -> LearningResult<Slope> {
     let model = Slope { w: Param::from_tensor(Tensor::ones([1, 1], &flex().autodiff())) };
+    training.launch(Learner::new(model, SgdConfig::new().init(), 0.05))
+}
+
+fn train(folder: &Path, task: Task) -> LearningResult<Slope> {
     let recall = TrainMetric::new("Recall", Recall::new(task), Goal::Maximize).unwrap();
-    SupervisedTraining::new(folder, loader(), loader())
+    let training = training(folder)
         .metric_train_numeric(recall.clone())
         .metric_valid_numeric(recall)
         .metric_valid_numeric(TrainMetric::new("AUROC", Auroc::new(task), Goal::Maximize).unwrap())
-        .metric_valid_numeric(TrainMetric::new("Loss", Mean::new(), Goal::Minimize).unwrap())
-        .with_application_logger(None)
-        .num_epochs(2)
-        .launch(Learner::new(model, SgdConfig::new().init(), 0.05))
+        .metric_valid_numeric(TrainMetric::new("Loss", Mean::new(), Goal::Minimize).unwrap());
+    launch(training)
 }
 
 #[test]
@@ -111,7 +126,86 @@ fn a_learner_logs_the_value_of_each_whole_epoch() {
 
 #[test]
 fn a_learner_reports_a_refused_batch() {
+    assert!(warnings("Recall").is_empty());
     let folder = tempfile::tempdir().unwrap();
     let error = format!("{:?}", train(folder.path(), task(3)).error.unwrap());
     assert!(error.contains("Recall::forward: predictions have shape [3, 2]"), "{error}");
+    assert_eq!(warnings(r#""Recall" is undefined (0/0"#), [""; 0], "the refusal is the cause");
+}
+
+#[test]
+fn a_name_is_refused_unless_it_can_be_a_files() {
+    let named = |name: &str| TrainMetric::new(name, Mean::new(), Goal::Minimize);
+    assert_refused(named("val/AUROC"), ErrorKind::Config, r#""val/AUROC" holds '/'"#);
+    assert_refused(named("../up"), ErrorKind::Config, "holds '/'");
+    assert_refused(named("a\0b"), ErrorKind::Config, r"holds '\0'");
+    assert_refused(named(&"é".repeat(126)), ErrorKind::Config, "252 bytes");
+
+    let folder = tempfile::tempdir().unwrap();
+    let (longest, others) = ("x".repeat(251), ["..", "F1@0.5 [macro]", "精度"]);
+    let names = [&[&*longest], &others[..]].concat();
+    let add = |training: Training, name: &&str| training.metric_valid_numeric(named(name).unwrap());
+    assert!(launch(names.iter().fold(training(folder.path()), add)).error.is_none());
+    let summary = LearnerSummary::new(folder.path(), &names).unwrap().metrics.valid;
+    assert_eq!(Vec::from_iter(summary.iter().map(|metric| metric.entries.len())), [2; 4]);
+}
+
+/// The warnings of this process that hold `name`, from the first call on.
+fn warnings(name: &str) -> Vec<String> {
+    struct Recorder(Mutex<Vec<String>>);
+    impl log::Log for Recorder {
+        fn enabled(&self, _: &log::Metadata) -> bool {
+            true
+        }
+        fn log(&self, record: &log::Record) {
+            self.0.lock().unwrap().push(record.args().to_string());
+        }
+        fn flush(&self) {}
+    }
+    static RECORDER: Recorder = Recorder(Mutex::new(Vec::new()));
+    static INSTALL: Once = Once::new();
+    INSTALL.call_once(|| log::set_logger(&RECORDER).unwrap());
+    log::set_max_level(log::LevelFilter::Warn);
+    RECORDER.0.lock().unwrap().iter().filter(|line| line.contains(name)).cloned().collect()
+}
+
+#[test]
+fn names_that_share_a_file_are_warned_of() {
+    assert!(warnings("shared").is_empty());
+    let folder = tempfile::tempdir().unwrap();
+    let named = |name| TrainMetric::new(name, Mean::new(), Goal::Minimize).unwrap();
+    let training = training(folder.path())
+        .metric_train_numeric(named("in each split"))
+        .metric_valid_numeric(named("in each split"))
+        .metric_train_numeric(named("twice"))
+        .metric_train_numeric(named("twice"))
+        .metric_valid_numeric(named("shared file"))
+        .metric_valid_numeric(named("shared_file"));
+    assert!(launch(training).error.is_none());
+    let [warning] = &warnings("shared")[..] else { panic!("{:?}", warnings("shared")) };
+    assert!(warning.contains(r#""shared_file" logs to the same file as "shared file""#));
+    assert_eq!([warnings("twice").len(), warnings("in each split").len()], [1, 0]);
+}
+
+#[test]
+fn a_metric_that_saves_no_checkpoint_says_why() {
+    assert!(warnings("followed").is_empty());
+    // Without class 0 there is no pair to rank.
+    for (task, is_defined) in [(task(2), true), (task(2).with_ignore_index(0), false)] {
+        let folder = tempfile::tempdir().unwrap();
+        let auroc = TrainMetric::new("followed", Auroc::new(task), Goal::Maximize).unwrap();
+        let best = MetricCheckpointingStrategy::new(
+            &auroc,
+            Aggregate::Mean,
+            Direction::Highest,
+            Split::Valid,
+        );
+        let training = training(folder.path()).metric_valid_numeric(auroc);
+        let training = training.with_default_checkpointers().with_checkpointing_strategy(best);
+        assert!(launch(training).error.is_none());
+        let saved = std::fs::read_dir(folder.path().join("checkpoint")).map_or(0, Iterator::count);
+        assert_eq!((saved > 0, warnings("followed").len()), (is_defined, usize::from(!is_defined)));
+    }
+    let warning = &warnings("followed")[0];
+    assert!(warning.contains("is undefined") && warning.contains("saves no checkpoint"));
 }
