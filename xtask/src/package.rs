@@ -1,11 +1,11 @@
 //! `cargo xtask package`: packages the library crates, and uses them as a stranger would.
 //!
-//! All builds are unoptimised, and share one target folder and our lock file. burn is still
-//! compiled once for each set of features: the README's, each example package's, and the docs'.
+//! All builds are unoptimised, and share one target folder and our lock file. burn is still built
+//! once for the examples and once for the README's project, and checked once for the docs.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -28,9 +28,11 @@ const TRACING_AND_ENGINES: [&str; 7] = [
     "reburn-plan",
 ];
 
-const EXAMPLES: [&str; 2] = ["reburn-examples", "reburn-intents"];
-
 const DEFAULT_FEATURES_ONLY: [&str; 4] = ["image", "indicatif", "plotters", "zip"];
+
+/// burn's backtraces and our PNG decoder share this crate. Without the decoder's features of it,
+/// all of burn would be built again.
+const KEEPS_BURNS_BUILD: &str = r#"miniz_oxide = { version = "0.9", features = ["simd"] }"#;
 
 /// Without the default features, a program that reads images still builds, and is told what it lacks.
 const WITHOUT_IMAGES: &str = r#"fn main() {
@@ -38,7 +40,8 @@ const WITHOUT_IMAGES: &str = r#"fn main() {
     assert!(refusal.to_string().contains("the feature `images`"));
 }"#;
 
-/// Runs every check on the last commit, the quickest first.
+/// Runs every check on the last commit. Those that compile take long, so one that fails doesn't
+/// stop the others.
 pub fn run() -> Result<()> {
     let members = shell::packages(&shell::root())?;
     let libraries: Vec<&Value> = members.iter().filter(|it| it["publish"].is_null()).collect();
@@ -51,48 +54,27 @@ pub fn run() -> Result<()> {
         let folder = stage.unpack(library)?;
         patches += &format!("{} = {{ path = {folder:?} }}\n", text(library, "name"));
     }
-
-    for library in &libraries {
-        let (name, version) = (text(library, "name"), text(library, "version"));
-        let tables = format!("[dependencies]\n{name} = \"{version}\"\n{patches}");
-        let project = stage.project(&format!("only-{name}"), &tables)?;
-        stage.assert_absent(&project, &BACKENDS)?;
-        if name != "reburn-gpu" {
-            stage.assert_absent(&project, &CUBECL)?;
-        }
-        if name == "reburn-metrics" {
-            stage.assert_absent(&project, &TRACING_AND_ENGINES)?;
-        }
-    }
-    eprintln!(
-        "\nNo crate forces a backend or the GPU engine, and reburn-metrics needs no tracing or engine code."
-    );
+    libraries.iter().try_for_each(|library| stage.check_dependencies(library, &patches))?;
 
     let readme = fs::read_to_string(shell::root().join("README.md"))?;
     let version = format!("version = \"{}\"", env!("CARGO_PKG_VERSION"));
-    let tables = readme::dependencies(&readme, &version)? + &patches;
-    stage.run_examples(&stage.project("from-packages", &tables)?, &readme)?;
-
-    let lean = tables.replace("reburn = { ", "reburn = { default-features = false, ");
-    let lean = stage.project("lean", &lean)?;
-    stage.assert_absent(&lean, &DEFAULT_FEATURES_ONLY)?;
-    stage.run_examples(&lean, &readme)?;
-    fs::write(lean.join("src/bin/images.rs"), WITHOUT_IMAGES)?;
-    stage.cargo("run --bin images", &lean).run()?;
-
+    let packaged = readme::dependencies(&readme, &version)? + &patches;
     let url = stage.repository()?;
-    let tables = readme::dependencies(&readme, &format!("git = {url:?}"))?;
-    stage.run_examples(&stage.project("from-git", &tables)?, &readme)?;
-    for name in EXAMPLES {
-        let package = members.iter().find(|it| it["name"] == name);
-        stage.install(package.with_context(|| format!("the workspace has no {name}"))?, &url)?;
-    }
-    stage.installed("sine").args(["--steps", "10"]).run()?;
-
+    let from_git = readme::dependencies(&readme, &format!("git = {url:?}"))?;
     // With no backend's feature, as on docs.rs.
     let mut doc = stage.cargo("doc --no-deps", &shell::root());
-    doc.args(&selection).env("RUSTDOCFLAGS", "--deny warnings").run()?;
+    doc.args(&selection).env("RUSTDOCFLAGS", "--deny warnings");
 
+    let outcomes = [
+        stage.run_programs(&url, &members),
+        stage.run_examples(&stage.project("from-packages", &packaged)?, &readme),
+        stage.run_lean(&packaged, &readme),
+        stage.run_examples(&stage.project("from-git", &from_git)?, &readme),
+        doc.run(),
+    ];
+    let faults = outcomes.iter().filter_map(|it| Some(format!("{:#}", it.as_ref().err()?)));
+    let faults: Vec<_> = faults.collect();
+    ensure!(faults.is_empty(), "the packages fail these checks:\n{}", faults.join("\n"));
     eprintln!("\nThe packages are in {}", stage.target.join("package").display());
     Ok(())
 }
@@ -136,7 +118,7 @@ impl Stage {
     fn project(&self, name: &str, tables: &str) -> Result<PathBuf> {
         let folder = self.outside.path().join(name);
         fs::create_dir_all(folder.join("src/bin"))?;
-        // The profile is the workspace's, so that the installed examples can share dependencies.
+        // The profile is the workspace's, so that the examples' build has many of its dependencies.
         let manifest = format!(
             "[package]\nname = \"{name}\"\nedition = \"2024\"\n[workspace]\n\
              [profile.dev]\ndebug = false\npackage.\"*\".codegen-units = 16\n{tables}"
@@ -145,6 +127,28 @@ impl Stage {
         fs::write(folder.join("src/lib.rs"), "")?;
         fs::copy(shell::root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
         Ok(folder)
+    }
+
+    /// No crate forces a backend or the GPU engine, and metrics need no tracing or engine code.
+    fn check_dependencies(&self, library: &Value, patches: &str) -> Result<()> {
+        let (name, version) = (text(library, "name"), text(library, "version"));
+        let unwanted = match name {
+            "reburn-gpu" => BACKENDS.to_vec(),
+            "reburn-metrics" => [&BACKENDS[..], &CUBECL, &TRACING_AND_ENGINES].concat(),
+            _ => [&BACKENDS[..], &CUBECL].concat(),
+        };
+        let tables = format!("[dependencies]\n{name} = \"{version}\"\n{patches}");
+        self.assert_absent(&self.project(&format!("only-{name}"), &tables)?, &unwanted)
+    }
+
+    /// Runs the README's examples without reburn's default features.
+    fn run_lean(&self, tables: &str, readme: &str) -> Result<()> {
+        let lean = format!("\n{KEEPS_BURNS_BUILD}\nreburn = {{ default-features = false, ");
+        let lean = self.project("lean", &tables.replacen("\nreburn = { ", &lean, 1))?;
+        self.assert_absent(&lean, &DEFAULT_FEATURES_ONLY)?;
+        self.run_examples(&lean, readme)?;
+        fs::write(lean.join("src/bin/images.rs"), WITHOUT_IMAGES)?;
+        self.cargo("run --bin images", &lean).run()
     }
 
     fn assert_absent(&self, project: &Path, crates: &[&str]) -> Result<()> {
@@ -162,7 +166,8 @@ impl Stage {
         for (index, example) in examples.iter().enumerate() {
             fs::write(project.join(format!("src/bin/readme-{index}.rs")), &example.source)?;
             let verb = if example.runs { "run" } else { "build" };
-            self.cargo(&format!("{verb} --bin readme-{index}"), project).run()?;
+            let ran = self.cargo(&format!("{verb} --bin readme-{index}"), project).run();
+            ran.with_context(|| format!("in {}", project.display()))?;
         }
         Ok(())
     }
@@ -179,20 +184,27 @@ impl Stage {
         Ok(format!("file:///{}", path.trim_start_matches('/')))
     }
 
-    /// Installs a package's programs, and starts each.
-    fn install(&self, package: &Value, url: &str) -> Result<()> {
-        let home = self.outside.path();
-        let mut install = self.cargo("install --debug --locked --root . --git", home);
-        install.args([url, text(package, "name")]).run()?;
-        let targets = package["targets"].as_array().into_iter().flatten();
-        for target in targets.filter(|target| target["kind"][0] == "bin") {
-            self.installed(text(target, "name")).arg("--help").read()?;
-        }
-        Ok(())
+    /// Builds the example programs in a fresh clone, as the README does, and starts each. The
+    /// README's first command comes first, so with no earlier run its time is that of a cold build.
+    fn run_programs(&self, url: &str, members: &[Value]) -> Result<()> {
+        let clone = self.outside.path().join("clone");
+        command("git clone --quiet").arg(url).arg(&clone).run()?;
+        self.cargo("build --locked --bin sine", &clone).run()?;
+        self.program("sine").arg("--quick").run()?;
+
+        let examples = shell::root().join("examples");
+        let is_example = |it: &&Value| Path::new(text(it, "manifest_path")).starts_with(&examples);
+        let targets = members.iter().filter(is_example).filter_map(|it| it["targets"].as_array());
+        let programs = targets.flatten().filter(|target| target["kind"][0] == "bin");
+        let programs: Vec<_> = programs.map(|target| text(target, "name")).collect();
+        let selection = programs.iter().flat_map(|&name| ["--bin", name]);
+        self.cargo("build --locked", &clone).args(selection).run()?;
+        programs.iter().try_for_each(|name| self.program(name).arg("--help").read().map(drop))
     }
 
-    fn installed(&self, program: &str) -> Command {
-        let mut command = Command::new(self.outside.path().join("bin").join(program));
+    fn program(&self, name: &str) -> Command {
+        let file = format!("{name}{}", env::consts::EXE_SUFFIX);
+        let mut command = Command::new(self.target.join("debug").join(file));
         command.current_dir(&self.outside);
         command
     }

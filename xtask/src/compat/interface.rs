@@ -16,8 +16,8 @@ use super::{Release, cargo};
 use crate::shell::{self, Run, command, text};
 
 /// Published crates whose interfaces carry no promise.
-const DETAILS: [&str; 5] =
-    ["reburn-cpu", "reburn-derive", "reburn-graph", "reburn-numeric", "reburn-plan"];
+const DETAILS: [&str; 6] =
+    ["reburn-cpu", "reburn-derive", "reburn-gpu", "reburn-graph", "reburn-numeric", "reburn-plan"];
 
 /// Set while cargo runs this program in place of rustdoc.
 pub const AS_RUSTDOC: &str = "REBURN_XTASK_AS_RUSTDOC";
