@@ -59,7 +59,7 @@ pub enum Error {
     /// On its data, or in a callback.
     #[error(transparent)]
     Run(#[from] RunError),
-    /// The device refused memory or a kernel, or was lost.
+    /// The device refused memory or a kernel, lacks a tensor's type, or was lost.
     #[error(transparent)]
     Device(#[from] ServerError),
 }

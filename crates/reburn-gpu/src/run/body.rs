@@ -188,8 +188,8 @@ impl Action {
                 results
                     .into_iter()
                     .zip(types)
-                    .map(|(tensor, ty)| View::of(tensor, ty, gpu))
-                    .collect()
+                    .map(|(tensor, ty)| View::given(tensor, ty, gpu))
+                    .collect::<Result<_, _>>()?
             }
             Self::OnHost(routine) => {
                 let arrays = args

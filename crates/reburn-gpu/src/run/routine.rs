@@ -140,7 +140,8 @@ impl Routine {
     ///
     /// # Errors
     ///
-    /// For such an index, if the host fails, or if the device refuses memory or a kernel.
+    /// For such an index, if the host fails, or if the device refuses memory or a kernel, or lacks
+    /// the type of an argument.
     pub fn run(
         &self,
         inputs: Vec<CubeTensor>,
@@ -149,13 +150,13 @@ impl Routine {
     ) -> Result<Vec<CubeTensor>, Error> {
         let gpu = &self.gpu;
         let args =
-            inputs.into_iter().zip(&self.inputs).map(|(tensor, ty)| View::of(tensor, ty, gpu));
+            inputs.into_iter().zip(&self.inputs).map(|(tensor, ty)| View::given(tensor, ty, gpu));
         let is_due = |check: &Check| check_indices || !check.shows;
         let (ty, reads) = (
             Type::new(DType::U32, [self.checks.len() * Check::WORDS]),
             self.checks.iter().any(is_due),
         );
-        let args: Vec<_> = args.collect();
+        let args = args.collect::<Result<Vec<_>, _>>()?;
         let replayed = if reads { None } else { self.replay(&args)? };
         let results = match replayed {
             Some(results) => results,

@@ -3,7 +3,7 @@
 use burn::tensor::DType as BurnDType;
 use burn_cubecl::kernel::untile;
 use burn_cubecl::tensor::CubeTensor;
-use cubecl::server::Handle;
+use cubecl::server::{Handle, ServerError};
 use reburn_graph::{Op, Shape, Type};
 
 use super::Stretch;
@@ -37,6 +37,19 @@ impl View {
         let CubeTensor { handle, meta, dtype, .. } = untile(tensor);
         let (own, strides) = (Type::new(ty.dtype, &meta.shape()[..]), meta.strides()[..].into());
         Self { handle, offset: 0, strides, ty: own, dtype }.reshaped(&ty.shape, gpu)
+    }
+
+    /// [`of`](Self::of) a caller's tensor. burn uploads any type, even one that no kernel can read.
+    pub fn given(tensor: CubeTensor, ty: &Type, gpu: &Gpu) -> Result<Self, ServerError> {
+        let (own, nearest) = (in_memory(tensor.dtype), gpu.stored(in_memory(tensor.dtype)));
+        if own != nearest {
+            let reason = format!(
+                "a tensor holds {own:?}, which no kernel of either engine can read on this device; \
+                 make it as {nearest:?}, or use another device"
+            );
+            return Err(ServerError::Generic { reason, backtrace: Default::default() });
+        }
+        Ok(Self::of(tensor, ty, gpu))
     }
 
     /// Rank zero becomes shape `[1]`.

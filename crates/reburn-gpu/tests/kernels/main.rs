@@ -19,9 +19,15 @@ use crate::generator::Reverser;
 
 /// The default adapter, with the types that WGSL lacks held in 32 bits.
 fn gpu() -> Option<Gpu> {
+    gpu_without(None)
+}
+
+/// The same, as if the adapter lacked a type.
+fn gpu_without(lacking: Option<Stored>) -> Option<Gpu> {
     let device = reburn_test_support::wgpu()?;
     let DispatchDevice::Cube(cube) = device.as_dispatch() else { unreachable!("wgpu is CubeCL's") };
-    let or = |wanted, other| if device.supports_dtype(wanted) { wanted } else { other };
+    let has = |dtype| device.supports_dtype(dtype) && lacking != Some(dtype);
+    let or = |wanted, other| if has(wanted) { wanted } else { other };
     Gpu::new(cube, |dtype| match dtype {
         DType::Bool => device.settings().bool_dtype.into(),
         DType::F64 => or(Stored::F64, Stored::F32),

@@ -1,9 +1,10 @@
-//! Bad indices, and captured programs.
+//! Bad indices, types that the device lacks, and captured programs.
 
+use burn::tensor::DType as Stored;
 use reburn_gpu::{Error, Routine, captured_bytes, clear_captures};
 use reburn_graph::{Array, Binary, DType, Graph, Reduction, RunError, Type, interpret};
 
-use crate::{compare, gpu, run, whole_numbers};
+use crate::{compare, gpu, gpu_without, run, whole_numbers};
 
 #[test]
 fn a_bad_index_is_reported_or_gives_nan() {
@@ -30,6 +31,25 @@ fn a_bad_index_is_reported_or_gives_nan() {
             assert_eq!(unchecked.iter().filter(|x| x.is_nan()).count(), 1);
         }
     }
+}
+
+#[test]
+fn an_argument_of_a_type_that_the_device_lacks_is_an_error() {
+    let Some((whole, narrow)) = gpu().zip(gpu_without(Some(Stored::F64))) else { return };
+    let mut g = Graph::new();
+    let x = g.input(Type::new(DType::F64, [2]));
+    let square = g.mul(x, x);
+    let graph = g.finish([square]);
+    let routine = Routine::new(&graph, &narrow, usize::MAX).unwrap();
+    let args = [Array::from_floats(graph.ty(x).clone(), [2.0, 3.0])];
+    let wide = whole.upload(&args[0]);
+    if wide.dtype == Stored::F64 {
+        let refusal = routine.run(vec![wide], true, &mut |_, args| Ok(args)).err();
+        let said = refusal.map(|error| error.to_string()).unwrap_or_default();
+        assert!(said.contains("holds F64") && said.contains("make it as F32"), "{said}");
+    }
+    // What the engine itself keeps in the nearest type, such as a residual, comes back in that.
+    assert_eq!(run(&routine, &graph, &args, true).unwrap()[0].to_floats(), [4.0, 9.0]);
 }
 
 /// No other test calls a routine often enough to have it captured.
