@@ -37,6 +37,8 @@ pub struct Limits {
     pub at_once: usize,
     /// The running totals that one thread keeps.
     pub totals: usize,
+    /// Whether a CPU runs the threads in turn, so that one which sits out a loop costs next to nothing.
+    pub is_software: bool,
     /// The memory of one workgroup.
     pub shared_bytes: usize,
     /// The least side of a matrix product that burn's kernel takes, if it takes any.
@@ -68,11 +70,13 @@ impl Gpu {
         // convolutions use those units only if they are tuned.
         let native = (!client.features().matmul.cmma.is_empty()).then_some(NATIVE_SIDE);
         let is_tuned = !matches!(ConvStrategy::default(), ConvStrategy::Direct);
-        let (at_once, totals) = match hardware.num_streaming_multiprocessors {
-            Some(count) => (count as usize, TOTALS),
-            None if client.properties().identity.physical.is_some() => (MULTIPROCESSORS, TOTALS),
-            // Software has no card to fill, and no registers to run out of.
-            None => (1, usize::MAX),
+        let multiprocessors = hardware.num_streaming_multiprocessors.map(|count| count as usize);
+        let is_software =
+            multiprocessors.is_none() && client.properties().identity.physical.is_none();
+        let (at_once, totals) = match is_software {
+            // It has no card to fill, and no registers to run out of.
+            true => (1, usize::MAX),
+            false => (multiprocessors.unwrap_or(MULTIPROCESSORS), TOTALS),
         };
         let limits = Limits {
             // One holds the launch's words.
@@ -82,6 +86,7 @@ impl Gpu {
             groups: hardware.max_cube_count.0.min(hardware.max_cube_count.1) as usize,
             at_once,
             totals,
+            is_software,
             shared_bytes: hardware.max_shared_memory_size,
             native_products: native,
             native_convolutions: native.filter(|_| is_tuned),

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::arithmetic::Arithmetic;
 use super::index::{Index, Indexer, Inside, Point};
+use super::once::Once;
 use super::{Context, Layout};
 use crate::plan::{Check, Home, Method, Sum, Task};
 use crate::shader::{Access, Binding, Builder, Memory, Val};
@@ -35,6 +36,12 @@ pub struct Emitter<'b> {
     known: FxHashMap<(Value, Known<'b>), Val<'b>>,
     /// The task's own values, at the position that is being finished.
     own: FxHashMap<Value, Val<'b>>,
+}
+
+impl<'b> Once<'b, (Value, Known<'b>)> for Emitter<'b> {
+    fn known(&mut self) -> &mut FxHashMap<(Value, Known<'b>), Val<'b>> {
+        &mut self.known
+    }
 }
 
 impl<'b> Emitter<'b> {
@@ -119,27 +126,12 @@ impl<'b> Emitter<'b> {
         let vector = self.vector(&layout, &address);
         let width = if vector.is_some() { VECTOR } else { 1 };
         let address = vector.as_ref().map_or(&address, |(vector, _)| vector);
-        let loaded = self.remembered((value, Known::Loaded(address.clone(), width)), |this| {
+        let loaded = self.once((value, Known::Loaded(address.clone(), width)), |this| {
             let binding = Binding { dtype: layout.dtype, width, access: Access::Read };
             let (memory, at) = this.reach(slot, binding, address);
             this.builder.load(memory, at)
         });
         self.arithmetic(value).loaded(vector.map_or(loaded, |(_, lane)| loaded.lane(lane)))
-    }
-
-    fn remembered(
-        &mut self,
-        key: (Value, Known<'b>),
-        make: impl FnOnce(&mut Self) -> Val<'b>,
-    ) -> Val<'b> {
-        match self.known.get(&key) {
-            Some(&known) if self.builder.is_visible(known) => known,
-            _ => {
-                let made = make(self);
-                self.known.insert(key, made);
-                made
-            }
-        }
     }
 
     pub fn element(&mut self, value: Value, point: &[Index<'b>]) -> Val<'b> {
@@ -150,7 +142,7 @@ impl<'b> Emitter<'b> {
             self.load(value, point)
         } else {
             let varying = if matches!(node.op, Op::Fill(_)) { Vec::new() } else { point.to_vec() };
-            self.remembered((value, Known::Element(varying)), |this| this.compute(node, point))
+            self.once((value, Known::Element(varying)), |this| this.compute(node, point))
         }
     }
 

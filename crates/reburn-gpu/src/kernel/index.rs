@@ -7,6 +7,7 @@ use reburn_graph::{Binary, DType};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use super::once::Once;
 use crate::shader::{Builder, Val};
 
 /// `of / unit % len`, for a register that is below `extent`.
@@ -149,20 +150,15 @@ pub struct Indexer<'b> {
     known: FxHashMap<Known<'b>, Val<'b>>,
 }
 
+impl<'b> Once<'b, Known<'b>> for Indexer<'b> {
+    fn known(&mut self) -> &mut FxHashMap<Known<'b>, Val<'b>> {
+        &mut self.known
+    }
+}
+
 impl<'b> Indexer<'b> {
     pub fn new(builder: &'b Builder) -> Self {
         Self { builder, known: FxHashMap::default() }
-    }
-
-    fn once(&mut self, key: Known<'b>, make: impl FnOnce(&mut Self) -> Val<'b>) -> Val<'b> {
-        match self.known.get(&key) {
-            Some(&known) if self.builder.is_visible(known) => known,
-            _ => {
-                let made = make(self);
-                self.known.insert(key, made);
-                made
-            }
-        }
     }
 
     /// A number below 2³¹ over a divisor, by Granlund and Montgomery's multiplication. No GPU has an

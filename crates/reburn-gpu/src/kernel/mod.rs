@@ -4,6 +4,7 @@ mod arithmetic;
 mod element;
 mod functions;
 mod index;
+mod once;
 mod ranges;
 mod teams;
 mod terms;

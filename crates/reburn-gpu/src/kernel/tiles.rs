@@ -36,6 +36,11 @@ const STRIP: usize = 16;
 const SHORT: usize = 4 * STRIP;
 /// The instructions that it takes to find, fetch and share one element of a factor.
 const FETCH: usize = 20;
+/// The same in loads, as measured on Mesa's software Vulkan, which runs so many threads together.
+const SOFTWARE_FETCH: usize = 3;
+const LANES: usize = 8;
+/// The loads that take as long as compiling one total of a block there, shared among a hundred calls.
+const COMPILING: usize = 5000;
 
 impl Tile {
     /// The one that products of middling size get.
@@ -46,18 +51,57 @@ impl Tile {
         let (limits, sums) = (emitter.context.gpu.limits, &emitter.task.sums);
         let size = emitter.arithmetic(sums[0]).register.size();
         let room = limits.shared_bytes / emitter.context.sharers / size;
-        let time = |tile: &Self| {
-            let ([rows, columns], [height, width]) = (tile.size, tile.block);
-            let step = GROUP * (height * width + (height + width) / 2) + FETCH * (rows + columns);
-            tile.groups(counts).max(limits.at_once) * step
-        };
-        let fitting = TILES.into_iter().filter(|tile| {
+        let fits = |tile: &Self| {
             // The tasks of a launch share an array of vectors and one of single elements.
             tile.shared_len(VECTOR) * VECTOR <= room * 2 / 3
                 && tile.shared_len(1) <= room / 3
                 && tile.block[0] * tile.block[1] * sums.len() <= limits.totals
-        });
-        fitting.min_by_key(time).unwrap_or(TILES[TILES.len() - 1])
+        };
+        let quickest = if limits.is_software {
+            let time = |tile: &Self| tile.time_in_software(counts, emitter.task.terms);
+            Self::for_software().filter(fits).min_by_key(time)
+        } else {
+            let time =
+                |tile: &Self| tile.groups(counts).max(limits.at_once) * tile.step_on_a_card();
+            TILES.into_iter().filter(fits).min_by_key(time)
+        };
+        quickest.unwrap_or(TILES[TILES.len() - 1])
+    }
+
+    /// The instructions that a workgroup takes for one term.
+    fn step_on_a_card(self) -> usize {
+        let ([rows, columns], [height, width]) = (self.size, self.block);
+        GROUP * (height * width + (height + width) / 2) + FETCH * (rows + columns)
+    }
+
+    /// Software loads elements one by one, and that is nearly all its time. So a few threads with large
+    /// blocks, which load less for each product, are quicker than many with small ones.
+    fn for_software() -> impl Iterator<Item = Self> {
+        const SIDES: [usize; 4] = [16, 32, 64, 128];
+        let sizes = SIDES.into_iter().flat_map(|rows| SIDES.map(|columns| [rows, columns]));
+        let tiles = sizes.flat_map(|size| [4, 8, 16].map(|side| Self { size, block: [side; 2] }));
+        tiles.filter(|tile| (LANES..=GROUP).contains(&tile.workers()))
+    }
+
+    /// In loads. The threads that sit out still step through their block once in each strip.
+    fn time_in_software(self, counts: [usize; 3], terms: usize) -> usize {
+        let ([rows, columns], [height, width]) = (self.size, self.block);
+        let step =
+            self.workers() * (height + width) + SOFTWARE_FETCH * (rows + columns) + height * width;
+        (self.groups(counts) * step).saturating_mul(terms) + COMPILING * height * width
+    }
+
+    /// The threads that have a block. Any others only fetch.
+    fn workers(self) -> usize {
+        self.size[0] / self.block[0] * (self.size[1] / self.block[1])
+    }
+
+    /// The turns of a loop over a block: `count`, or none for a thread without one.
+    fn turns(self, count: Val) -> Val {
+        match self.workers() {
+            GROUP => count,
+            workers => count.only_if(count.builder.thread().below(workers), 0),
+        }
     }
 
     pub fn groups(self, [batch, rows, columns]: [usize; 3]) -> usize {
@@ -161,8 +205,9 @@ impl<'a> Tiles<'a> {
             let mut local = [s.thread() % extent[fast]; 2];
             local[slow] = s.thread() / extent[fast] + pass * GROUP / extent[fast];
             let (vector, term) = (origin.corner[side] / width + local[0], first_term + local[1]);
-            // A row or a column past the end is never stored, but a term there has to be zero.
-            let exists = Inside((!lens[1].is_multiple_of(STRIP)).then(|| term.at_most(lasts[1])));
+            // A row or a column past the end is never stored, but a term there is zero if it is added.
+            let is_filled = !lens[1].is_multiple_of(STRIP) && !stops_short(lens[1]);
+            let exists = Inside(is_filled.then(|| term.at_most(lasts[1])));
             let term = Index::of(term.binary(Binary::Min, lasts[1]), lens[1]);
             let lanes = (0..width).map(|lane| {
                 let (own, rest) = if is_even { (vector, lane) } else { (vector * width + lane, 0) };
@@ -203,14 +248,11 @@ impl<'a> Tiles<'a> {
                 );
             }
             s.barrier();
-            // A fixed count unrolls, but in a short sum the last strip's zeros would be much of the work.
-            let terms = match sum.terms % STRIP {
-                1.. if sum.terms < SHORT => {
-                    (s.word(sum.terms as i64) - first_term).binary(Binary::Min, s.count(STRIP))
-                }
-                _ => s.count(STRIP),
+            let terms = match stops_short(sum.terms) {
+                true => (s.word(sum.terms as i64) - first_term).binary(Binary::Min, s.count(STRIP)),
+                false => s.count(STRIP),
             };
-            s.times(terms, |term| {
+            s.times(tile.turns(terms), |term| {
                 let [rows, columns] = [0, 1].map(|side| {
                     let at = term * tile.pitch(side) + (first[side] / widths[side] + starts[side]);
                     let (width, (run, apart)) = (widths[side], tile.runs(side));
@@ -230,6 +272,12 @@ impl<'a> Tiles<'a> {
         });
         totals.into_iter().map(|total| total.get()).collect()
     }
+}
+
+/// Whether the last strip of so many terms is multiplied only as far as they go. A fixed count unrolls,
+/// but in a short sum the zeros that fill it up would be much of the work.
+fn stops_short(terms: usize) -> bool {
+    terms < SHORT && !terms.is_multiple_of(STRIP)
 }
 
 impl Job for Tiles<'_> {
@@ -255,7 +303,7 @@ impl Job for Tiles<'_> {
         emitter.in_vectors = run > 1;
         // A loop picks each run of the block in turn, so that what follows is in the shader only once.
         let runs = [height, width / run];
-        s.times(s.count(runs[0] * runs[1]), |turn| {
+        s.times(self.tile.turns(s.count(runs[0] * runs[1])), |turn| {
             let (i, j) = (turn / runs[1], turn % runs[1] * run);
             let row = corner[0] + first[0] + i / tall * down + i % tall;
             let column = (corner[1] + first[1] + j / wide * along + j % wide) / run;

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::place::{ALIGNMENT, Home, Places};
 use self::ranges::Ranges;
-pub use self::recipes::{is_given, is_view};
+pub use self::recipes::{is_given, is_read_through};
 pub use self::sums::{Method, Sides, Sum, summed_axes};
 pub use self::tasks::Task;
 use crate::Gpu;

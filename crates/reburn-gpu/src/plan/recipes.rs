@@ -79,7 +79,7 @@ pub fn recipes(graph: &Graph, most_leaves: usize) -> Vec<(Value, Recipe)> {
             }
             let (demand, now) = (demands[value.index()], times[value.index()]);
             cook.apart[value.index()] |=
-                !is_view(node) && !cook.can_wait(value, &recipe, demand, now);
+                !is_read_through(node) && !cook.can_wait(value, &recipe, demand, now);
             cook.recipes[value.index()] = recipe;
         }
     }
@@ -93,8 +93,9 @@ pub fn is_given(node: &Node) -> bool {
     matches!(node.op, Op::Input | Op::Constant(_))
 }
 
-/// Whether the node only says where to read its one operand.
-pub fn is_view(node: &Node) -> bool {
+/// Whether the node only says where to read its one operand, so that a kernel reads through it. Pads
+/// and windows do, though no strides can express them.
+pub fn is_read_through(node: &Node) -> bool {
     use Op::{Broadcast, Flip, Pad, Permute, Reshape, Slice, Unfold};
     matches!(node.op, Reshape | Permute(_) | Broadcast | Flip(_) | Slice(_) | Pad(_) | Unfold(_))
 }
@@ -109,7 +110,7 @@ fn demands(graph: &Graph, is_output: &[bool]) -> (Vec<usize>, Vec<Demand>) {
     let mut demands = vec![Demand::default(); graph.value_count()];
     for node in graph.operations().rev() {
         let result = node.result().index();
-        let onward = match is_view(node) && !is_output[result] {
+        let onward = match is_read_through(node) && !is_output[result] {
             true => demands[result],
             false => Demand { readers: 1, until: times[result], ..Demand::default() },
         };
@@ -215,7 +216,7 @@ impl Cook<'_> {
 
     /// The value that views show.
     fn base(&self, mut value: Value) -> Value {
-        while !self.is_leaf(value) && is_view(self.graph.producer(value)) {
+        while !self.is_leaf(value) && is_read_through(self.graph.producer(value)) {
             value = self.graph.producer(value).args[0];
         }
         value
@@ -224,7 +225,7 @@ impl Cook<'_> {
     /// Sets apart what `value` shows, and brings the views between them up to date.
     fn set_apart(&mut self, value: Value) {
         let node = self.graph.producer(value);
-        if is_view(node) {
+        if is_read_through(node) {
             self.set_apart(node.args[0]);
             self.recipes[value.index()] = self.recipe(node);
         } else {

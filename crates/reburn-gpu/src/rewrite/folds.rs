@@ -30,20 +30,29 @@ struct Reversed {
     places: usize,
     /// The elements of the padded image that come before the image, and that are still computed.
     excess: usize,
+    /// The zeros before the weight, each of which pads the image by one more.
+    lead: usize,
 }
 
 impl Reversed {
+    /// Phases may start where the padding does or where the image does, whichever has fewer terms in all.
     fn new(window: &Window, len: usize) -> Self {
+        let lead = window.padding.next_multiple_of(window.stride) - window.padding;
+        let [plain, shifted] = [0, lead].map(|lead| Self::with_lead(window, len, lead));
+        std::cmp::min_by_key(plain, shifted, |own| own.places * own.window.size)
+    }
+
+    fn with_lead(window: &Window, len: usize, lead: usize) -> Self {
         let &Window { axis, size, stride, dilation, padding } = window;
         let (size, dilation) = match stride {
             1 => (size, dilation),
-            _ => (((size - 1) * dilation + 1).div_ceil(stride), 1),
+            _ => ((lead + (size - 1) * dilation + 1).div_ceil(stride), 1),
         };
-        let reach = (size - 1) * dilation;
+        let (reach, padding) = ((size - 1) * dilation, padding + lead);
         let skipped = (padding / stride).min(reach);
         let excess = padding - skipped * stride;
         let window = Window { axis, size, stride: 1, dilation, padding: reach - skipped };
-        Self { window, places: (len + excess).div_ceil(stride), excess }
+        Self { window, places: (len + excess).div_ceil(stride), excess, lead }
     }
 }
 
@@ -125,7 +134,7 @@ fn convolved(
     }
     let axis_of = |labels: &Axes, label: usize| labels.iter().position(|&own| own == label);
     let (mut slides, mut phases) = (Vec::new(), Axes::new());
-    for (own, (window, Reversed { window: reversed, .. })) in
+    for (own, (window, Reversed { window: reversed, lead, .. })) in
         windows.iter().zip(reversed).enumerate()
     {
         slides.push(Window { axis: axis_of(&lhs, image[window.axis])?, ..*reversed });
@@ -133,7 +142,8 @@ fn convolved(
         let axis = axis_of(&rhs, offsets[own])?;
         let mut shape = g.ty(weight).with_len(axis, reversed.size * window.stride).shape;
         let mut spans = vec![Span::ALL; shape.len()];
-        spans[axis].step = if window.stride == 1 { 1 } else { window.dilation };
+        let step = if window.stride == 1 { 1 } else { window.dilation };
+        spans[axis] = Span { start: *lead, step };
         let spread = g.pad(weight, &spans, &shape);
         shape[axis] = reversed.size;
         shape.insert(axis + 1, window.stride);

@@ -7,7 +7,7 @@ use reburn_graph::{Axes, Graph, Node, Op, Shape, Type, Value, Window};
 
 use super::View;
 use crate::Gpu;
-use crate::plan::is_view;
+use crate::plan::is_read_through;
 
 /// A native product has this many times the work of the least cube, to pay for what it doesn't fuse with.
 const CUBES: usize = 256;
@@ -147,7 +147,7 @@ impl Native {
 fn swells(graph: &Graph, value: Value) -> bool {
     let node = graph.producer(value);
     matches!(node.op, Op::Broadcast | Op::Unfold(_))
-        || (is_view(node) && swells(graph, node.args[0]))
+        || (is_read_through(node) && swells(graph, node.args[0]))
 }
 
 /// burn's options for these windows, if equal padding on both sides gives as many of them.

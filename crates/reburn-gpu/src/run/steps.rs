@@ -11,7 +11,7 @@ use super::body::{Action, Body, Cut, Loop, Step};
 use super::native::Native;
 use super::{Stretch, View};
 use crate::Gpu;
-use crate::plan::{Check, is_view};
+use crate::plan::{Check, is_read_through};
 use crate::rewrite::{fold_products, is_long_sort};
 
 /// How often a tile is cut into tiles again, along another axis.
@@ -56,7 +56,7 @@ impl Cutter<'_> {
                 if let Some(own) = self.on_its_own(graph, node, depth) {
                     breaks.push(own);
                     stretches.push(Vec::new());
-                } else if !is_view(node) && !node.args.is_empty() {
+                } else if !is_read_through(node) && !node.args.is_empty() {
                     stretches[breaks.len()].push(node);
                 }
             }
@@ -329,7 +329,7 @@ fn crossing(graph: &Graph, stretches: &[Vec<&Node>], breaks: &[Break]) -> FxHash
         let after = breaks.get(at).map_or(graph.outputs(), |own| &own.args);
         for mut value in nodes.iter().flat_map(|node| &node.args).chain(after).copied() {
             // Each stretch makes its own views.
-            while is_view(graph.producer(value)) && !of_breaks.contains(&value) {
+            while is_read_through(graph.producer(value)) && !of_breaks.contains(&value) {
                 value = graph.producer(value).args[0];
             }
             crossing.extend(homes.get(&value).filter(|&&home| home != at).map(|_| value));

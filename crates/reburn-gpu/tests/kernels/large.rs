@@ -52,10 +52,12 @@ fn products_and_what_follows_them_are_one_launch() {
         ([70, 9, 33, 131], [&[1, 0, 2], &[0, 2, 3], &[0, 1, 3]]),
         ([2, 70, 130, 67], [&[0, 1, 2], &[0, 3, 2], &[3, 0, 1]]),
     ];
-    // These limits choose between the small tiles and the large.
-    for (at_once, totals) in [(32, 64), (1, 128)] {
-        gpu.limits = Limits { at_once, totals, ..gpu.limits };
-        for (lens, labels) in cases {
+    // These limits choose between a card's small tiles, its large ones, and those of software, whose
+    // largest blocks take a longer product.
+    for (at_once, totals, is_software) in [(32, 64, false), (1, 128, false), (1, 512, true)] {
+        gpu.limits = Limits { at_once, totals, is_software, ..gpu.limits };
+        let long = is_software.then_some(([1, 125, 300, 252], cases[1].1));
+        for (lens, labels) in cases.into_iter().chain(long) {
             let (routine, plan) = check(&products(lens, labels), 1, &gpu);
             assert!(routine.launches() == 1 && plan.contains("by tiles"), "{plan}");
         }
@@ -134,7 +136,8 @@ fn convolution(image: [usize; 4], outputs: usize, window: [usize; 4]) -> Graph {
 #[test]
 fn convolutions_and_their_gradients_store_no_patches() {
     let Some(gpu) = gpu() else { return };
-    for window in [[3, 1, 1, 1], [3, 2, 1, 1], [4, 3, 2, 9]] {
+    // In the last two, the phases of the even side start where the image does.
+    for window in [[3, 1, 1, 1], [4, 3, 2, 9], [3, 2, 1, 1], [3, 3, 2, 2]] {
         let graph = convolution([4, 12, 29, 24], 16, window);
         let (routine, plan) = check(&graph, 1, &gpu);
         let results: usize = graph.types(graph.outputs()).iter().map(Type::bytes).sum();
