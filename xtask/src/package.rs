@@ -30,9 +30,9 @@ const TRACING_AND_ENGINES: [&str; 7] = [
 
 const DEFAULT_FEATURES_ONLY: [&str; 4] = ["image", "indicatif", "plotters", "zip"];
 
-/// burn's backtraces and our PNG decoder share this crate. Without the decoder's features of it,
+/// This crate of the default features adds features to two that burn's backtraces use. Without it,
 /// all of burn would be built again.
-const KEEPS_BURNS_BUILD: &str = r#"miniz_oxide = { version = "0.9", features = ["simd"] }"#;
+const KEEPS_BURNS_BUILD: &str = r#"png = "0.18""#;
 
 /// Without the default features, a program that reads images still builds, and is told what it lacks.
 const WITHOUT_IMAGES: &str = r#"fn main() {
