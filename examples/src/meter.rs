@@ -101,6 +101,12 @@ impl Meter {
         Ok(Usage { peak, ..usage })
     }
 
+    /// How many of the process's streams have ever read from the device. Each thread has a stream, so
+    /// work on a new thread reads nothing back if this stays the same.
+    pub fn readers(&self) -> usize {
+        self.runtime.readers()
+    }
+
     /// Until the guard is dropped, the process's kernels are compiled, given their buffers and
     /// counted, but not run. Their results are then meaningless, so nothing may depend on them.
     #[must_use]
@@ -163,6 +169,14 @@ mod runtime {
             report.streams.iter().map(|stream| stream.pools.usage().bytes_in_use).sum()
         }
 
+        /// On wgpu every read goes through a staging buffer, from a pool of its stream's.
+        pub fn readers(&self) -> usize {
+            let streams = self.0.memory_report(MemoryScope::Device).streams;
+            let memories = streams.iter().flat_map(|stream| &stream.auxiliary);
+            let staging = memories.filter(|memory| memory.name.starts_with("Staging"));
+            staging.filter(|it| it.pools.dynamic.iter().any(|pool| pool.pages_peak > 0)).count()
+        }
+
         /// Until the guard is dropped, tells `launched` of each kernel and the bytes then in use.
         pub fn observe(
             &self,
@@ -196,6 +210,10 @@ mod runtime {
         }
 
         pub fn bytes_in_use(&self) -> u64 {
+            match *self {}
+        }
+
+        pub fn readers(&self) -> usize {
             match *self {}
         }
 

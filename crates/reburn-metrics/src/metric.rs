@@ -43,9 +43,10 @@ pub struct Metric<D: Definition> {
 impl<D: Definition> Metric<D> {
     /// Adds a batch. See [`input`](crate::input) for what converts into one.
     ///
-    /// For tensors on a GPU this doesn't wait for the device, unless it has fallen 256 batches or
-    /// 2²⁶ values behind. Shapes are checked at once. A batch that turns out to hold a bad value is
-    /// left out, and [`compute`](Self::compute) reports it.
+    /// Tensors on a GPU stay there, until [`compute`](Self::compute) or until 256 batches or 2²³
+    /// values have come together. Then a thread reads them, as it does the first batch and one of
+    /// over 2²⁰ values, so this waits only for a device that is far behind. Shapes are checked at
+    /// once. A batch that turns out to hold a bad value is left out, and `compute` reports it.
     pub fn update(&mut self, input: impl Into<D::Input>) -> Result<()> {
         self.stream().update(&input.into()).map_err(self.within("update"))
     }

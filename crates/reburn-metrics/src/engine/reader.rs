@@ -9,14 +9,14 @@ use crate::Result;
 use crate::input::Column;
 use crate::input::column::unreadable;
 
-type Mailbox = OnceLock<Result<Vec<Batch>>>;
+type Mailbox = OnceLock<Result<Vec<Vec<f64>>>>;
 
-/// A claim on batches that are on their way to the host. Dropping the last clone cancels the read.
+/// A claim on columns that are on their way to the host. Dropping the last clone cancels the read.
 #[derive(Clone)]
 pub(crate) struct Receipt(Arc<Mailbox>);
 
 struct Job {
-    batches: Vec<Batch>,
+    columns: Vec<Column>,
     mailbox: Weak<Mailbox>,
 }
 
@@ -33,29 +33,28 @@ static READER: LazyLock<Option<Sender<Job>>> = LazyLock::new(|| {
 });
 
 impl Receipt {
-    /// Starts to bring the batches to the host.
-    pub(crate) fn order(batches: Vec<Batch>) -> Result<Self> {
-        let mut devices: Vec<_> =
-            batches.iter().flat_map(Batch::columns).filter_map(Column::away).collect();
+    /// Starts to bring the columns to the host.
+    pub(crate) fn order(columns: Vec<Column>) -> Self {
+        let mut devices: Vec<_> = columns.iter().filter_map(Column::away).collect();
         devices.dedup();
-        // Submits this thread's buffered work, without waiting for it, so that the reader sees it.
-        devices.iter().try_for_each(|device| device.flush()).map_err(unreadable)?;
         let receipt = Self(Arc::default());
-        let job = Job { batches, mailbox: Arc::downgrade(&receipt.0) };
-        match READER.as_ref() {
-            Some(reader) => reader.send(job).unwrap_or_else(|unsent| serve(vec![unsent.0])),
-            None => serve(vec![job]),
+        let job = Job { columns, mailbox: Arc::downgrade(&receipt.0) };
+        // Submits this thread's buffered work, without waiting for it, so that the reader sees it.
+        match (devices.iter().try_for_each(|device| device.flush()), READER.as_ref()) {
+            (Err(cause), _) => deliver(job, Err(unreadable(cause))),
+            (_, Some(reader)) => reader.send(job).unwrap_or_else(|unsent| serve(vec![unsent.0])),
+            (_, None) => serve(vec![job]),
         }
-        Ok(receipt)
+        receipt
     }
 
     pub(crate) fn has_arrived(&self) -> bool {
         self.0.get().is_some()
     }
 
-    /// Waits for the batches.
-    pub(crate) fn collect(self) -> Result<Vec<Batch>> {
-        self.0.wait().clone()
+    /// Waits for the values of each column.
+    pub(crate) fn wait(&self) -> Result<&[Vec<f64>]> {
+        self.0.wait().as_deref().map_err(Clone::clone)
     }
 }
 
@@ -79,12 +78,14 @@ fn serve(mut jobs: Vec<Job>) {
 
 /// A backend's panic must reach the metric as an error, or `compute` would wait for ever.
 fn guarded_fetch(jobs: &mut [Job]) -> Result<()> {
-    let read = AssertUnwindSafe(|| fetch(jobs.iter_mut().flat_map(|job| &mut job.batches)));
+    let columns = jobs.iter_mut().flat_map(|job| &mut job.columns).collect();
+    let read = AssertUnwindSafe(|| Column::fetch(columns));
     catch_unwind(read).unwrap_or_else(|_| Err(unreadable("the backend panicked")))
 }
 
 fn deliver(job: Job, outcome: Result<()>) {
     if let Some(mailbox) = job.mailbox.upgrade() {
-        mailbox.get_or_init(|| outcome.map(|()| job.batches));
+        let values = || job.columns.into_iter().map(Column::read).collect();
+        mailbox.get_or_init(|| outcome.and_then(|()| values()));
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use super::batch::{Batch, Rows};
-use super::reader::{self, Receipt};
+use super::reader;
+use super::shelf::{Parcel, Shelf, Staged};
 use super::states::States;
-use crate::input::Column;
 use crate::{Error, Result};
 
 /// How far a device may fall behind, in batches and in values, before `update` waits for it.
@@ -16,6 +16,8 @@ const MAX_VALUES: usize = 1 << 26;
 pub(crate) struct Stream<I> {
     states: States<I>,
     queue: VecDeque<Queued>,
+    /// The latest updates, which come after all in the queue.
+    shelf: Shelf,
     /// The first fault found in a batch after its `update` had returned.
     failure: Option<Error>,
     updates: u64,
@@ -24,9 +26,8 @@ pub(crate) struct Stream<I> {
 #[derive(Clone)]
 enum Queued {
     InFlight {
-        receipt: Receipt,
-        update: u64,
-        values: usize,
+        parcel: Parcel,
+        first: u64,
     },
     /// A batch from the host, which keeps its place behind earlier ones from a device.
     Screened(Vec<Rows>),
@@ -34,7 +35,7 @@ enum Queued {
 
 impl<I: 'static> Stream<I> {
     pub(crate) fn new(states: States<I>) -> Self {
-        Self { states, queue: VecDeque::new(), failure: None, updates: 0 }
+        Self { states, queue: VecDeque::new(), shelf: Shelf::new(), failure: None, updates: 0 }
     }
 
     /// The statistics, without the batches in flight.
@@ -44,19 +45,29 @@ impl<I: 'static> Stream<I> {
 
     pub(crate) fn reset(&mut self) {
         (self.queue, self.failure, self.updates) = (VecDeque::new(), None, 0);
+        self.shelf = Shelf::new();
         self.states.reset();
     }
 
     pub(crate) fn update(&mut self, input: &I) -> Result<()> {
         let batches = self.states.stage(input)?;
-        let away = batches.iter().flat_map(Batch::columns).filter(|column| column.away().is_some());
-        let queued = match away.map(Column::len).sum() {
-            0 => Queued::Screened(self.states.screen(batches)?),
-            values => {
-                Queued::InFlight { receipt: Receipt::order(batches)?, update: self.updates, values }
+        if batches.iter().flat_map(Batch::columns).all(|column| column.away().is_none()) {
+            let tables = self.states.screen(batches)?;
+            self.ship();
+            self.queue.push_back(Queued::Screened(tables));
+        } else {
+            let staged = Staged::new(batches);
+            if !self.shelf.takes(&staged) {
+                self.ship();
             }
-        };
-        self.queue.push_back(queued);
+            // A first batch may stay the only one, as in a `Window`, and is not worth a shelf.
+            match staged.share().filter(|_| self.updates > 0) {
+                Some(share) => self.shelf.put(staged, share),
+                None => self
+                    .queue
+                    .push_back(Queued::InFlight { parcel: staged.ship(), first: self.updates }),
+            }
+        }
         self.updates += 1;
         while self.queue.front().is_some_and(Queued::is_ready) || self.is_backed_up() {
             self.fold_oldest();
@@ -87,30 +98,49 @@ impl<I: 'static> Stream<I> {
         self.failure.take()
     }
 
+    fn ship(&mut self) {
+        let first = self.updates - self.shelf.len() as u64;
+        self.queue.extend(self.shelf.ship().map(|parcel| Queued::InFlight { parcel, first }));
+    }
+
     fn drain(&mut self) {
+        self.ship();
         while !self.queue.is_empty() {
             self.fold_oldest();
         }
     }
 
     fn is_backed_up(&self) -> bool {
-        let values = || self.queue.iter().map(Queued::values).sum::<usize>();
-        self.queue.len() > MAX_BATCHES || (self.queue.len() > 2 && values() > MAX_VALUES)
+        let total = |of: fn(&Queued) -> usize| self.queue.iter().map(of).sum::<usize>();
+        self.queue.len() > 2
+            && (total(Queued::updates) > MAX_BATCHES || total(Queued::values) > MAX_VALUES)
     }
 
     fn fold_oldest(&mut self) {
-        let tables = match self.queue.pop_front() {
+        let (parcel, first) = match self.queue.pop_front() {
             None => return,
-            Some(Queued::Screened(tables)) => Ok(tables),
-            Some(Queued::InFlight { receipt, update, .. }) => {
-                let place = || format!("update {update} (counting from 0) was left out");
-                let tables = receipt.collect().and_then(|batches| self.states.screen(batches));
-                tables.map_err(|error| error.within(place()))
-            }
+            Some(Queued::Screened(tables)) => return self.states.fold(&tables),
+            Some(Queued::InFlight { parcel, first }) => (parcel, first),
         };
-        match tables {
-            Ok(tables) => self.states.fold(&tables),
-            Err(error) => drop(self.failure.get_or_insert(error)),
+        let (mut update, last) = (first, first + parcel.len() as u64 - 1);
+        let opened = parcel.open(|batches| {
+            match self.states.screen(batches) {
+                Ok(tables) => self.states.fold(&tables),
+                Err(error) => drop(self.failure.get_or_insert(left_out(update, update, error))),
+            }
+            update += 1;
+        });
+        if let Err(error) = opened {
+            self.failure.get_or_insert(left_out(first, last, error));
+        }
+    }
+}
+
+fn left_out(first: u64, last: u64, error: Error) -> Error {
+    match first == last {
+        true => error.within(format_args!("update {first} (counting from 0) was left out")),
+        false => {
+            error.within(format_args!("updates {first} to {last} (counting from 0) were left out"))
         }
     }
 }
@@ -125,14 +155,21 @@ pub(crate) fn screened<I: 'static>(states: &States<I>, input: &I) -> Result<Vec<
 impl Queued {
     fn is_ready(&self) -> bool {
         match self {
-            Self::InFlight { receipt, .. } => receipt.has_arrived(),
+            Self::InFlight { parcel, .. } => parcel.has_arrived(),
             Self::Screened(_) => true,
+        }
+    }
+
+    fn updates(&self) -> usize {
+        match self {
+            Self::InFlight { parcel, .. } => parcel.len(),
+            Self::Screened(_) => 1,
         }
     }
 
     fn values(&self) -> usize {
         match self {
-            Self::InFlight { values, .. } => *values,
+            Self::InFlight { parcel, .. } => parcel.values(),
             Self::Screened(_) => 0,
         }
     }
@@ -140,7 +177,7 @@ impl Queued {
 
 impl<I: 'static> Clone for Stream<I> {
     fn clone(&self) -> Self {
-        let (states, queue) = (self.states.clone(), self.queue.clone());
-        Self { states, queue, failure: self.failure.clone(), updates: self.updates }
+        let (states, queue, shelf) = (self.states.clone(), self.queue.clone(), self.shelf.clone());
+        Self { states, queue, shelf, failure: self.failure.clone(), updates: self.updates }
     }
 }

@@ -1,11 +1,14 @@
 //! One argument of an update, with its rank erased and its graph left behind.
 
+mod board;
+
 use std::ops::Range;
 
 use burn::prelude::*;
 use burn::tensor::kind::Basic;
 use burn::tensor::{DType, FloatDType, Transaction};
 
+pub(crate) use self::board::Board;
 use super::place::Place;
 use crate::error::ensure;
 use crate::{Error, ErrorKind, Result};
@@ -129,6 +132,25 @@ impl Column {
     pub(crate) fn away(&self) -> Option<Device> {
         let away = matches!(self.data, Data::Float(_, Place::Away) | Data::Int(_, Place::Away));
         if away { self.device() } else { None }
+    }
+
+    /// Moves values that are on a device to a column of their own, and leaves this one hollow: a shape
+    /// without numbers.
+    pub(crate) fn hollow_out(&mut self) -> Option<Self> {
+        self.away()?;
+        let data = std::mem::replace(&mut self.data, Data::Numbers(Vec::new()));
+        Some(Self { shape: vec![self.len()], data })
+    }
+
+    pub(crate) fn is_hollow(&self) -> bool {
+        matches!(&self.data, Data::Numbers(values) if values.len() < self.len())
+    }
+
+    /// Gives a hollow column the next values of `source`.
+    pub(crate) fn fill_from(&mut self, source: &mut &[f64]) {
+        let own;
+        (own, *source) = source.split_at(self.len());
+        self.data = Data::Numbers(own.to_vec());
     }
 
     /// Swaps the last two axes of the values, seen as `[_, middle, inner]`.

@@ -7,6 +7,7 @@ mod detection;
 mod divergence;
 mod docs;
 mod edges;
+mod gpu;
 mod gradients;
 mod grouping;
 mod image;
