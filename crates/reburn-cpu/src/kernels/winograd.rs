@@ -157,13 +157,11 @@ impl Walk<'_> {
 }
 
 /// Room for so many lines at each point. One more keeps the sixteen in different sets of the cache.
-struct Room<const LINES: usize>(MaybeUninit<[([Line; LINES], Line); POINTS]>);
+type Room<const LINES: usize> = MaybeUninit<[([Line; LINES], Line); POINTS]>;
 
-impl<const LINES: usize> Room<LINES> {
-    #[inline(always)]
-    fn points<T>(&mut self) -> Points<T> {
-        Points { start: self.0.as_mut_ptr().cast(), pitch: (LINES + 1) * LINE / size_of::<T>() }
-    }
+#[inline(always)]
+fn points<T, const LINES: usize>(room: &mut Room<LINES>) -> Points<T> {
+    Points { start: room.as_mut_ptr().cast(), pitch: (LINES + 1) * LINE / size_of::<T>() }
 }
 
 const ZEROS: [Line; DEPTH_BYTES / LINE] = [Line([0; LINE]); DEPTH_BYTES / LINE];
@@ -175,14 +173,14 @@ unsafe fn spread_panel<V: Vector>(of: &Convolution, [filter, _, out]: [*mut u8; 
         move || unsafe {
             let (width, inputs) = (PANEL_VECTORS * V::LANES, of.channels[0]);
             let (outputs, pitch) = (of.channels(1, panel), inputs * width);
-            let points = Points { start: out.cast::<V::Elem>().add(panel * POINTS * pitch), pitch };
+            let out = Points { start: out.cast::<V::Elem>().add(panel * POINTS * pitch), pitch };
             if outputs.len() < width {
-                points.start.write_bytes(0, POINTS * pitch);
+                out.start.write_bytes(0, POINTS * pitch);
             }
             for input in 0..inputs {
                 let start = filter.cast::<V::Elem>().offset(input as isize * of.input_stride);
                 let taps = of.grids[1].runs(start.add(outputs.start), [0, 0], start);
-                spread::<V, Filter, 3>(&taps, points.skip(input * width), outputs.len());
+                spread::<V, Filter, 3>(&taps, out.skip(input * width), outputs.len());
             }
         },
     );
@@ -194,11 +192,9 @@ unsafe fn features<V: Vector>(of: &Convolution, [image, filter, out]: [*mut u8; 
         // SAFETY: the caller's contract, and a job has so few squares that they fit the rooms.
         move || unsafe {
             let [image, filter, out] = [image, filter, out].map(<*mut u8>::cast::<V::Elem>);
-            let mut rooms = (
-                Room::<{ PIXEL_BYTES / LINE }>(MaybeUninit::uninit()),
-                Room::<{ PRODUCT_BYTES / LINE }>(MaybeUninit::uninit()),
-            );
-            let (pixels, products) = (rooms.0.points(), rooms.1.points());
+            let mut pixels = Room::<{ PIXEL_BYTES / LINE }>::uninit();
+            let mut products = Room::<{ PRODUCT_BYTES / LINE }>::uninit();
+            let (pixels, products) = (points(&mut pixels), points(&mut products));
             // A square that overhangs the features writes to `spare`.
             let (mut zeros, mut spare) = (ZEROS, ZEROS);
             let (zeros, spare) = (zeros.as_mut_ptr().cast(), spare.as_mut_ptr().cast());
@@ -253,12 +249,10 @@ unsafe fn filter_block<V: Vector>(of: &Convolution, arrays: [*mut u8; 3], job: u
         // SAFETY: the caller's contract, and a block is so small that it fits the rooms.
         move || unsafe {
             let [image, out, features] = arrays.map(<*mut u8>::cast::<V::Elem>);
-            let mut rooms = (
-                Room::<{ SUMMED * INPUTS / LINE }>(MaybeUninit::uninit()),
-                Room::<{ SUMMED * OUTPUTS / LINE }>(MaybeUninit::uninit()),
-                Room::<{ INPUTS / size_of::<f32>() * OUTPUTS / LINE }>(MaybeUninit::uninit()),
-            );
-            let (pixels, seen, sums) = (rooms.0.points(), rooms.1.points(), rooms.2.points());
+            let mut pixels = Room::<{ SUMMED * INPUTS / LINE }>::uninit();
+            let mut seen = Room::<{ SUMMED * OUTPUTS / LINE }>::uninit();
+            let mut sums = Room::<{ INPUTS / size_of::<f32>() * OUTPUTS / LINE }>::uninit();
+            let (pixels, seen, sums) = (points(&mut pixels), points(&mut seen), points(&mut sums));
             let mut zeros = ZEROS;
             let zeros = zeros.as_mut_ptr().cast();
 

@@ -1,6 +1,7 @@
 //! The compiled engine against the plain interpreter, and against closed forms.
 
 mod accuracy;
+mod agreement;
 mod generator;
 mod memory;
 mod random;

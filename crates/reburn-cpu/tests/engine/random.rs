@@ -5,11 +5,12 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use reburn_cpu::{Level, Options, Routine};
 use reburn_graph::{
-    Array, Batch, Binary, Compare, Contraction, DType, Graph, Scalar, Type, Window, interpret_with,
+    Array, Batch, Binary, Compare, Contraction, DType, Graph, Type, Window, interpret_with,
     optimize,
 };
 use reburn_plan::Plan;
 
+use crate::agreement::agrees;
 use crate::generator::{Reverser, half_program, program};
 use crate::{inputs, run};
 
@@ -20,19 +21,6 @@ fn seeds() -> std::ops::Range<u64> {
     start.parse().unwrap()..end.parse().unwrap()
 }
 
-fn agree(got: Scalar, expected: Scalar, dtype: DType) -> bool {
-    let (Scalar::Float(got), Scalar::Float(expected)) = (got, expected) else {
-        return got == expected;
-    };
-    let epsilon = match dtype {
-        DType::F16 => half::f16::EPSILON.into(),
-        DType::F32 => f32::EPSILON.into(),
-        _ => f64::EPSILON,
-    };
-    let close = expected.is_finite() && (got - expected).abs() <= 4.0 * epsilon * expected.abs();
-    got == expected || close || (got.is_nan() && expected.is_nan())
-}
-
 fn check(seed: u64, graph: &Graph, args: &[Array]) {
     println!("seed {seed}");
     let expected = interpret_with(graph, args, &mut Reverser).unwrap();
@@ -40,7 +28,7 @@ fn check(seed: u64, graph: &Graph, args: &[Array]) {
         assert!(got.iter().map(|x| &x.ty).eq(expected.iter().map(|x| &x.ty)), "seed {seed}, {how}");
         for (output, (got, expected)) in got.iter().zip(&expected).enumerate() {
             for (at, (a, b)) in got.scalars().zip(expected.scalars()).enumerate() {
-                let same = agree(a, b, got.ty.dtype);
+                let same = agrees(a, b, got.ty.dtype, 4.0);
                 assert!(
                     same,
                     "seed {seed}, {how}: output {output}[{at}] is {a:?}, not {b:?}\n{graph}"

@@ -3,7 +3,8 @@
 use reburn_gpu::Routine;
 use reburn_graph::{Array, Binary, Compare, DType, Graph, Type, Unary, interpret};
 
-use crate::{agrees, gpu, run};
+use crate::agreement::agrees;
+use crate::{gpu, run};
 
 const SPECIAL: [f64; 12] = {
     let (infinity, nan) = (f64::INFINITY, f64::NAN);

@@ -1,5 +1,7 @@
 //! The GPU engine against the plain interpreter, on wgpu.
 
+#[path = "../../../reburn-cpu/tests/engine/agreement.rs"]
+mod agreement;
 mod functions;
 #[path = "../../../reburn-cpu/tests/engine/generator.rs"]
 #[allow(dead_code, reason = "the CPU's tests use more of it")]
@@ -13,8 +15,9 @@ use burn::tensor::DType as Stored;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use reburn_gpu::{Error, Gpu, Routine};
-use reburn_graph::{Array, DType, Graph, Scalar, Type, interpret_with};
+use reburn_graph::{Array, DType, Graph, Type, interpret_with};
 
+use crate::agreement::agrees;
 use crate::generator::Reverser;
 
 /// The default adapter, with the types that WGSL lacks held in 32 bits.
@@ -46,21 +49,6 @@ fn run(routine: &Routine, graph: &Graph, args: &[Array], check: bool) -> Result<
     let results = routine.run(args, check, &mut |_, args| Ok(args.into_iter().rev().collect()))?;
     let results = results.into_iter().zip(graph.outputs());
     results.map(|(result, &output)| gpu.download(result, graph.ty(output))).collect()
-}
-
-/// Whether a float is within so many roundings of its type, and anything else is equal.
-fn agrees(got: Scalar, expected: Scalar, dtype: DType, roundings: f64) -> bool {
-    let (Scalar::Float(got), Scalar::Float(expected)) = (got, expected) else {
-        return got == expected;
-    };
-    let epsilon = match dtype {
-        DType::F16 => half::f16::EPSILON.into(),
-        DType::F32 => f32::EPSILON.into(),
-        _ => f64::EPSILON,
-    };
-    let error = (got - expected).abs();
-    let is_close = expected.is_finite() && error <= roundings * epsilon * expected.abs();
-    got == expected || is_close || (got.is_nan() && expected.is_nan())
 }
 
 /// Checks a routine against `expected`, within the four roundings that the CPU's engine is given.
