@@ -19,7 +19,7 @@ use reburn::leak::CountingAllocator;
 use reburn_examples::{Backend, EngineChoice, exit_code, note, say};
 
 use crate::job::Job;
-use crate::scenarios::{Kind, SCENARIOS, SLOWEST};
+use crate::scenarios::{ENGINELESS, Kind, SCENARIOS, SLOWEST};
 
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator::new();
@@ -97,7 +97,9 @@ fn run(flags: &Flags) -> Result<()> {
             };
             let job = |&engine| Job { scenario, backend, engine, length: flags.length };
             let too_slow = |job: &Job| {
-                job.is_hurried() && (SLOWEST.contains(&scenario.name) || job.engine != engines[0])
+                let is_repeat = backend == Backend::Wgpu && ENGINELESS.contains(&scenario.name);
+                (job.is_hurried() && SLOWEST.contains(&scenario.name))
+                    || (job.engine != engines[0] && (job.is_hurried() || is_repeat))
             };
             let all = engines.iter().filter(|_| wanted).map(job);
             jobs.extend(all.filter(|job| named(scenario.name) || !too_slow(job)));

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use burn::prelude::*;
 use reburn::leak::{LeakCheck, Report, device_bytes, live_bytes};
-use reburn_examples::Backend;
+use reburn_examples::{Backend, EngineChoice};
 use serde::{Deserialize, Serialize};
 
 use crate::job::Job;
@@ -11,6 +11,12 @@ use crate::scenarios::Kind;
 
 /// The fewest iterations that a loop may have.
 pub const SHORTEST: usize = 20;
+/// The warm-up on a GPU. Its last quarter comes after the eighth call, which captures a program.
+const GPU_WARM_UP: usize = 12;
+/// A short loop on a GPU holds the device's count to the byte and the heap to under 6 kB an iteration,
+/// and a thorough one the heap to about 1 kB.
+const GPU_SHORT: usize = 28;
+const GPU_THOROUGH: usize = 96;
 
 /// One loop or experiment within a scenario.
 #[derive(Serialize, Deserialize)]
@@ -49,12 +55,28 @@ impl Probe {
 
     /// How long to run a loop whose usual length is `usual`. Slow set-ups do less of it, which
     /// costs little: the counters are exact, so a steady leak shows in a short run too.
+    ///
+    /// A GPU's heap wanders, so there a longer loop shows a smaller leak on the host. The compiled engine
+    /// gets such loops, since no CPU backend runs its code for a GPU.
     pub fn iterations(&self, usual: usize) -> usize {
-        let default = match (cfg!(debug_assertions), self.job.backend == Backend::Wgpu) {
-            (false, false) => usual,
-            (true, true) => usual / 100,
-            _ => usual / 10,
-        };
+        self.unless_asked(match self.job.backend {
+            Backend::Wgpu if self.job.is_hurried() => GPU_SHORT.max(usual / 100),
+            Backend::Wgpu if self.job.engine == EngineChoice::Burn => GPU_SHORT.max(usual / 10),
+            Backend::Wgpu => GPU_THOROUGH.max(usual * 2 / 5),
+            _ if cfg!(debug_assertions) => usual / 10,
+            _ => usual,
+        })
+    }
+
+    /// The same for work that is slow on a software adapter, and whose host code lighter loops run too.
+    pub fn heavy_iterations(&self, usual: usize) -> usize {
+        match self.job.backend {
+            Backend::Wgpu => self.unless_asked(GPU_SHORT),
+            _ => self.iterations(usual),
+        }
+    }
+
+    fn unless_asked(&self, default: usize) -> usize {
         let asked = self.job.length.iterations.filter(|_| self.job.scenario.kind == Kind::Flat);
         asked.unwrap_or(default).max(SHORTEST)
     }
@@ -76,23 +98,35 @@ impl Probe {
         iterations: usize,
         mut step: impl FnMut() -> Result<()>,
     ) -> Result<()> {
-        let check = LeakCheck::new().with_device(&self.device).with_iterations(iterations);
         let mut status = Ok(());
         let mut step = || {
             if status.is_ok() {
                 status = step();
             }
         };
-        // A GPU's heap is seldom level, and extending each loop for that takes too long without
-        // optimisation. There only a scenario that looks leaky gets the longer run.
-        let brief = check.clone().with_warm_up(iterations / 4).with_extensions(0);
-        let report = match self.job.is_hurried().then(|| brief.run(&mut step)).transpose()? {
-            Some(report) if !report.leaks() || self.job.scenario.kind != Kind::Flat => report,
-            _ => check.run(&mut step)?,
-        };
+        let report = self.check(iterations, &mut step)?;
         status.with_context(|| format!("in the case {name}"))?;
         self.cases.push(Case { name: name.into(), finding: Finding::Loop(report) });
         Ok(())
+    }
+
+    fn check(&self, iterations: usize, step: &mut dyn FnMut()) -> Result<Report> {
+        let check =
+            |iterations| LeakCheck::new().with_device(&self.device).with_iterations(iterations);
+        if self.job.backend != Backend::Wgpu {
+            return Ok(check(iterations).run(step)?);
+        }
+        // A GPU's heap is never level, so the check's own extensions would make every loop eight times
+        // as long. Here only a loop that looks leaky is doubled, in case a cache was still filling.
+        let mut length = iterations;
+        loop {
+            let plain = check(length).with_warm_up(GPU_WARM_UP.min(length / 2)).with_extensions(0);
+            let report = plain.run(&mut *step)?;
+            if !report.leaks() || self.job.scenario.kind != Kind::Flat || length == 4 * iterations {
+                return Ok(report);
+            }
+            length *= 2;
+        }
     }
 
     /// Requires that an experiment leaves nothing behind. It returns the bytes that it left.

@@ -12,6 +12,7 @@ use reburn::meta::optim::{Optimizer, adam, sgd};
 use reburn::meta::{
     AlgorithmConfig, Learner, LearnerConfig, MetaGradient, Method, Objective, Tasks,
 };
+use reburn_examples::Backend;
 use reburn_examples::meter::Meter;
 
 use super::perceptron::Perceptron;
@@ -75,9 +76,10 @@ pub fn sine_steps(probe: &mut Probe) -> Result<()> {
         learner.step(&mut optimizer, 1e-3, &mut meta, &Tasks::new(support, query))?;
         anyhow::Ok(())
     };
-    probe.repeat("meta-steps", 2000, &mut step)?;
+    let late = probe.heavy_iterations(2000);
+    probe.repeat_exactly("meta-steps", late, &mut step)?;
 
-    let (early, late) = (probe.iterations(2000) / 10, probe.iterations(2000));
+    let early = late / 10;
     probe.leaves_nothing(&format!("from meta-step {early} to {late}"), |probe| {
         (0..early).try_for_each(|_| step())?;
         let before = probe.memory()?;
@@ -141,7 +143,8 @@ fn meta_gradient(
     })
 }
 
-/// Compares the memory that 5,000 inner steps need with that for a tenth as many.
+/// Compares the memory that 5,000 inner steps need with that for a tenth as many. A GPU's own count of
+/// its peak is exact, so there a few dozen more steps tell as much.
 fn long_adaptation(
     probe: &mut Probe,
     name: &str,
@@ -162,7 +165,10 @@ fn long_adaptation(
         let held = measure(&call)?.1.retained;
         anyhow::Ok(held + measure(&call)?.1.peak as isize)
     };
-    let (few, many) = (probe.iterations(5000) / 10, probe.iterations(5000));
+    let (few, many) = match probe.heavy_iterations(5000) {
+        steps if probe.job.backend == Backend::Wgpu => (steps, 2 * steps),
+        steps => (steps / 10, steps),
+    };
     // A first use fills caches, which would be charged to the short run.
     needs(few)?;
     probe.experiment(name, many - few, |_| Ok(needs(many)? - needs(few)?))

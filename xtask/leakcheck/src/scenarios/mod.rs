@@ -37,6 +37,17 @@ pub enum Kind {
 /// first, smaller, and then skips the long adaptations that the second is the control for.
 pub const SLOWEST: [&str; 2] = ["sine-steps", "control-kept-history"];
 
+/// These call no transform, so on wgpu, where they are slow, they run for the default engine alone.
+pub const ENGINELESS: [&str; 7] = [
+    "metric-detach",
+    "metric-reset",
+    "control-rc-cycle",
+    "control-kept-list",
+    "control-kept-graph",
+    "control-no-backward",
+    "control-device-buffers",
+];
+
 macro_rules! scenarios {
     ($($kind:ident $name:literal $run:path, $about:literal;)+) => {
         &[$(Scenario { name: $name, about: $about, kind: Kind::$kind, run: $run }),+]

@@ -4,7 +4,7 @@ mod list;
 mod outputs;
 mod subject;
 
-use std::mem;
+use std::{iter, mem};
 
 use anyhow::{Result, ensure};
 use burn::prelude::*;
@@ -14,8 +14,10 @@ use self::outputs::{Model, Outputs};
 use self::subject::Subject;
 use crate::probe::Probe;
 
-/// The batches in an epoch.
-const EPOCH: usize = 3;
+/// The batches in an epoch. On a GPU the first is read at once, and the second waits there.
+const EPOCH: usize = 2;
+/// The metrics that share a loop on a GPU.
+const TOGETHER: usize = 16;
 
 pub fn detach(probe: &mut Probe) -> Result<()> {
     for subject in subjects(probe, list::every_input()?) {
@@ -38,12 +40,19 @@ pub fn kept_list(probe: &mut Probe) -> Result<()> {
     frees_its_state(probe, &LosesItsList::default())
 }
 
-/// Each metric alone, so that a leak has a name. Samples are slow on a GPU, so there they share.
+/// Each metric alone, so that a leak has a name. Samples are slow on a GPU, so there a few share.
 fn subjects(probe: &Probe, metrics: Vec<Box<dyn Subject>>) -> Vec<Box<dyn Subject>> {
     // A hurried run takes no more than seven, however the catalogue grows.
     let stride = if probe.job.is_hurried() { metrics.len().div_ceil(7).max(16) } else { 1 };
-    let metrics: Vec<_> = metrics.into_iter().step_by(stride).collect();
-    if probe.job.backend == Backend::Wgpu { vec![Box::new(metrics)] } else { metrics }
+    let mut metrics = metrics.into_iter().step_by(stride).peekable();
+    if probe.job.backend != Backend::Wgpu {
+        return metrics.collect();
+    }
+    let group = || {
+        metrics.peek()?;
+        Some(Box::new(Vec::from_iter(metrics.by_ref().take(TOGETHER))) as Box<dyn Subject>)
+    };
+    iter::from_fn(group).collect()
 }
 
 /// No backward pass runs in this loop, so anything that the metric put on the tape would stay.
@@ -96,7 +105,8 @@ fn frees_its_state(probe: &mut Probe, subject: &dyn Subject) -> Result<()> {
     };
 
     let mut metric = subject.copy();
-    probe.repeat(&format!("{}, over epochs", subject.name()), 100, || {
+    let epochs = probe.heavy_iterations(100);
+    probe.repeat_exactly(&format!("{}, over epochs", subject.name()), epochs, || {
         let value = epoch(&mut *metric)?;
         let snapshot = metric.copy();
         metric.reset();

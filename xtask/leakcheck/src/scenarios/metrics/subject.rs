@@ -111,7 +111,7 @@ impl Subject for Catalogued {
 
 impl Subject for Vec<Box<dyn Subject>> {
     fn name(&self) -> String {
-        format!("{} metrics together", self.len())
+        Vec::from_iter(self.iter().map(|metric| metric.name())).join(" + ")
     }
 
     fn update(&mut self, outputs: &Outputs) -> Result<()> {
