@@ -48,9 +48,9 @@ fn a_sum_has_digits_that_the_device_lacks() {
 #[test]
 fn a_batch_that_the_device_failed_to_compute_is_an_error() {
     let Some(device) = wgpu() else { return };
-    let largest = 1 << 30;
     let mut mean = Mean::new().init().unwrap();
-    for len in [2, 2, largest, 2] {
+    // No buffer holds 256 GiB.
+    for len in [2, 2, 1_usize << 36, 2] {
         mean.update(Tensor::<1>::ones([len], &device).slice([0..2])).unwrap();
     }
     let error = mean.compute().unwrap_err().to_string();
