@@ -103,15 +103,21 @@ fn algorithm(probe: &mut Probe, method: Method) -> Result<()> {
     let learner = new_learner()?;
     let mut meta = learner.init(Perceptron::new(4, WAYS, &device))?;
     let mut optimizer = AdamConfig::new().init();
-    probe.repeat(&format!("{method}, with one learner"), 100, || {
+    // To the engine, the other algorithms are only other programs.
+    let length = if method == Method::Maml { Probe::iterations } else { Probe::heavy_iterations };
+    probe.repeat_exactly(&format!("{method}, with one learner"), length(probe, 100), || {
         learner.step(&mut optimizer, 1e-3, &mut meta, &tasks())?;
         learner.evaluate(&meta, &tasks(), 1)?;
         Ok(())
     })?;
-    probe.repeat(&format!("{method}, with a new learner for each step"), 40, || {
-        new_learner()?.step(&mut optimizer, 1e-3, &mut meta, &tasks())?;
-        Ok(())
-    })
+    probe.repeat_exactly(
+        &format!("{method}, with a new learner for each step"),
+        length(probe, 40),
+        || {
+            new_learner()?.step(&mut optimizer, 1e-3, &mut meta, &tasks())?;
+            Ok(())
+        },
+    )
 }
 
 fn learner(
