@@ -38,7 +38,7 @@ mod types;
 mod verify;
 
 pub use array::{Array, Data};
-pub use composite::{Attention, Composite, Convolution, Name};
+pub use composite::{Attention, Composite, Convolution, Gradient, Name};
 pub use control::{Adjoint, Control, CustomRule, LinearSolve, Scan, While};
 pub use graph::{Graph, Node, Results, Value};
 pub use interpret::{Host, NoHost, RunError, evaluate, interpret, interpret_with};

@@ -176,6 +176,7 @@ impl Display for Composite {
                 "convolution(stride {:?}, padding {:?}, dilation {:?}, groups {})",
                 op.stride, op.padding, op.dilation, op.groups
             ),
+            Name::Gradient(op) => write!(f, "gradient({})", list(op.variables.iter())),
         }
     }
 }

@@ -41,6 +41,25 @@ fn scan_equals_the_unrolled_loop_to_third_order() {
     });
 }
 
+/// Reverse mode takes a step's gradient forward over reverse, for each task of a `vmap` too.
+#[test]
+fn a_scan_of_gradient_steps_matches_differences_to_second_order() {
+    let descend = |weight: &Vector, start: Vector, xs: &Tensor<2>| {
+        let step = |at: Vector, x: Vector| {
+            let loss = |at: Vector| (at.clone() * weight.clone() + at.sum() * x).tanh().sum();
+            (at.clone() - grad(loss, &at) * 0.3, ())
+        };
+        scan(step, &start, xs).0.square().sum()
+    };
+    let tasks = |(weight, start, xs): (Vector, Vector, Tensor<2>)| {
+        vmap(|shift: Vector| descend(&weight, start.clone() + shift, &xs), &xs).sum()
+    };
+    on_each_engine(|| {
+        check_grads(|(weight, start, xs)| descend(&weight, start, &xs), &recurrence(3), 2).unwrap();
+        check_grads(tasks, &recurrence(2), 2).unwrap();
+    });
+}
+
 #[test]
 fn a_scan_of_no_steps_returns_its_carry() {
     on_each_engine(|| {

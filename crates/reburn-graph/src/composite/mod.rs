@@ -3,14 +3,17 @@
 //! The decomposition stands in the graph as ordinary nodes, and an [`Op::Composite`] after it names
 //! their results. So it needs no rules of its own, and shares work like any other nodes: a convolution
 //! and its derivatives of every order unfold an image once, and fold its cotangent once.
+//! Only a [`Gradient`] has a rule, which reverse mode may prefer to its decomposition.
 
 mod attention;
 mod convolution;
+mod gradient;
 
 use std::sync::Arc;
 
 pub use self::attention::Attention;
 pub use self::convolution::Convolution;
+pub use self::gradient::Gradient;
 use crate::{Batch, Graph, Op, Type, Value};
 
 /// A named function, and how `vmap` has mapped it.
@@ -29,6 +32,7 @@ pub struct Composite {
 pub enum Name {
     Attention(Attention),
     Convolution(Convolution),
+    Gradient(Gradient),
 }
 
 impl Name {
@@ -37,6 +41,7 @@ impl Name {
         match self {
             Self::Attention(op) => vec![op.decompose(g, operands)],
             Self::Convolution(op) => vec![op.decompose(g, operands[0], operands[1])],
+            Self::Gradient(op) => op.decompose(g, operands),
         }
     }
 }
@@ -44,7 +49,7 @@ impl Name {
 impl Composite {
     /// The definition, as a graph of primitives from operands of these types.
     pub fn decomposition(&self, operands: &[Type]) -> Graph {
-        decomposition(&self.name, &self.mapped, operands)
+        under_vmaps(&self.mapped, operands, &|g, operands| self.name.decompose(g, operands))
     }
 
     /// The same function under one more `vmap`, which gives rows to the marked operands.
@@ -58,16 +63,25 @@ impl Graph {
     /// Appends a decomposition and its name, and returns the results.
     pub fn composite(&mut self, name: Name, operands: &[Value]) -> Vec<Value> {
         let defined = name.decompose(self, operands);
+        self.name(name, operands, &defined)
+    }
+
+    fn name(&mut self, name: Name, operands: &[Value], defined: &[Value]) -> Vec<Value> {
         let op = Op::Composite(Arc::new(Composite { name, mapped: Vec::new() }));
-        self.push_node(op, &[operands, &defined].concat(), self.types(&defined)).results().collect()
+        self.push_node(op, &[operands, defined].concat(), self.types(defined)).results().collect()
     }
 }
 
-fn decomposition(name: &Name, mapped: &[Vec<bool>], types: &[Type]) -> Graph {
+/// The graph, from operands of these types, of what `row` appends for one row of each `vmap`.
+fn under_vmaps(
+    mapped: &[Vec<bool>],
+    types: &[Type],
+    row: &dyn Fn(&mut Graph, &[Value]) -> Vec<Value>,
+) -> Graph {
     let mut g = Graph::new();
     let operands = g.inputs_of(types);
     let results = match mapped.split_first() {
-        None => name.decompose(&mut g, &operands),
+        None => row(&mut g, &operands),
         Some((rows, inner)) => {
             let (mut args, mut of_row, mut len) = (Vec::new(), Vec::new(), 0);
             for ((&x, ty), &has_rows) in operands.iter().zip(types).zip(rows) {
@@ -75,7 +89,7 @@ fn decomposition(name: &Name, mapped: &[Vec<bool>], types: &[Type]) -> Graph {
                 of_row.push(if has_rows { ty.row() } else { ty.clone() });
                 len = if has_rows { ty.shape[0] } else { len };
             }
-            g.batch(&decomposition(name, inner, &of_row), &args, len)
+            g.batch(&under_vmaps(inner, &of_row, row), &args, len)
         }
     };
     g.finish(results)

@@ -11,7 +11,7 @@ use super::forward::check_captures;
 use super::tame::Estimates;
 use super::{NotDifferentiable, Result, instantiate, linear, pick, present, spread, try_build};
 use crate::graph::Table;
-use crate::{Control, DType, Graph, LinearSolve, Op, Scan, Value, rules};
+use crate::{Composite, Control, DType, Graph, LinearSolve, Node, Op, Scan, Value, rules};
 
 /// Cotangents. `None` is zero.
 type Cotangents = Vec<Option<Cotangent>>;
@@ -130,12 +130,42 @@ impl<'a> ForwardPass<'a> {
                     let history = self.histories.get(&node.results().last());
                     pullback.control(g, estimates, control, history)?
                 }
+                Op::Composite(op) if let Some(terms) = self.by_rule(g, node, op, &pullback) => {
+                    terms
+                }
                 op => pullback.primitive(g, estimates, op),
             };
             let terms = node.args.iter().zip(terms).filter_map(|(&x, term)| Some((x, term?)));
             self.accumulate(g, &mut sums, terms);
         }
         Ok(inputs)
+    }
+
+    /// The terms of a composite that has a rule. A rule knows nothing of what was chosen, so no mask
+    /// may come to it, and no factor may stand between it and the body's inputs.
+    fn by_rule(
+        &self,
+        g: &mut Graph,
+        node: &Node,
+        op: &Composite,
+        at: &Pullback,
+    ) -> Option<Cotangents> {
+        let is_input = |mut x: Value| loop {
+            let node = self.body.producer(x);
+            match node.op {
+                Op::Reshape | Op::Permute(_) | Op::Slice(_) | Op::Cast => x = node.args[0],
+                _ => break node.op == Op::Input,
+            }
+        };
+        let count = node.operands().len();
+        let is_direct = node.operands().iter().all(|&x| !self.active.get(x) || is_input(x));
+        if !is_direct || at.cotangents.iter().flatten().any(|ct| ct.chosen.is_some()) {
+            return None;
+        }
+        let cotangents = settled(g, &at.cotangents);
+        let terms =
+            op.forward_over_reverse(g, &at.args[..count], &at.wanted[..count], &cotangents)?;
+        Some(whole(&terms))
     }
 
     fn accumulate(

@@ -118,11 +118,13 @@ impl Linker {
         let args = self.with_captures(body, xs)?;
         let mut wanted: Vec<_> = variables.iter().map(Option::is_some).collect();
         wanted.resize(args.len(), false);
+        // Reverse mode computes a step again anyway, so there it gains by knowing of a gradient.
+        let vjp = if self.level().is_step { Graph::named_vjp } else { Graph::vjp };
         let (g, body) = self.split(body);
         let mut cotangents = vec![None; body.outputs().len()];
         seeded.iter().zip(ws).for_each(|(&result, &w)| cotangents[result] = Some(w));
         let (mut results, terms) =
-            g.vjp(body, &args, &wanted, &cotangents).map_err(|reason| self.refuse(reason))?;
+            vjp(g, body, &args, &wanted, &cotangents).map_err(|reason| self.refuse(reason))?;
 
         // Tied parameters each get the sum of their terms.
         let (g, mut sums) = (self.graph(), vec![None; xs.len()]);

@@ -42,6 +42,24 @@ fn is_input(marker: Option<&Marker>) -> bool {
     marker.is_some_and(|marker| marker.kind == Kind::Input)
 }
 
+/// For each body, in the order that they begin, whether it is the step of a scan.
+fn steps(recording: &Recording) -> Vec<bool> {
+    let (mut steps, mut open, mut ended) = (Vec::new(), Vec::new(), Vec::new());
+    let operations = with_markers(&recording.operations, &recording.markers);
+    for marker in operations.filter_map(|(_, marker)| marker) {
+        match marker.kind {
+            Kind::Begin => {
+                open.push(steps.len());
+                steps.push(false);
+            }
+            Kind::End => ended.extend(open.pop()),
+            Kind::Scan { body, .. } => steps[ended[body.0]] = true,
+            _ => {}
+        }
+    }
+    steps
+}
+
 /// A recorded tensor by its number, or a random key by a number past theirs.
 type Symbol = usize;
 
@@ -71,6 +89,8 @@ struct Level {
     draws: i64,
     /// How many of burn's operations it has.
     imports: usize,
+    /// Whether it is the step of a scan.
+    is_step: bool,
 }
 
 /// A closed body. Its inputs are its parameters, then what it captured.
@@ -88,6 +108,8 @@ struct Linker {
     next: Symbol,
     /// For each recorded tensor, how many reads of it are still to come.
     readers: Vec<u32>,
+    /// For each body that is yet to begin, whether it is the step of a scan.
+    steps: std::vec::IntoIter<bool>,
     is_preview: bool,
 }
 
@@ -104,6 +126,7 @@ impl Linker {
             bodies: Vec::new(),
             next: recording.tensors,
             readers: vec![0; recording.tensors],
+            steps: steps(recording).into_iter(),
             is_preview: fixed.is_some(),
         };
         let reads = recording.operations.iter().flat_map(OperationIr::inputs);
@@ -262,7 +285,7 @@ impl Linker {
     }
 
     fn begin(&mut self, types: &[Type]) -> Vec<Value> {
-        self.levels.push(Level::default());
+        self.levels.push(Level { is_step: self.steps.next() == Some(true), ..Level::default() });
         self.graph().inputs_of(types)
     }
 
@@ -310,4 +333,31 @@ fn key_from_seed(g: &mut Graph) -> Value {
     let (low, high) = (g.narrow(seed, 0, 0..2), g.narrow(seed, 0, 2..4));
     let high = g.binary_scalar(Binary::Shl, high, 16_i64);
     g.binary(Binary::Or, low, high)
+}
+
+#[cfg(test)]
+mod tests {
+    use burn::prelude::*;
+    use reburn_graph::Op;
+
+    use crate::tree::flat::{Flat, Methods};
+    use crate::{Settings, grad, scan, trace};
+
+    #[test]
+    fn only_the_gradient_in_a_scans_step_is_named() {
+        let x = Tensor::<1>::ones([3], &reburn_test_support::flex());
+        let slope = |x: Tensor<1>| grad(|x: Tensor<1>| x.sin().sum(), &x);
+        let call = || {
+            let x = slope(crate::constant(&x));
+            slope(scan(|at, _: Tensor<1>| (slope(at), ()), &x, &x).0)
+        };
+        let traced =
+            trace::record("scan", Settings::new(), &Flat::of(&x).tensors(), Methods::new(), call);
+        let graph = super::link("scan", &traced.unwrap().0.recording).unwrap().graph;
+        let mut holders = Vec::new();
+        graph.walk(&mut |holder, node| {
+            holders.extend(matches!(node.op, Op::Composite(_)).then(|| *holder == graph));
+        });
+        assert_eq!(holders, [false]);
+    }
 }

@@ -14,6 +14,7 @@ impl Replay {
         match &composite.name {
             // flex gives zeros for a query that holds NaN.
             Name::Attention(_) => false,
+            Name::Gradient(_) => false,
             // A weight for each row would have to become groups, which are slower than one batched
             // product. Backends differ in how they add up half floats.
             Name::Convolution(op) => {
@@ -35,7 +36,9 @@ impl Planner<'_> {
         types: &[&Type],
     ) -> Vec<Lazy> {
         match &composite.name {
-            Name::Attention(_) => unreachable!("the burn engine declines attention"),
+            Name::Attention(_) | Name::Gradient(_) => {
+                unreachable!("the burn engine declines {composite}")
+            }
             Name::Convolution(op) => vec![self.convolution(op, &args[0], &args[1], types[0])],
         }
     }
