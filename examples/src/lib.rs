@@ -11,6 +11,7 @@ mod host;
 pub mod meter;
 pub mod optimize;
 mod output;
+pub mod page;
 pub mod picture;
 mod run;
 pub mod tracking;

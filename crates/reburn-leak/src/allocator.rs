@@ -25,6 +25,15 @@ impl CountingAllocator {
 
 impl<A> CountingAllocator<A> {
     /// Counts on top of another allocator.
+    ///
+    /// ```standalone_crate
+    /// use reburn_leak::{CountingAllocator, measure};
+    ///
+    /// #[global_allocator]
+    /// static HEAP: CountingAllocator = CountingAllocator::wrapping(std::alloc::System);
+    ///
+    /// assert!(measure(|| vec![0_u8; 4096]).unwrap().1.peak >= 4096);
+    /// ```
     pub const fn wrapping(allocator: A) -> Self {
         Self(allocator)
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
-use reburn::meta::__output::plot::{self, Area, COLOURS, Drawn};
+use reburn_examples::page::{self, Area, COLOURS, Drawn};
 
 use crate::catalogue::Suite;
 use crate::record::{LEAST_MB, Record, Standing, figure, title};
@@ -93,7 +93,7 @@ pub fn save(path: &Path, record: &Record) -> Result<()> {
         Ok(())
     };
     let size = (NAMES + 2 * (BARS + LABELS) + MARGIN, (next + FOOT) * LINE + 2 * MARGIN);
-    plot::save(path, (size.0 as u32, size.1 as u32), draw)
+    page::save(path, (size.0 as u32, size.1 as u32), draw)
         .with_context(|| format!("--chart: cannot write {}", path.display()))
 }
 

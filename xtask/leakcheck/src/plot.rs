@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use plotters::prelude::*;
 use reburn::leak::Report;
-use reburn::meta::__output::plot::{self, Area, Drawn, TITLE};
+use reburn_examples::page::{self, Area, Drawn, TITLE};
 use reburn_examples::prepare_folder;
 
 use crate::outcome::Outcome;
@@ -30,7 +30,7 @@ pub fn save(path: &Path, outcomes: &[Outcome]) -> Result<()> {
         let areas = page.split_evenly((rows.len(), 1));
         rows.iter().zip(areas).try_for_each(|(outcomes, area)| draw_row(outcomes, &area))
     };
-    plot::save(path, (ROW.0, ROW.1 * rows.len() as u32), draw)
+    page::save(path, (ROW.0, ROW.1 * rows.len() as u32), draw)
         .with_context(|| format!("--plot: cannot write {}", path.display()))
 }
 
@@ -52,10 +52,10 @@ fn draw_row(outcomes: &[Outcome], area: &Area) -> Drawn {
     for ((lines, title), area) in sides.iter().zip(titles).zip(area.split_evenly((1, 2))) {
         // The room at the top is for the legend.
         let bytes = (LEAST_BYTES / 2.0..top * top / LEAST_BYTES / 10.0).log_scale();
-        let mut chart = plot::frame(&area)
+        let mut chart = page::frame(&area)
             .caption(title, TITLE)
             .build_cartesian_2d((1.0..right).log_scale(), bytes)?;
-        let mut axes = plot::axes(&mut chart, ["iteration", "live memory gained since the start"]);
+        let mut axes = page::axes(&mut chart, ["iteration", "live memory gained since the start"]);
         axes.x_label_formatter(&|x| format!("{x:.0}")).y_label_formatter(&spell_bytes).draw()?;
         for (index, (name, points)) in lines.iter().enumerate() {
             let hue = (0.6 + index as f64 / lines.len() as f64).fract();
@@ -63,9 +63,9 @@ fn draw_row(outcomes: &[Outcome], area: &Area) -> Drawn {
             chart
                 .draw_series(LineSeries::new(points.iter().copied(), style))?
                 .label(*name)
-                .legend(plot::stroke(style));
+                .legend(page::stroke(style));
         }
-        plot::legend(&mut chart, SeriesLabelPosition::UpperLeft)?;
+        page::legend(&mut chart, SeriesLabelPosition::UpperLeft)?;
     }
     Ok(())
 }

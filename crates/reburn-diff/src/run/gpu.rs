@@ -59,8 +59,9 @@ pub(super) fn run(
         Ok(results) => Ok(Ok(close(results))),
         Err(reburn_gpu::Error::Run(error)) => Ok(Err(error)),
         Err(reburn_gpu::Error::Device(error)) => Err(Error::Device(format!(
-            "{name}: {device:?} could not run a call that takes {} bytes; if memory is short, free some \
-             or set `Settings::with_memory_budget`, and otherwise use `Engine::Burn`. It said: {error}",
+            "{name}: {device:?} could not run a call that takes {} bytes: {error}. If memory is \
+             short, free some or set `Settings::with_memory_budget`; if a kernel was refused, use \
+             `Engine::Burn`",
             routine.footprint().total
         ))),
     }

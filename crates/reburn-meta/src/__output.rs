@@ -1,7 +1,4 @@
-//! Writing files and pictures.
-
-#[cfg(feature = "curves")]
-pub mod plot;
+//! Writing files.
 
 use std::fs::{self, File};
 use std::io;

@@ -7,7 +7,8 @@ use plotters::chart::MeshStyle;
 use plotters::coord::Shift;
 use plotters::coord::ranged1d::ValueFormatter;
 use plotters::prelude::*;
-pub use reburn_metrics::plot::__panel::COLOURS;
+use reburn::meta::__output::write_atomically;
+pub use reburn::metrics::plot::__panel::COLOURS;
 
 /// The font of titles.
 pub const TITLE: (&str, u32) = ("sans-serif", 18);
@@ -27,7 +28,7 @@ pub fn save(path: &Path, size: (u32, u32), draw: impl FnOnce(&Area) -> Drawn) ->
     let drawn = page.fill(&WHITE).and_then(|()| draw(&page)).and_then(|()| page.present());
     drawn.map_err(io::Error::other)?;
     drop(page);
-    super::write_atomically(path, |file| file.write_all(svg.as_bytes()))
+    write_atomically(path, |file| file.write_all(svg.as_bytes()))
 }
 
 /// A chart's frame, with room for the labels of its axes.
