@@ -1,22 +1,15 @@
 //! A composite keeps its name until an engine has chosen, and the name changes nothing else.
 
+mod building;
+
 use std::sync::Arc;
 
 use reburn_graph::{
-    Array, Attention, Batch, Compare, Composite, Control, Convolution, DType, Graph, Name, Op,
-    Scalar, Type, Unary, Value, interpret, lower_for_tape, optimize, optimize_for, tidy,
+    Array, Attention, Batch, Compare, Composite, Control, Convolution, Graph, Name, Op, Scalar,
+    Type, Unary, interpret, lower_for_tape, optimize, optimize_for,
 };
 
-fn floats(shape: &[usize]) -> Type {
-    Type::new(DType::F64, shape)
-}
-
-fn build(types: &[Type], body: impl FnOnce(&mut Graph, &[Value]) -> Vec<Value>) -> Graph {
-    let mut g = Graph::new();
-    let inputs = g.inputs_of(types);
-    let outputs = body(&mut g, &inputs);
-    tidy(&g.finish(outputs))
-}
+use building::{build, floats};
 
 fn inputs(graph: &Graph) -> Vec<Type> {
     graph.types(graph.inputs())

@@ -1,22 +1,15 @@
 //! A named gradient is pulled back forward over reverse, with the values of reverse over reverse.
 
+mod building;
+
 use std::sync::Arc;
 
 use reburn_graph::{
-    Array, Batch, Compare, Composite, Control, CustomRule, DType, Gradient, Graph, Name, Op, Scan,
-    Type, Unary, Value, interpret, optimize, rewrite, tidy,
+    Array, Batch, Compare, Composite, Control, CustomRule, Gradient, Graph, Name, Op, Scan, Type,
+    Unary, Value, interpret, optimize, rewrite,
 };
 
-fn floats(shape: &[usize]) -> Type {
-    Type::new(DType::F64, shape)
-}
-
-fn build(types: &[Type], body: impl FnOnce(&mut Graph, &[Value]) -> Vec<Value>) -> Graph {
-    let mut g = Graph::new();
-    let inputs = g.inputs_of(types);
-    let outputs = body(&mut g, &inputs);
-    tidy(&g.finish(outputs))
-}
+use building::{build, floats};
 
 /// `(data, x) ->` a loss that couples the elements of `x`, after `link` has had them.
 fn loss(link: impl FnOnce(&mut Graph, Value) -> Value) -> Graph {
@@ -142,7 +135,7 @@ fn a_gradient_that_was_passed_over_spoils_nothing() {
 #[test]
 fn a_function_with_a_rule_of_its_own_gets_no_name() {
     let vector = floats(&[3]);
-    let body = Arc::new(build(&[vector.clone()], |_, args| args.to_vec()));
+    let body = Arc::new(build(&[floats(&[3])], |_, args| args.to_vec()));
     let rule =
         Arc::new(build(&[0; 3].map(|_| vector.clone()), |g, args| vec![g.flip(args[2], &[0])]));
     let rule = Control::CustomRule(CustomRule { body, rule, shared: 0 });

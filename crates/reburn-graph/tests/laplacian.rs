@@ -1,5 +1,6 @@
 //! The forward Laplacian equals the trace of the Hessian, for less work.
 
+mod building;
 mod counts;
 
 use std::sync::Arc;
@@ -9,24 +10,15 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use reburn_graph::{
     Array, Batch, Binary, Compare, Contraction, Control, CustomRule, DType, Graph, LinearSolve,
-    Mode, Op, Reduction, Scan, Type, Unary, Value, While, Window, interpret, optimize, tidy,
+    Mode, Op, Reduction, Scan, Type, Unary, Value, While, Window, interpret, optimize,
 };
+
+use building::{build, floats};
 
 const SHAPE: [usize; 2] = [2, 3];
 
-fn floats(shape: &[usize]) -> Type {
-    Type::new(DType::F64, shape)
-}
-
-fn graph(types: &[Type], body: impl FnOnce(&mut Graph, &[Value]) -> Vec<Value>) -> Graph {
-    let mut g = Graph::new();
-    let inputs = g.inputs_of(types);
-    let outputs = body(&mut g, &inputs);
-    tidy(&g.finish(outputs))
-}
-
 fn derived(f: &Graph, derive: impl FnOnce(&mut Graph, &[Value]) -> Value) -> Graph {
-    graph(&f.types(f.inputs()), |g, args| vec![derive(g, args)])
+    build(&f.types(f.inputs()), |g, args| vec![derive(g, args)])
 }
 
 fn laplacian(f: &Graph) -> Graph {
@@ -155,12 +147,12 @@ impl Generator {
     fn control(&mut self, g: &mut Graph, [a, b]: [Value; 2], depth: usize) -> Value {
         let (ty, kind) = (floats(&SHAPE), self.rng.random_range(0..6));
         let mut body = |inputs: usize, outputs: usize| {
-            Arc::new(graph(&vec![ty.clone(); inputs], |g, args| {
+            Arc::new(build(&vec![ty.clone(); inputs], |g, args| {
                 (0..outputs).map(|_| self.chain(g, args, depth)).collect()
             }))
         };
         let apply = |op| {
-            Arc::new(graph(&[ty.clone(), ty.clone()], |g, args| {
+            Arc::new(build(&[ty.clone(), ty.clone()], |g, args| {
                 let factor = g.unary(Unary::Cosh, args[0]);
                 vec![g.binary(op, args[1], factor)]
             }))
@@ -183,8 +175,8 @@ impl Generator {
             3 => {
                 let types = [ty.clone(), ty.clone(), Type::new(DType::I32, [1])];
                 let (step, trips) = (body(2, 1), g.fill(2_i64, types[2].clone()));
-                let condition = graph(&types, |g, args| vec![g.cast(args[2], DType::Bool)]);
-                let body = graph(&types, |g, args| {
+                let condition = build(&types, |g, args| vec![g.cast(args[2], DType::Bool)]);
+                let body = build(&types, |g, args| {
                     let left = g.binary_scalar(Binary::Sub, args[2], 1_i64);
                     vec![g.inline(&step, &args[..2])[0], left]
                 });
@@ -194,7 +186,7 @@ impl Generator {
             }
             // The rule is not the body's derivative.
             4 => {
-                let rule = graph(&vec![ty.clone(); 3], |g, args| {
+                let rule = build(&vec![ty.clone(); 3], |g, args| {
                     let slope = g.binary(Binary::Sub, args[0], args[1]);
                     vec![g.mul(args[2], slope)]
                 });
@@ -217,7 +209,7 @@ fn it_and_its_gradient_are_those_of_the_hessians_trace() {
     let mut curved = 0;
     for seed in 0..300 {
         let mut generator = Generator { rng: Pcg64::seed_from_u64(seed), has_while: false };
-        let f = graph(&[floats(&[8])], |g, args| {
+        let f = build(&[floats(&[8])], |g, args| {
             let parts = [2..8, 0..6].map(|range| g.narrow(args[0], 0, range));
             let [a, b] = parts.map(|part| g.reshape(part, &SHAPE));
             let pool = [generator.table(g, floats(&SHAPE), 1.0), b, a];
@@ -243,7 +235,7 @@ fn it_and_its_gradient_are_those_of_the_hessians_trace() {
 #[test]
 fn a_logarithm_of_a_tiny_value_does_not_overflow() {
     // ln exp(-x²) at 20 passes through 1e-174, whose square is zero.
-    let f = graph(&[floats(&[1])], |g, args| {
+    let f = build(&[floats(&[1])], |g, args| {
         let square = g.mul(args[0], args[0]);
         let exponent = g.neg(square);
         let tiny = g.unary(Unary::Exp, exponent);
@@ -258,7 +250,7 @@ fn a_network_takes_one_product_for_each_direction_from_its_second_layer_on() {
     let (points, len, width) = (7, 20, 48);
     let shapes = [[len, width], [width, width], [width, width], [width, 1]];
     let types = [&[floats(&[len])][..], &shapes.map(|shape| floats(&shape))].concat();
-    let one = laplacian(&graph(&types, |g, args| {
+    let one = laplacian(&build(&types, |g, args| {
         let mut x = g.insert_axis(args[0], 0);
         for &weights in &args[1..4] {
             let y = g.matmul(x, weights);
@@ -267,7 +259,7 @@ fn a_network_takes_one_product_for_each_direction_from_its_second_layer_on() {
         let y = g.matmul(x, args[4]);
         vec![total(g, y)]
     }));
-    let all = optimize(&graph(&[&[floats(&[points, len])], &types[1..]].concat(), |g, args| {
+    let all = optimize(&build(&[&[floats(&[points, len])], &types[1..]].concat(), |g, args| {
         let mut args: Vec<_> = args.iter().copied().map(Batch::Shared).collect();
         args[0] = Batch::Rows(args[0].value());
         g.batch(&one, &args, points)
@@ -286,7 +278,7 @@ fn a_network_takes_one_product_for_each_direction_from_its_second_layer_on() {
 #[test]
 fn memory_is_linear_in_the_argument() {
     let of = |len: usize, coupled: bool| {
-        laplacian(&graph(&[floats(&[len])], |g, args| {
+        laplacian(&build(&[floats(&[len])], |g, args| {
             let x = if coupled { g.flip(args[0], &[0]) } else { args[0] };
             let squares = g.mul(x, x);
             vec![total(g, squares)]
