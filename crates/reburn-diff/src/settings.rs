@@ -9,8 +9,9 @@ pub enum Engine {
     /// The compiled engine where it applies, and otherwise burn's.
     #[default]
     Auto,
-    /// reburn's own kernels, for flex, ndarray and GPUs. Another device, or a `u64`, is an
-    /// error. burn still computes a result whose `.backward()` goes through a `while_loop`.
+    /// reburn's own kernels, for flex, ndarray and GPUs. Another device is an error, and so is a
+    /// program that they cannot run, such as one with a `u64` on a CPU. burn still computes a result whose
+    /// `.backward()` goes through a `while_loop`.
     Compiled,
     /// burn's own operations, on any device.
     Burn,

@@ -1,4 +1,4 @@
-//! One test for each assumption, on burn alone. When a new burn fails one, mend the file that it names.
+//! One test for each assumption, on burn alone. When a new burn fails one, mend the files that it calls.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -301,7 +301,6 @@ fn layers_are_known_by_their_names_and_by_what_they_record() {
     assert!(layers::adds_noise(&watch(|a, _| noise.forward(a)).forward, |_| true));
 }
 
-/// `peek.rs`
 #[test]
 fn an_open_scope_prints_its_operations_and_lends_its_literals() {
     let (loan, mut seen) = (Loan::like(&flex()), None);

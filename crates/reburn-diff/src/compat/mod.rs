@@ -1,6 +1,7 @@
 //! All that reburn assumes of burn's insides: what burn does, but doesn't promise.
 //!
-//! Each assumption has a canary in `canaries.rs`, which fails when a new burn breaks it.
+//! Each assumption has a canary in `canaries.rs`, which fails when a new burn breaks it. Those of
+//! `node.rs` and `signal.rs` are tested by `tape.rs` and `fourier.rs` in `tests/transforms` instead.
 
 pub(crate) mod backends;
 #[cfg(test)]

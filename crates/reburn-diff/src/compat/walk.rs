@@ -117,7 +117,7 @@ any_param!(Float, |param| {
 
 pub(crate) type OnField<'a> = &'a mut dyn FnMut(Field<'_>);
 
-/// Walks through a module. This and [`rewrite`] are the only instances of burn's generic walks.
+/// Walks through a module. Callers share one instance of burn's generic walk, here and in [`rewrite`].
 pub(crate) fn visit<M: Module>(module: &M, on_field: OnField<'_>) {
     struct Walk<'a>(OnField<'a>);
     impl ModuleVisitor for Walk<'_> {

@@ -14,7 +14,8 @@ use crate::{Model, constant};
 /// A copy of `model` in inference mode, whose running statistics are exactly those of the batch
 /// that `forward` gives it in training mode. `model` stays as it was.
 ///
-/// Derivatives flow through these statistics. A layer that `forward` doesn't train keeps its own.
+/// Derivatives flow through these statistics. A layer that `forward` doesn't train keeps its own,
+/// and so does one whose momentum is zero.
 ///
 /// ```
 /// # use burn::{nn::BatchNormConfig, prelude::*};
@@ -46,7 +47,7 @@ pub fn calibrate<M: Model>(model: &M, forward: impl FnOnce(&M)) -> M {
             });
 
             // An update is new = kept · old + (1 - kept) · batch. Its value at zero and its slope give
-            // the batch's statistic, whatever the layer's momentum.
+            // the batch's statistic, for any momentum but zero.
             let filled = |value: f64| {
                 before.iter().map(move |old| {
                     (raw::float(old).full_like(value).into_dispatch(), Flow::Ignored)
