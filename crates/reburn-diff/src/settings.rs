@@ -10,7 +10,7 @@ pub enum Engine {
     #[default]
     Auto,
     /// reburn's own kernels, for flex, ndarray and GPUs. Another device is an error, and so is a
-    /// program that they cannot run, such as one with a `u64` on a CPU. burn still computes a result whose
+    /// program that they cannot run, such as one with a `u64`. burn still computes a result whose
     /// `.backward()` goes through a `while_loop`.
     Compiled,
     /// burn's own operations, on any device.
