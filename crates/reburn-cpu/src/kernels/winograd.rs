@@ -35,14 +35,16 @@ pub struct Convolution {
     /// The leading axes that the filter has, and the others.
     pub filters: Nest<3>,
     pub rows: Nest<3>,
-    /// The image, the filter and the features. Those that the step lacks are the filter's.
+    /// The image, the filter and the features. A step leaves unread those that it lacks, and that
+    /// of a spread filter.
     pub grids: [Grid; 3],
     pub origin: [isize; 2],
     /// The numbers of inputs and outputs.
     pub channels: [usize; 2],
     /// From one input of a filter that is not spread to the next.
     pub input_stride: isize,
-    /// How many inputs and outputs are taken at a time: whole vectors, and whole panels.
+    /// How many inputs and outputs are taken at a time, in whole vectors. The outputs are one
+    /// panel, except in [`Step::Filter`]. [`Step::Spread`] takes all the inputs.
     pub block: [usize; 2],
     /// The rows and the terms of the product at one point.
     pub tables: [Table; 2],
