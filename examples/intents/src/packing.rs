@@ -76,11 +76,6 @@ impl Sentences {
         }
     }
 
-    /// The number of rows that the encoder computes, and their width.
-    pub fn size(&self) -> [usize; 2] {
-        [self.row.dims()[1], self.ids.dims()[1]]
-    }
-
     pub(crate) fn rows(self) -> Rows {
         let members = self.row.unsqueeze_dim::<3>(2) * self.mask.clone().unsqueeze_dim(1);
         let place = |values: Tensor<2, Int>| {
