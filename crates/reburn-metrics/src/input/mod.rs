@@ -31,13 +31,14 @@ use crate::Result;
 use crate::custom::Batch;
 use crate::error::ensure;
 
-/// What `update` takes: one of this module's types, or [one of your own](crate::custom#an-input-of-your-own).
+/// What `update` takes: one of this module's types, one that some metrics have for themselves, such as
+/// [`Detections`](crate::detection::Detections), or [one of your own](crate::custom#an-input-of-your-own).
 ///
 /// It may hold tracked tensors. A metric keeps only the [`Batch`] that is made from it, whose
 /// columns are off the tape.
 pub trait Input: Clone + Send + Sync + 'static {
-    /// The input as rows, which a statistic gets unless it has a `stage` of its own. This module's
-    /// types have one row for each element, and one column for each argument but the weights.
+    /// The input as rows, which a statistic gets unless it has a `stage` of its own. Unless a type says
+    /// otherwise, it has one row for each element, and one column for each argument but the weights.
     fn elementwise(&self) -> Result<Batch>;
 }
 
