@@ -2,7 +2,9 @@
 
 use reburn_plan::ir::Write;
 use reburn_plan::view::{Dim, Dims, Nest, View};
-use reburn_plan::winograd::{BLOCK_BYTES, LEAST_BLOCK_BYTES, PANEL_VECTORS, Step, Winograd};
+use reburn_plan::winograd::{
+    BLOCK_BYTES, LEAST_BLOCK_BYTES, PANEL_VECTORS, POINTS, Step, Winograd,
+};
 
 use super::Emitter;
 use super::commands::nest_bytes;
@@ -41,6 +43,11 @@ impl Emitter<'_> {
             .for_each(|(_, strides)| *strides = strides.map(|by| by * size as isize));
         let outputs = shapes[2].dims[shapes[2].dims.len() - 1];
         let channels = [shapes[0].dims[leading + 2].len, outputs.len];
+        if !matches!(step, Step::Filter { .. }) {
+            let spread = views[if *step == Step::Spread { 2 } else { 1 }].dims[leading].len;
+            let needed = POINTS * channels[0] * channels[1].next_multiple_of(PANEL_VECTORS * lanes);
+            assert_eq!(spread, needed, "the plan was made for other hardware");
+        }
         // Two vectors are multiplied in a cycle, or one is written.
         let cycles = instr.multiplications().max(2 * out.count()) / (2 * lanes);
         let threads = self.options.hardware().threads_for(cycles);
