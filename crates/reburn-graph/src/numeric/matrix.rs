@@ -127,7 +127,7 @@ impl Graph {
         self.sum(products, &self.matrix_axes(products))
     }
 
-    /// The product of a row's elements, of which there must be one.
+    /// The product of a row's elements, of which there must be at least one.
     pub(super) fn row_product(&mut self, mut row: Value) -> Value {
         let axis = self.matrix_axes(row)[1];
         // A large element meets a small one if they are in order, which keeps the products in range.

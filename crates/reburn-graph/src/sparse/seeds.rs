@@ -35,7 +35,7 @@ fn seeds(g: &mut Graph, colouring: &Colouring, ty: &Type) -> Value {
     g.cast(is_own, ty.dtype)
 }
 
-/// The graph with tables for its slices, gathers and sums of tables, up to `room` elements.
+/// The graph with tables for its slices, gathers and elementwise functions of tables, up to `room` elements.
 fn with_tables(graph: &Graph, mut room: usize) -> Graph {
     let mut out = Graph::new();
     let mut values = Table::with_inputs(graph, out.inputs_of(&graph.types(graph.inputs())));

@@ -20,7 +20,7 @@ const MOST_PARTS: usize = 27;
 /// An image is large if this share of its windows is whole. Each border reads the weights again.
 const INTERIOR: f64 = 0.8;
 
-/// Windows that reach into padding.
+/// Windows over an image, which may reach into its padding.
 #[derive(Clone)]
 pub struct Taps {
     /// The windows as if the padding were there. Only the parts in [`Taps::parts`] exist.
