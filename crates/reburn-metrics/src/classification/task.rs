@@ -285,7 +285,7 @@ impl Task {
         let mut columns: Vec<_> =
             columns.into_iter().map(|column| ("predictions", column)).collect();
         columns.insert(1, ("targets", targets));
-        let axes = if unit == Unit::Sample { 1 } else { leading.len() };
+        let axes = if unit == Unit::Sample { leading.len().min(1) } else { leading.len() };
         Batch::new(&leading[..axes], columns, input.weights.clone())
     }
 

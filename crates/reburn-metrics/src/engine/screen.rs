@@ -54,6 +54,15 @@ impl Screen {
         }
     }
 
+    /// The same for a column of `scores` that has several, side by side, for each entry of `column`.
+    pub(crate) fn blank_scores(&mut self, scores: usize, column: usize, value: f64) {
+        let ignored: Vec<bool> =
+            self.rows.column(column).iter().map(|&mark| mark == value).collect();
+        let each = self.rows.fields[scores].width / self.rows.fields[column].width;
+        let entries = self.rows.fields[scores].values.chunks_mut(each).zip(ignored);
+        entries.filter(|(_, ignored)| *ignored).for_each(|(entry, _)| entry.fill(0.0));
+    }
+
     /// Applies the policy to rows that hold NaN in any column or list, or as their weight.
     pub fn nan(&mut self, policy: NanPolicy) -> Result<()> {
         let fields = self.rows.fields.iter().map(|field| (field.name, field.width, &field.values));

@@ -76,6 +76,9 @@ impl Regions {
     }
 
     pub(super) fn screen(&self, screen: &mut Screen) -> Result<()> {
+        if let Some(index) = self.task.ignore_index.filter(|_| self.soft) {
+            screen.blank_scores(0, 1, index as f64);
+        }
         self.task.screen(screen, self.summary())
     }
 

@@ -133,6 +133,24 @@ fn a_mask_with_a_nan_is_skipped_whole_on_the_graph() {
     assert!(on_graph(NanPolicy::Reject).is_nan());
 }
 
+/// The one pixel that counts is of class 0 with probability 3/4, so the two classes score 6/7 and 0.
+#[test]
+fn soft_scores_at_an_ignored_pixel_may_be_anything() {
+    let task = Task::multiclass(2, Predictions::Probabilities).with_ignore_index(255);
+    let targets = Tensor::<2, Int>::from_ints([[0, 255]], &flex());
+    for padding in [0.5, -7.0, f64::NAN] {
+        let scores = f64_tensor::<3>([[[0.75, padding], [0.25, padding]]], &flex());
+        assert_value(Dice::new(task).soft().evaluate((&scores, &targets)), 3.0 / 7.0);
+    }
+}
+
+#[test]
+fn a_lone_number_is_one_sample() {
+    let task = Task::binary(Predictions::Probabilities);
+    assert_value(ExactMatch::new(task).evaluate((0.7, 1.0)), 1.0);
+    assert_value(Dice::new(task).evaluate((0.7, 1.0)), 1.0);
+}
+
 /// Repeating each coordinate only scales a set and turns it, so the disparity stays.
 #[test]
 fn a_few_points_may_have_many_coordinates() {

@@ -70,11 +70,12 @@ impl Lowering<'_> {
     }
 
     /// A value as it enters tiles along `axis`. The windows of a Winograd convolution are found
-    /// again in each tile, so they need no padded copy.
+    /// again in each tile, so they need no padded copy, unless they are over a widened one.
     fn image_under<'g>(&self, values: &Values<'g>, value: Value, axis: usize) -> Import<'g> {
         let (view, node) = (values.get(value), values.graph.producer(value));
         if let Op::Unfold(windows) = &node.op
             && let Some(image) = &values.views[node.args[0].index()]
+            && self.elem(image) == self.elem(&view)
             && self
                 .unfolded
                 .get(&view)
