@@ -61,9 +61,10 @@ pub fn run() -> Result<()> {
     let packaged = readme::dependencies(&readme, &version)? + &patches;
     let url = stage.repository()?;
     let from_git = readme::dependencies(&readme, &format!("git = {url:?}"))?;
-    // With no backend's feature, as on docs.rs.
+    // With no backend's feature, as on docs.rs. The GPU engine alone has one, and CI builds its docs so.
+    let without_gpu = selection.chunks(2).filter(|pair| pair[1] != "reburn-gpu").flatten();
     let mut doc = stage.cargo("doc --no-deps", &shell::root());
-    doc.args(&selection).env("RUSTDOCFLAGS", "--deny warnings");
+    doc.args(without_gpu).env("RUSTDOCFLAGS", "--deny warnings");
 
     let outcomes = [
         stage.run_programs(&url, &members),
@@ -137,7 +138,9 @@ impl Stage {
             "reburn-metrics" => [&BACKENDS[..], &CUBECL, &TRACING_AND_ENGINES].concat(),
             _ => [&BACKENDS[..], &CUBECL].concat(),
         };
-        let tables = format!("[dependencies]\n{name} = \"{version}\"\n{patches}");
+        let defaults = name != "reburn-gpu";
+        let dependency = format!("{{ version = \"{version}\", default-features = {defaults} }}");
+        let tables = format!("[dependencies]\n{name} = {dependency}\n{patches}");
         self.assert_absent(&self.project(&format!("only-{name}"), &tables)?, &unwanted)
     }
 
