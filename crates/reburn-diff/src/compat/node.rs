@@ -47,8 +47,10 @@ pub(crate) fn attacher(plain: &Raw) -> Option<Attach> {
     use absent::*;
     {
         use burn::backend::*;
-        let each = [of::<Flex>, of::<Cube>, of::<NdArray>, of::<LibTorch>, of::<Remote>];
-        each.into_iter().find_map(|of: fn(&Raw) -> _| of(plain))
+        // With no backend all five are one function, which only this type makes into pointers.
+        let each: [fn(&Raw) -> Option<Attach>; 5] =
+            [of::<Flex>, of::<Cube>, of::<NdArray>, of::<LibTorch>, of::<Remote>];
+        each.into_iter().find_map(|of| of(plain))
     }
 }
 
