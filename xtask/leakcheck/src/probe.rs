@@ -118,9 +118,12 @@ impl Probe {
         }
         // A GPU's heap is never level, so the check's own extensions would make every loop eight times
         // as long. Here only a loop that looks leaky is doubled, in case a cache was still filling.
+        // As in an extension, its second half is then compared with its first.
         let mut length = iterations;
         loop {
-            let plain = check(length).with_warm_up(GPU_WARM_UP.min(length / 2)).with_extensions(0);
+            let warm_up =
+                if length == iterations { GPU_WARM_UP.min(length / 2) } else { length / 2 };
+            let plain = check(length).with_warm_up(warm_up).with_extensions(0);
             let report = plain.run(&mut *step)?;
             if !report.leaks() || self.job.scenario.kind != Kind::Flat || length == 4 * iterations {
                 return Ok(report);
