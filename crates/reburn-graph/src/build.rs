@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
+use crate::constant::Folding;
 use crate::{
     Array, Axes, Binary, Compare, Contraction, DType, Extreme, Graph, Op, Reduction, Scalar, Shape,
     Span, Type, Unary, Value, Window,
@@ -16,7 +17,7 @@ use crate::{
 impl Graph {
     /// `scalar` everywhere, converted to the type's elements.
     pub fn fill(&mut self, scalar: impl Into<Scalar>, ty: Type) -> Value {
-        self.push(Op::Fill(scalar.into().to_dtype(ty.dtype)), &[], ty)
+        self.push(Op::Fill(Folding::Convert(ty.dtype).fold(&[scalar.into()])), &[], ty)
     }
 
     /// `scalar` everywhere, in the type of `like`.

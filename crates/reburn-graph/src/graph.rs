@@ -6,7 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{Control, DType, Op, Scalar, Type};
+use crate::{Control, DType, Op, Scalar, Substitution, Type};
 
 /// A value of one graph. It prints as `%7`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -228,6 +228,15 @@ impl Graph {
             }
         }
         (part.finish(outputs.iter().map(|output| copies[output])), inputs)
+    }
+
+    /// The same nodes with other numbers, in their graphs too. Nothing checks that those fit.
+    pub fn substituted(&self, by: &mut impl Substitution) -> Self {
+        let mut graph = self.clone();
+        graph.nodes.iter_mut().for_each(|node| node.op.substitute(by));
+        let lens = graph.values.iter_mut().flat_map(|(ty, _)| &mut ty.shape);
+        lens.for_each(|len| *len = by.length(*len));
+        graph
     }
 
     /// Runs `append` on operands that may not fit, and checks the types of its nodes in any build.

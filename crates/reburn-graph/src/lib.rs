@@ -22,6 +22,7 @@
 mod array;
 mod build;
 mod composite;
+mod constant;
 mod control;
 mod graph;
 mod interpret;
@@ -30,9 +31,12 @@ mod op;
 mod passes;
 mod positions;
 mod print;
+pub mod rely;
 mod rules;
 pub mod scalar;
 mod sparse;
+mod substitute;
+mod template;
 mod transform;
 mod types;
 mod verify;
@@ -45,9 +49,11 @@ pub use interpret::{Host, NoHost, RunError, evaluate, interpret, interpret_with}
 pub use numeric::{Linalg, Numeric, Pole};
 pub use op::{Binary, Compare, Contraction, Extreme, Op, Reduction, Span, Unary, Window};
 pub use passes::{
-    Kernels, lower_for_tape, optimize, optimize_for, prune, rewrite, tidy, vectorize,
+    Kernels, lower_for_tape, optimize, optimize_for, prune, rewrite, settle, tidy, tune, vectorize,
 };
 pub use rules::batch::Batch;
 pub use sparse::{Colouring, NotSparse, Pattern};
+pub use substitute::Substitution;
+pub use template::{Example, Numbering, Numbers, Template};
 pub use transform::{Group, Mode, NotDifferentiable, Pullback, Source, Split};
 pub use types::{Axes, DType, Scalar, Shape, Type};

@@ -2,7 +2,7 @@
 
 use reburn_graph::Graph;
 
-use crate::{Hardware, Plan, Unsupported};
+use crate::{Hardware, Plan, Tilings, Unsupported};
 
 /// How hard a plan tries to save memory.
 #[derive(Clone, Copy)]
@@ -42,14 +42,20 @@ impl Plan {
     /// and more values are computed again.
     ///
     /// If none fits, this is the smallest. The plans that are tried don't depend on the budget, so
-    /// its footprint is the least budget that can be met.
+    /// its footprint is the least budget that can be met. `tilings` save time, and change no plan.
     ///
     /// # Errors
     ///
     /// As for [`Plan::new`].
-    pub fn within(graph: &Graph, hardware: &Hardware, budget: usize) -> Result<Self, Unsupported> {
+    pub fn within(
+        graph: &Graph,
+        hardware: &Hardware,
+        budget: usize,
+        tilings: &mut Tilings,
+    ) -> Result<Self, Unsupported> {
         let graph = Self::prepare(graph, hardware)?;
-        let mut best = Self::of_prepared(&graph, hardware, Thrift::UNASKED);
+        let mut with = |thrift| Self::of_prepared(&graph, hardware, thrift, tilings);
+        let mut best = with(Thrift::UNASKED);
         let start = best.arena_bytes as f64;
         let rooms = (1..=HALVINGS).map(|step| start / 2_f64.powi(step));
         let mut room = start;
@@ -57,8 +63,7 @@ impl Plan {
             if best.footprint().total <= budget {
                 return Ok(best);
             }
-            let plan =
-                Self::of_prepared(&graph, hardware, Thrift { room: next, ..Thrift::UNASKED });
+            let plan = with(Thrift { room: next, ..Thrift::UNASKED });
             if plan.footprint().total < best.footprint().total {
                 (best, room) = (plan, next);
             } else if room > STALE * next {
@@ -69,8 +74,7 @@ impl Plan {
             if best.footprint().total <= budget {
                 break;
             }
-            let plan =
-                Self::of_prepared(&graph, hardware, Thrift { room: room / 2.0, rate, wait: WAIT });
+            let plan = with(Thrift { room: room / 2.0, rate, wait: WAIT });
             best = std::cmp::min_by_key(best, plan, |plan| plan.footprint().total);
         }
         Ok(best)

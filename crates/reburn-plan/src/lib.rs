@@ -15,6 +15,7 @@
 //! 6. `place` lays the values out in one arena, each from its first write to its last read.
 //!
 //! [`Plan::within`] repeats stages 2 to 6 more and more thriftily, until a plan fits a budget.
+//! The search of stage 2 is the dearest, and [`Tilings`] keep what it found for nearby shapes.
 //! The order and the lifetimes are those of [`schedule`], which the burn engine shares.
 //! The choices rest on the estimates in `cost`, and [`Plan::verify`] checks the outcome. Nothing
 //! here touches an element or a device.
@@ -67,4 +68,4 @@ pub use place::{LINE, Place};
 pub use plan::{Plan, Unsupported};
 pub use residuals::{Fusion, residuals};
 pub use size::{Footprint, uncountable};
-pub use tile::{Region, Role, Size, Stage, regions};
+pub use tile::{Region, Role, Size, Stage, Tilings, regions};

@@ -13,7 +13,7 @@ use crate::lower::lower;
 use crate::pairwise::enclose;
 use crate::place::{Place, place};
 use crate::recompute::recompute;
-use crate::{Footprint, Hardware, uncountable};
+use crate::{Footprint, Hardware, Tilings, uncountable};
 
 /// A graph holds an element type that plans lack: `U64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -52,7 +52,7 @@ impl Plan {
     ///
     /// If the graph is ill-typed, or has an [`uncountable`] operation.
     pub fn new(graph: &Graph, hardware: &Hardware) -> Result<Self, Unsupported> {
-        Ok(Self::of_prepared(&*Self::prepare(graph, hardware)?, hardware, Thrift::UNASKED))
+        Self::within(graph, hardware, usize::MAX, &mut Tilings::default())
     }
 
     /// The graph after the planner's own passes.
@@ -82,9 +82,14 @@ impl Plan {
         Ok(enclose(&graph, hardware).map_or(graph, Cow::Owned))
     }
 
-    pub(crate) fn of_prepared(graph: &Graph, hardware: &Hardware, thrift: Thrift) -> Self {
+    pub(crate) fn of_prepared(
+        graph: &Graph,
+        hardware: &Hardware,
+        thrift: Thrift,
+        tilings: &mut Tilings,
+    ) -> Self {
         let (inputs, outputs) = (graph.types(graph.inputs()), graph.types(graph.outputs()));
-        let (mut block, mut buffers, orders) = lower(graph, hardware, thrift.room);
+        let (mut block, mut buffers, orders) = lower(graph, hardware, thrift.room, tilings);
         let count = |block: &Block, buffers: &Buffers| {
             let mut reads = vec![0; buffers.len()];
             count_reads(block, buffers, &mut reads);

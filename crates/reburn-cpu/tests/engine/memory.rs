@@ -9,7 +9,7 @@ use reburn_graph::{
     Array, Attention, Binary, Compare, Control, DType, Graph, Name, NoHost, Reduction, Scalar,
     Scan, Type, Unary, Value, interpret, optimize,
 };
-use reburn_plan::Plan;
+use reburn_plan::{Plan, Tilings};
 
 use crate::inputs;
 
@@ -136,7 +136,7 @@ fn messages(nodes: usize, edges: usize, width: usize) -> Graph {
 
 fn plan(graph: &Graph, budget: usize) -> Plan {
     let hardware = Options::default().with_threads(2).hardware();
-    Plan::within(&optimize(graph), &hardware, budget).unwrap()
+    Plan::within(&optimize(graph), &hardware, budget, &mut Tilings::default()).unwrap()
 }
 
 fn arena(graph: &Graph) -> usize {
@@ -168,7 +168,9 @@ fn thrifty_plans_match_the_interpreter() {
             let options = Options::default().with_grain(grain).with_threads(threads);
             let most = Plan::new(&graph, &options.hardware()).unwrap().footprint().total;
             for budget in [most, most * 3 / 4, 0] {
-                let plan = Plan::within(&graph, &options.hardware(), budget).unwrap();
+                let plan =
+                    Plan::within(&graph, &options.hardware(), budget, &mut Tilings::default())
+                        .unwrap();
                 assert_eq!(plan.verify(), Ok(()));
                 let got = Routine::new(&plan, &options).run(&inputs(&args), &mut NoHost).unwrap();
                 let [got, expected] =

@@ -8,7 +8,7 @@ use reburn_graph::{
     Array, Batch, Binary, Compare, Contraction, DType, Graph, Type, Window, interpret_with,
     optimize,
 };
-use reburn_plan::Plan;
+use reburn_plan::{Plan, Tilings};
 
 use crate::agreement::agrees;
 use crate::generator::{Reverser, half_program, program};
@@ -39,7 +39,7 @@ fn check(seed: u64, graph: &Graph, args: &[Array]) {
     let optimised = optimize(graph);
     compare(interpret_with(&optimised, args, &mut Reverser).unwrap(), "optimised");
     let options = Options::default().with_grain(5).with_threads(2);
-    let leanest = Plan::within(graph, &options.hardware(), 0).unwrap();
+    let leanest = Plan::within(graph, &options.hardware(), 0, &mut Tilings::default()).unwrap();
     assert_eq!(leanest.verify(), Ok(()));
     compare(Routine::new(&leanest, &options).run(&inputs(args), &mut Reverser).unwrap(), "leanest");
     for level in Level::available() {

@@ -4,7 +4,7 @@
 //! by rows. A residual is permuted to the order that it has, which spares both programs a transposition.
 
 use reburn_graph::{Axes, Graph, Pullback, Source, Type};
-use reburn_plan::{Hardware, Plan, uncountable};
+use reburn_plan::{Hardware, Plan, Tilings, uncountable};
 
 /// Fewer elements are transposed in a microsecond or two, which is not worth planning twice.
 const MIN_ELEMENTS: usize = 4096;
@@ -15,14 +15,19 @@ pub(crate) struct Layouts(Vec<Option<Axes>>);
 
 impl Layouts {
     /// Permutes the outputs of an optimised graph, but for the first `results`.
-    pub fn choose(mut forward: Graph, results: usize, hardware: &Hardware) -> (Graph, Self) {
+    pub fn choose(
+        mut forward: Graph,
+        results: usize,
+        hardware: &Hardware,
+        tilings: &mut Tilings,
+    ) -> (Graph, Self) {
         let mut outputs = forward.outputs().to_vec();
         let matters = |i: usize| {
             let ty = forward.ty(forward.outputs()[i]);
             i >= results && ty.rank() > 1 && ty.count() >= MIN_ELEMENTS
         };
         let plan = ((0..outputs.len()).any(matters) && uncountable(&forward).is_none())
-            .then(|| Plan::new(&forward, hardware).ok());
+            .then(|| Plan::within(&forward, hardware, usize::MAX, tilings).ok());
         let Some(plan) = plan.flatten() else { return (forward, Self::default()) };
         let order = |(i, order): (usize, &Option<Axes>)| order.clone().filter(|_| matters(i));
         let orders: Vec<_> = plan.output_orders().iter().enumerate().map(order).collect();

@@ -4,15 +4,18 @@ mod import;
 mod layouts;
 mod link;
 pub(crate) mod stages;
+mod templates;
 
 use reburn_graph::{
     Graph, Group, Kernels, NotDifferentiable, Pullback, Split, lower_for_tape, optimize_for,
+    settle, tidy, tune,
 };
-use reburn_plan::{Fusion, Hardware, residuals};
+use reburn_plan::{Fusion, Hardware, Tilings, residuals};
 
 pub(crate) use self::layouts::Layouts;
 use self::link::Linked;
 pub(crate) use self::link::{SEED_WORDS, body};
+use self::templates::Templates;
 use crate::Error;
 use crate::trace::recording::Recording;
 
@@ -57,17 +60,31 @@ pub(crate) struct Facts<'a> {
     pub hardware: Option<Hardware>,
 }
 
-/// Imports the operations, applies the transforms, and simplifies what they give.
+/// What compiling a recording leaves for those that differ from it in lengths and floats alone.
+/// A program is the same with them and without.
+#[derive(Default)]
+pub(crate) struct Precedents {
+    pub templates: Templates,
+    pub tilings: Tilings,
+}
+
+/// Imports the operations, applies the transforms, and simplifies what they give. The
+/// precedents are those of other recordings with these facts.
 pub(crate) fn graph(
     name: &'static str,
     recording: &Recording,
     facts: &Facts<'_>,
+    Precedents { templates, tilings }: &mut Precedents,
 ) -> Result<Built, Error> {
-    let Linked { graph, draws } = link::link(name, recording)?;
-    let graph = with_zeros(graph, facts.zeros);
+    let Linked { graph, draws } = templates.graph(recording, || {
+        let Linked { graph, draws } = link::link(name, recording)?;
+        let graph = with_zeros(graph, facts.zeros);
+        let is_final = facts.tracked.is_none();
+        let graph = if is_final { settle(&graph, facts.kernels) } else { tidy(&graph) };
+        Ok(Linked { graph, draws })
+    })?;
     let Some(tracked) = facts.tracked else {
-        let graph = optimize_for(&graph, facts.kernels);
-        return Ok(Built { graph, draws, backward: Backward::None });
+        return Ok(Built { graph: tune(graph), draws, backward: Backward::None });
     };
     let tracked = [tracked, &[false][..usize::from(draws)]].concat();
     let keep = |forward: &Graph, reads: &[_]| residuals(forward, reads, facts.fusion);
@@ -75,7 +92,9 @@ pub(crate) fn graph(
         Ok((split, groups)) => {
             let forward = optimize_for(&split.forward(), facts.kernels);
             let (forward, layouts) = match &facts.hardware {
-                Some(hardware) => Layouts::choose(forward, graph.outputs().len(), hardware),
+                Some(hardware) => {
+                    Layouts::choose(forward, graph.outputs().len(), hardware, tilings)
+                }
                 None => (forward, Layouts::default()),
             };
             Ok((forward, Backward::Split(Box::new(Derivative { split, groups, layouts }))))

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use lru::LruCache;
 use reburn_graph::{Group, Pullback, Source, Split, optimize_for};
+use reburn_plan::Tilings;
 
 use super::executable::{Executable, Indices, Placement};
 use super::kept::Kept;
@@ -61,10 +62,11 @@ impl Pullbacks {
         Derivative { split, groups, layouts }: Derivative,
         inputs: usize,
         placement: &Placement,
+        tilings: &mut Tilings,
     ) -> Result<Self, Error> {
         let placement = Placement { tracked: None, zeros: Vec::new(), ..placement.clone() };
         let node = |(group, pullback)| {
-            let whole = Arc::new(Ready::new(name, layouts.apply(pullback), &placement)?);
+            let whole = Arc::new(Ready::new(name, layouts.apply(pullback), &placement, tilings)?);
             Ok(Node { group, whole, partial: Mutex::new(LruCache::new(CHOICES)) })
         };
         let nodes: Vec<_> = groups.into_iter().map(node).collect::<Result<_, Error>>()?;
@@ -186,17 +188,24 @@ impl Pullbacks {
             return Ok(ready.clone());
         }
         let pullback = self.split.pullback(results).expect("a part of a derivative exists");
-        let ready = Arc::new(Ready::new(self.name, self.layouts.apply(pullback), &self.placement)?);
+        let (pullback, tilings) = (self.layouts.apply(pullback), &mut Tilings::default());
+        let ready = Arc::new(Ready::new(self.name, pullback, &self.placement, tilings)?);
         lock().put(results.to_vec(), ready.clone());
         Ok(ready)
     }
 }
 
 impl Ready {
-    fn new(name: &'static str, pullback: Pullback, placement: &Placement) -> Result<Self, Error> {
+    fn new(
+        name: &'static str,
+        pullback: Pullback,
+        placement: &Placement,
+        tilings: &mut Tilings,
+    ) -> Result<Self, Error> {
         let Pullback { graph, sources, inputs } = pullback;
         let graph = optimize_for(&graph, placement.kernels());
         let built = Built { graph, draws: false, backward: Backward::None };
-        Ok(Self { executable: Executable::new(name, built, placement.clone())?, sources, inputs })
+        let executable = Executable::new(name, built, placement.clone(), tilings)?;
+        Ok(Self { executable, sources, inputs })
     }
 }

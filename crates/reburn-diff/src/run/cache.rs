@@ -3,6 +3,9 @@
 //! A transform records its closure on every call and looks the program up by what was recorded, so
 //! a cached program is never stale. The least recently used ones leave first.
 //!
+//! A new shape needs a program of its own. Once a function has met a few, that is made from the
+//! derivative and the tiles of the others, and is the program that it would be without them.
+//!
 //! A program has no working memory of its own. Each call borrows an arena, which stays for the next
 //! call of any program, [compiled](crate::compile) or not. One limit bounds programs and arenas.
 //!
@@ -22,12 +25,16 @@ use reburn_cpu::pool;
 use rustc_hash::FxBuildHasher;
 
 use crate::Error;
+use crate::build::Precedents;
 use crate::run::executable::{Executable, Placement};
+use crate::run::families::Families;
 use crate::run::gpu;
 use crate::trace::recording::Recording;
 
 const DEFAULT_ENTRIES: usize = 256;
 const DEFAULT_BYTES: usize = 1 << 30;
+/// Families only save time, so they get one part in this many of the bytes that a call can spare.
+const FAMILY_SHARE: usize = 8;
 
 /// What the cache holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,10 +42,13 @@ const DEFAULT_BYTES: usize = 1 << 30;
 pub struct Usage {
     /// The number of programs.
     pub entries: usize,
-    /// An upper bound of their memory, the arenas that no call is using, and a GPU's captures.
+    /// An upper bound of their memory, what they leave for other shapes, the arenas that no call is
+    /// using, and a GPU's captures.
     pub bytes: usize,
     /// How many programs this process has compiled.
     pub compilations: u64,
+    /// How many of those reused the derivative of other shapes.
+    pub reuses: u64,
 }
 
 /// Bounds the cache, at once. `bytes` covers the programs and all arenas between calls. A call
@@ -55,8 +65,9 @@ pub fn set_limits(entries: usize, bytes: usize) {
 /// What the cache holds now.
 pub fn usage() -> Usage {
     let cache = lock();
-    let bytes = cache.bytes + pool::bytes() + gpu::captured_bytes();
-    Usage { entries: cache.entries.len(), bytes, compilations: cache.compilations }
+    let bytes = cache.held() + pool::bytes() + gpu::captured_bytes();
+    let Cache { compilations, reuses, .. } = *cache;
+    Usage { entries: cache.entries.len(), bytes, compilations, reuses }
 }
 
 /// Empties the cache, and frees every arena that no call is using. A [`Compiled`](crate::Compiled)
@@ -64,6 +75,7 @@ pub fn usage() -> Usage {
 pub fn clear() {
     let mut cache = lock();
     (cache.entries, cache.bytes, cache.cached) = (LruCache::unbounded(), 0, Sizes::default());
+    cache.families = Families::default();
     cache.trim();
     pool::clear();
     gpu::clear_captures();
@@ -123,6 +135,7 @@ struct Cache {
     entries: LruCache<u64, Arc<Entry>>,
     /// What the entries hold, which is no arena.
     bytes: usize,
+    families: Families,
     /// The arenas that the entries need.
     cached: Sizes,
     /// The arenas of the calls under way, and of what compiled functions remember.
@@ -131,9 +144,15 @@ struct Cache {
     /// `None` until the user sets it.
     max_bytes: Option<usize>,
     compilations: u64,
+    reuses: u64,
 }
 
 impl Cache {
+    /// All but the arenas and captures.
+    fn held(&self) -> usize {
+        self.bytes + self.families.bytes()
+    }
+
     fn limit(&self) -> usize {
         self.max_bytes.unwrap_or(DEFAULT_BYTES)
     }
@@ -144,7 +163,6 @@ impl Cache {
         if let Some(replaced) = self.entries.put(hash, Arc::new(entry)) {
             self.forget(&replaced);
         }
-        self.trim();
     }
 
     fn forget(&mut self, entry: &Entry) {
@@ -157,8 +175,10 @@ impl Cache {
         let limit = self.limit();
         // The newest program never makes way: it is likely to be the one that needs the arena.
         let beside_arena = limit - self.claimed.largest_within(limit);
+        let newest = self.entries.peek_mru().map_or(0, |(_, entry)| entry.bytes);
+        self.families.trim(self.max_entries, beside_arena.saturating_sub(newest) / FAMILY_SHARE);
         while (self.entries.len() > self.max_entries
-            || self.bytes > if self.entries.len() > 1 { beside_arena } else { limit })
+            || self.held() > if self.entries.len() > 1 { beside_arena } else { limit })
             && let Some((_, entry)) = self.entries.pop_lru()
         {
             self.forget(&entry);
@@ -167,8 +187,8 @@ impl Cache {
             [&self.cached, &self.claimed].map(|sizes| sizes.largest_within(usize::MAX));
         // Without this, a hot loop past the default would fault in all its pages on each call.
         let extra = if self.max_bytes.is_none() { claimed } else { 0 };
-        pool::set_limits((limit - self.bytes).saturating_add(extra), cached.max(claimed));
-        gpu::limit_captures(limit - self.bytes);
+        pool::set_limits((limit - self.held()).saturating_add(extra), cached.max(claimed));
+        gpu::limit_captures(limit - self.held());
     }
 }
 
@@ -177,11 +197,13 @@ fn lock() -> MutexGuard<'static, Cache> {
         Mutex::new(Cache {
             entries: LruCache::unbounded(),
             bytes: 0,
+            families: Families::default(),
             cached: Sizes::default(),
             claimed: Sizes::default(),
             max_entries: DEFAULT_ENTRIES,
             max_bytes: None,
             compilations: 0,
+            reuses: 0,
         })
     });
     CACHE.lock().unwrap_or_else(PoisonError::into_inner)
@@ -191,19 +213,9 @@ fn lock() -> MutexGuard<'static, Cache> {
 pub(crate) fn executable(
     recording: Recording,
     placement: Placement,
-    make: impl FnOnce(&Recording, Placement) -> Result<Executable, Error>,
+    make: impl FnOnce(&Recording, Placement, &mut Precedents) -> Result<Executable, Error>,
 ) -> Result<Arc<Executable>, Error> {
-    use burn::backend::DeviceOps;
-    let Placement { device, engine, tracked, zeros, limits, stage } = &placement;
-    let hash = FxBuildHasher.hash_one((
-        &recording,
-        device.as_dispatch().id(),
-        engine,
-        tracked,
-        zeros,
-        limits,
-        stage,
-    ));
+    let hash = FxBuildHasher.hash_one((&recording, &placement));
     let found = lock().entries.get(&hash).cloned();
     if let Some(entry) = found
         .filter(|entry| entry.executable.placement == placement && entry.recording == recording)
@@ -211,13 +223,18 @@ pub(crate) fn executable(
         return Ok(entry.executable.clone());
     }
 
-    let executable = Arc::new(make(&recording, placement)?);
+    let key = Families::key(&recording, &placement);
+    let mut family = lock().families.take(key, &placement);
+    let executable = Arc::new(make(&recording, placement, &mut family.precedents)?);
     let bytes = recording.bytes() + executable.bytes();
     let mut cache = lock();
     cache.compilations += 1;
+    cache.reuses += std::mem::take(&mut family.precedents.templates.reuses);
+    cache.families.put(key, family);
     if bytes <= cache.limit() {
         cache.insert(hash, Entry { recording, executable: executable.clone(), bytes });
     }
+    cache.trim();
     Ok(executable)
 }
 

@@ -1,13 +1,14 @@
 //! A graph, readied for one engine.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use burn::backend::TensorMetadata;
+use burn::backend::{DeviceOps, TensorMetadata};
 use burn::prelude::*;
 use burn::tensor::{DType, Distribution};
 use reburn_cpu::{Input, Options};
 use reburn_graph::{Array, Graph, Host, Kernels, RunError, Type};
-use reburn_plan::{Footprint, Fusion, Plan};
+use reburn_plan::{Footprint, Fusion, Plan, Tilings};
 
 use crate::build::stages::Stage;
 use crate::build::{Backward, Built, Facts, SEED_WORDS};
@@ -46,6 +47,13 @@ pub(crate) struct Placement {
     pub zeros: Vec<usize>,
     pub limits: Limits,
     pub stage: Stage,
+}
+
+impl Hash for Placement {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Self { device, engine, tracked, zeros, limits, stage } = self;
+        (device.as_dispatch().id(), engine, tracked, zeros, limits, stage).hash(state);
+    }
 }
 
 /// Whether a program is made for this input holding only zeros, which it then need not read.
@@ -116,6 +124,7 @@ impl Executable {
         name: &'static str,
         Built { graph, draws, backward }: Built,
         placement: Placement,
+        tilings: &mut Tilings,
     ) -> Result<Self, Error> {
         let on_tape = matches!(backward, Backward::Burn);
         let (results, part) = match on_tape {
@@ -123,11 +132,11 @@ impl Executable {
             false => Results::new(&graph, &placement.device),
         };
         let (runner, footprint) =
-            runner(name, part.as_ref().unwrap_or(&graph), &placement, on_tape)?;
+            runner(name, part.as_ref().unwrap_or(&graph), &placement, on_tape, tilings)?;
         let pullbacks = match backward {
             Backward::Split(derivative) => {
                 let inputs = graph.inputs().len();
-                Some(Arc::new(Pullbacks::new(name, *derivative, inputs, &placement)?))
+                Some(Arc::new(Pullbacks::new(name, *derivative, inputs, &placement, tilings)?))
             }
             Backward::None | Backward::Burn => None,
         };
@@ -236,6 +245,7 @@ fn runner(
     graph: &Graph,
     placement: &Placement,
     on_tape: bool,
+    tilings: &mut Tilings,
 ) -> Result<(Runner, Footprint), Error> {
     let Placement { device, engine, limits, .. } = placement;
     let guard = Guard { name, graph, device, limits: *limits };
@@ -243,7 +253,7 @@ fn runner(
     if engine.resolve(device) == Engine::Compiled && !on_tape {
         let (options, budget) = (Options::default(), limits.plan_budget());
         let declined = if backends::is_host(device) {
-            match Plan::within(graph, &options.hardware(), budget) {
+            match Plan::within(graph, &options.hardware(), budget, tilings) {
                 Ok(plan) => {
                     guard.check_program(plan.footprint())?;
                     let routine = reburn_cpu::Routine::new(&plan, &options);

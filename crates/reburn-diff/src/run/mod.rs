@@ -3,6 +3,7 @@
 mod backward;
 pub mod cache;
 pub(crate) mod executable;
+mod families;
 #[cfg_attr(not(feature = "gpu"), path = "no_gpu.rs")]
 pub(crate) mod gpu;
 mod kept;

@@ -39,17 +39,16 @@ impl Products {
                 limits,
                 stage,
             };
-            cache::executable(recording.clone(), placement, |recording, placement| {
+            cache::executable(recording.clone(), placement, |recording, placement, precedents| {
                 let Built { graph, draws, .. } = match &mut whole {
                     Some(built) => built,
-                    none => none.insert(build::graph(name, recording, &placement.facts())?),
+                    none => {
+                        none.insert(build::graph(name, recording, &placement.facts(), precedents)?)
+                    }
                 };
                 let graph = stages::stage(graph, &products, stage);
-                Executable::new(
-                    name,
-                    Built { graph, draws: *draws, backward: Backward::None },
-                    placement,
-                )
+                let built = Built { graph, draws: *draws, backward: Backward::None };
+                Executable::new(name, built, placement, &mut precedents.tilings)
             })
         };
         let point = program(Stage::Point)?;

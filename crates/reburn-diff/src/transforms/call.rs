@@ -76,10 +76,11 @@ impl Prepared {
             limits: settings.limits,
             stage: Stage::Whole,
         };
-        let executable = cache::executable(recording, placement, |recording, placement| {
-            let built = build::graph(name, recording, &placement.facts())?;
-            Executable::new(name, built, placement)
-        })?;
+        let executable =
+            cache::executable(recording, placement, |recording, placement, precedents| {
+                let built = build::graph(name, recording, &placement.facts(), precedents)?;
+                Executable::new(name, built, placement, &mut precedents.tilings)
+            })?;
         let tensor_context = if for_optimizer { Context::Disabled } else { context };
         let _claim = cache::Claim::new(&executable);
         let prepared =

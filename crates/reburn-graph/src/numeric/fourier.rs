@@ -2,7 +2,7 @@
 
 use reburn_numeric::Kernel;
 
-use crate::{Compare, Graph, Value};
+use crate::{Compare, Graph, Value, rely};
 
 impl Graph {
     /// The real and the imaginary parts of the first `len / 2 + 1` bins. The signal is first cut or
@@ -52,6 +52,7 @@ impl Graph {
 
     /// `x` in full precision, with one axis moved to the end, and cut or padded to `len`.
     fn as_last(&mut self, x: Value, axis: usize, len: usize) -> Value {
+        rely::on_lengths([self.shape(x)[axis], len]);
         let kept = self.shape(x)[axis].min(len);
         let x = self.narrow(x, axis, 0..kept);
         let x = self.widened(x);

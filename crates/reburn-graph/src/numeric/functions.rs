@@ -4,7 +4,7 @@ use reburn_numeric::Kernel;
 
 use super::matrix::Band;
 use super::{Numeric, determinant};
-use crate::{Compare, DType, Graph, Value};
+use crate::{Compare, DType, Graph, Value, rely};
 
 /// A function of float matrices, whose earlier axes broadcast. `k` is the shorter side of `a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,6 +64,7 @@ impl Graph {
     ///
     /// If their shapes don't suit it.
     pub fn linalg(&mut self, function: Linalg, args: &[Value]) -> Vec<Value> {
+        rely::on_lengths(args.iter().flat_map(|&x| self.sides(x)));
         let dtype = self.dtype(args[0]);
         let args: Vec<_> = args.iter().map(|&x| self.widened(x)).collect();
         let a = args[0];

@@ -2,6 +2,7 @@
 //! of a zero may not.
 
 use super::simplify::Simplifier;
+use crate::constant::Folding;
 use crate::{Binary, Op, Scalar, Type, Unary, Value};
 
 pub(super) const NEG: Op = Op::Unary(Unary::Neg);
@@ -42,7 +43,7 @@ impl Simplifier {
             (Binary::Sub, ..) if let Some(b) = minus_b => apply(self, Binary::Add, a, b),
             // -a · c = a · -c
             (Binary::Mul | Binary::Div, _, Some(c)) if let Some(a) = minus_a => {
-                let c = self.fill(Scalar::Float(-c), ty);
+                let c = self.fill(Folding::Negate.fold(&[Scalar::Float(c)]), ty);
                 apply(self, op, a, c)
             }
             // Small whole powers are products. x⁰ is 1 for NaN too.

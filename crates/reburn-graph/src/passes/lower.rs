@@ -56,7 +56,7 @@ pub fn lower_for_tape(graph: &Graph, tracked: &[bool]) -> Result<Graph, NotDiffe
     for (output, active) in outputs.iter_mut().zip(active_outputs(&graph, tracked)) {
         *output = if active { *output } else { lowered.stop_gradient(*output) };
     }
-    Ok(super::for_engine(&lowered.finish(outputs)))
+    Ok(super::tune(super::tidy(&lowered.finish(outputs))))
 }
 
 fn with_surrogates(graph: &Graph) -> Graph {

@@ -32,25 +32,30 @@ pub fn tidy(graph: &Graph) -> Graph {
 /// The graph as an engine without kernels for composites takes it: tidied, and without the nodes
 /// that only derivatives care about.
 pub fn optimize(graph: &Graph) -> Graph {
-    if !lower::is_needed(graph) {
-        return for_engine(graph);
-    }
-    for_engine(&lower::lower(graph, lower::Names::Dropped))
+    optimize_for(graph, &|_, _| false)
 }
 
 /// [`optimize`] for an engine that has kernels for some composites.
 pub fn optimize_for(graph: &Graph, kernels: Kernels<'_>) -> Graph {
-    if !kernels::has_any(graph, kernels) {
-        return optimize(graph);
-    }
-    // Only a tidy graph shows which work a decomposition shares.
-    let named = tidy(&lower::lower(graph, lower::Names::Kept));
-    for_engine(&kernels::choose(&named, kernels))
+    tune(settle(graph, kernels))
 }
 
-/// The last passes. No transform follows them, so they see each sum whole.
-fn for_engine(graph: &Graph) -> Graph {
-    let graph = numeric::to_kernels(tidy(graph));
+/// The first part of [`optimize_for`], which a [`Template`](crate::Template) can follow.
+pub fn settle(graph: &Graph, kernels: Kernels<'_>) -> Graph {
+    if kernels::has_any(graph, kernels) {
+        // Only a tidy graph shows which work a decomposition shares.
+        let named = tidy(&lower::lower(graph, lower::Names::Kept));
+        tidy(&kernels::choose(&named, kernels))
+    } else if lower::is_needed(graph) {
+        tidy(&lower::lower(graph, lower::Names::Dropped))
+    } else {
+        tidy(graph)
+    }
+}
+
+/// The last passes, which weigh lengths. No transform follows them, so they see each sum whole.
+pub fn tune(graph: Graph) -> Graph {
+    let graph = numeric::to_kernels(graph);
     let graph = factored::leave_out(&graph).map_or(graph, |factored| tidy(&factored));
     assemble::assemble(&graph).map_or(graph, |assembled| tidy(&assembled))
 }

@@ -7,8 +7,11 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::signs::free_signs;
+use crate::constant::Folding;
 use crate::graph::Table;
-use crate::{Array, Binary, Graph, Node, Op, Reduction, Results, Scalar, Type, Value, evaluate};
+use crate::{
+    Array, Binary, Graph, Node, Op, Reduction, Results, Scalar, Type, Value, evaluate, rely,
+};
 
 /// Constants of at most this many elements are computed here instead of on every run.
 const FOLD_LIMIT: usize = 64;
@@ -113,7 +116,7 @@ impl Simplifier {
     }
 
     pub fn fill(&mut self, scalar: Scalar, ty: &Type) -> Value {
-        self.emit(Op::Fill(scalar.to_dtype(ty.dtype)), &[], ty.clone())
+        self.emit(Op::Fill(Folding::Convert(ty.dtype).fold(&[scalar])), &[], ty.clone())
     }
 
     /// `op` on one operand, with a result of this shape.
@@ -155,12 +158,20 @@ impl Simplifier {
         if matches!(op, Op::Numeric(_)) {
             return None;
         }
-        let has_operands = |&arg: &Value| !self.graph.producer(arg).args.is_empty();
-        if args.iter().any(has_operands) || types.iter().any(|ty| ty.count() > FOLD_LIMIT) {
+        // Positions are as cheap to count as to read, and a table of them would fit one length only.
+        let g = &self.graph;
+        let is_known = |&arg: &Value| matches!(g.producer(arg).op, Op::Fill(_) | Op::Constant(_));
+        let all = || args.iter().map(|&arg| g.ty(arg)).chain(types.iter().copied());
+        if !args.iter().all(is_known) || !all().all(|ty| rely::is_at_most(&ty.shape, FOLD_LIMIT)) {
             return None;
         }
-        let arrays: Vec<_> =
-            args.iter().map(|&arg| self.small_constant(arg)).collect::<Option<_>>()?;
+        rely::on_lengths(all().flat_map(|ty| ty.shape.iter().copied()));
+        args.iter().filter_map(|&arg| g.as_fill(arg)).for_each(rely::on_scalar);
+        if let Op::Slice(spans) | Op::Pad(spans) = op {
+            rely::on_lengths(spans.iter().map(|span| span.start));
+        }
+        let array = |&arg: &Value| evaluate(&g.producer(arg).op, &[], &[g.ty(arg)]).ok()?.pop();
+        let arrays: Vec<_> = args.iter().map(array).collect::<Option<_>>()?;
         // A bad index is left for the run to report.
         let results = evaluate(op, &arrays.iter().collect::<Vec<_>>(), types).ok()?;
         let constant = |(array, &ty): (Array, &&Type)| {
@@ -181,29 +192,19 @@ impl Simplifier {
             args.iter().map(|&arg| g.as_fill(arg)).collect::<Option<_>>()?;
         match op {
             _ if op.is_elementwise() => {
-                let one = |(&arg, fill)| Array::from_scalars(Type::new(g.dtype(arg), []), [fill]);
-                let arrays: Vec<_> = args.iter().zip(fills).map(one).collect();
-                let result =
-                    evaluate(op, &arrays.iter().collect::<Vec<_>>(), &[&Type::new(ty.dtype, [])]);
-                result.ok().map(|arrays| arrays[0].get(0))
+                let from = args.iter().map(|&arg| g.dtype(arg)).collect();
+                Some(Folding::Elementwise(op.clone(), from, ty.dtype).fold(&fills))
             }
             Op::Reshape | Op::Permute(_) | Op::Broadcast | Op::Flip(_) | Op::Slice(_) => {
                 Some(fills[0])
             }
             Op::Concat { .. } => fills.iter().all(|&fill| fill == fills[0]).then_some(fills[0]),
             Op::Pad(_) | Op::Unfold(_) | Op::Fold(_) => (!fills[0].to_bool()).then_some(fills[0]),
-            Op::Reduce(Reduction::Sum, _) if ty.dtype.is_float() => {
-                let terms = g.ty(args[0]).count() / ty.count();
-                Some(Scalar::Float(if terms == 0 { 0.0 } else { fills[0].to_f64() * terms as f64 }))
+            Op::Reduce(Reduction::Sum, axes) if ty.dtype.is_float() => {
+                let lens = axes.iter().map(|&axis| g.shape(args[0])[axis]).collect();
+                Some(Folding::Sum(lens).fold(&fills))
             }
             _ => None,
         }
-    }
-
-    fn small_constant(&self, x: Value) -> Option<Array> {
-        let (op, ty) = (&self.graph.producer(x).op, self.graph.ty(x));
-        let known = matches!(op, Op::Fill(_) | Op::Iota { .. } | Op::Constant(_));
-        (known && ty.count() <= FOLD_LIMIT)
-            .then(|| Some(evaluate(op, &[], &[ty]).ok()?.remove(0)))?
     }
 }

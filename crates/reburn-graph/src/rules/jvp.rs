@@ -5,7 +5,7 @@ use std::f64::consts::FRAC_2_SQRT_PI;
 use smallvec::smallvec;
 
 use super::add;
-use crate::{Binary, Compare, DType, Extreme, Graph, Op, Reduction, Results, Unary, Value};
+use crate::{Binary, Compare, DType, Extreme, Graph, Op, Reduction, Results, Unary, Value, rely};
 
 /// Whether a float result of `op` can vary with its operands.
 pub(crate) fn is_differentiable(op: &Op) -> bool {
@@ -230,6 +230,7 @@ fn binary(
 /// b·aᵇ⁻¹. At a = b = 0 the exponent stays zero, so that no order meets 0·∞.
 fn slope_in_base(g: &mut Graph, a: Value, b: Value) -> Value {
     let exponent = if let Some(b) = g.as_fill(b) {
+        rely::on_scalar(b);
         g.fill_like(b.to_f64() - 1.0, a)
     } else {
         let (lowered, zero) = (g.offset(b, -1.0), g.fill_like(0.0, a));

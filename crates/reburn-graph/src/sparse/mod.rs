@@ -16,7 +16,7 @@ pub use self::colouring::Colouring;
 pub use self::pattern::Pattern;
 use self::sets::Limits;
 use crate::transform::product;
-use crate::{Control, Graph, Mode, NotDifferentiable, Op, Reduction, Value, optimize};
+use crate::{Control, Graph, Mode, NotDifferentiable, Op, Reduction, Value, optimize, rely};
 
 /// Below so many passes, a dense Jacobian costs less than finding its pattern does.
 const MIN_PASSES: usize = 32;
@@ -92,9 +92,11 @@ impl Graph {
     ) -> Option<Value> {
         let [passes, results] =
             [*product.inputs().last()?, product.outputs()[0]].map(|x| product.ty(x).count());
+        rely::on_lengths([passes, results]);
         if passes < MIN_PASSES || !(1..=MAX_POSITIONS).contains(&passes.saturating_mul(results)) {
             return None;
         }
+        rely::on_all_of(product);
         let (lean, widest) = (optimize(product), passes / MIN_GAIN);
         let steps = widest.saturating_mul(elements(&lean)).min(MAX_TRIAL);
         let reads = dependence::reads(&lean, Limits { steps, members: steps, widest })?;
@@ -109,6 +111,7 @@ impl Graph {
     }
 
     fn entries(&mut self, product: &Graph, args: &[Value], colouring: &Colouring) -> Value {
+        rely::on_all_of(product);
         let products = self.inline(&seeds::products(product, colouring), args)[0];
         self.take(products, colouring.places())
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{build, together};
 use crate::graph::Table;
 use crate::{
-    Adjoint, Batch, Control, CustomRule, Graph, LinearSolve, Node, Op, Scan, Value, rules,
+    Adjoint, Batch, Control, CustomRule, Graph, LinearSolve, Node, Op, Scan, Value, rely, rules,
 };
 
 impl Graph {
@@ -45,9 +45,10 @@ impl Graph {
         len: usize,
         chunk: usize,
     ) -> Vec<Value> {
-        if chunk >= len {
+        if rely::is_at_most(&[len], chunk) {
             return self.batch(body, args, len);
         }
+        rely::on_lengths([len]);
         let (count, whole) = (len / chunk, len - len % chunk);
         let part = |g: &mut Self, rows: std::ops::Range<usize>, lead: &[usize]| -> Vec<Batch> {
             let cut = |&arg: &Batch| match arg {

@@ -11,7 +11,7 @@ use super::chosen::Cotangent;
 use super::reverse::ForwardPass;
 use super::tame::Estimates;
 use crate::numeric::needs_whole_program;
-use crate::{Graph, Op, Type, Value, prune, tidy};
+use crate::{Graph, Op, Type, Value, prune};
 
 /// A function whose derivative can be taken after it has run, for any choice of its results.
 #[derive(Debug)]
@@ -65,7 +65,7 @@ struct Tail {
 }
 
 impl Split {
-    /// Prepares the derivative with respect to the inputs that `wanted` marks. Also gives each
+    /// Prepares the derivative of a [tidy](crate::tidy) graph with respect to the inputs that `wanted` marks. Also gives each
     /// group of results, with the pullback of them all. A result that is an input is in no group.
     ///
     /// `keep` is given the forward pass and those of its values that the backward pass reads, and
@@ -76,7 +76,7 @@ impl Split {
         max_rank: usize,
         keep: impl FnOnce(&Graph, &[Value]) -> Vec<Value>,
     ) -> Result<(Self, Vec<(Group, Pullback)>)> {
-        let (function, wanted) = (tidy(function), wanted.to_vec());
+        let (function, wanted) = (function.clone(), wanted.to_vec());
         let groups = groups(&function, &wanted);
         let choices = groups.iter().map(|group| &group.results[..]);
         let (common, tails) = derive(&function, &wanted, choices)?;

@@ -19,16 +19,22 @@ use smallvec::smallvec;
 
 use self::origin::Origin;
 use crate::ir::{Block, Buffer, BufferId, Buffers, Elem, Func, Home, Instr, LineOp, Other};
-use crate::tile::{self, Stage};
+use crate::tile::{self, Stage, Tilings};
 use crate::view::{View, row_major};
 use crate::{Hardware, Threads, schedule};
 
 /// The instructions of a graph, the buffers that they work on, and the unusual orders of its results.
 /// `room` is the bytes that a region of tiles should hold at most.
-pub fn lower(graph: &Graph, hardware: &Hardware, room: f64) -> (Block, Buffers, Vec<Option<Axes>>) {
+pub fn lower(
+    graph: &Graph,
+    hardware: &Hardware,
+    room: f64,
+    tilings: &mut Tilings,
+) -> (Block, Buffers, Vec<Option<Axes>>) {
     let mut lowering = Lowering {
         hardware,
         room,
+        tilings,
         in_lane: false,
         buffers: Buffers::default(),
         scopes: vec![Scope::default()],
@@ -54,6 +60,7 @@ pub fn lower(graph: &Graph, hardware: &Hardware, room: f64) -> (Block, Buffers, 
 struct Lowering<'a> {
     hardware: &'a Hardware,
     room: f64,
+    tilings: &'a mut Tilings,
     /// Whether the current block is one thread's tile, which has no other threads to share with.
     in_lane: bool,
     buffers: Buffers,
@@ -131,7 +138,7 @@ impl Lowering<'_> {
         }
         let threads = if self.in_lane { Threads::Exactly(1) } else { self.hardware.threads };
         let stages = if tiled {
-            tile::stages(graph, &values.uses, &Hardware { threads, ..*self.hardware }, self.room)
+            tile::stages(graph, &Hardware { threads, ..*self.hardware }, self.room, self.tilings)
         } else {
             vec![Stage::Whole(schedule::order(graph).collect())]
         };

@@ -1,16 +1,15 @@
 //! Which axes of one operation's values are one and the same.
 
 use reburn_graph::{Graph, Node, Op, Reduction, Span, Value};
-use smallvec::SmallVec;
 
 /// One axis of an operand or a result.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Link {
     pub value: Value,
-    pub axis: usize,
+    pub axis: u32,
     /// Axes with one label are indexed together, and one that the result lacks is summed over.
     /// Without a label, the operation needs the whole axis at once.
-    pub label: Option<usize>,
+    pub label: Option<u32>,
 }
 
 /// What a reshape links.
@@ -23,35 +22,29 @@ pub enum Reshapes {
     Merging,
 }
 
-/// The axes longer than one of a node's operands and results.
-pub fn links(graph: &Graph, node: &Node, reshapes: Reshapes) -> SmallVec<[Link; 16]> {
-    let values = node.args.iter().copied().chain(node.results()).enumerate();
-    let mut links = SmallVec::new();
-    for (place, value) in values {
-        let axes = graph.shape(value).iter().enumerate().filter(|(_, len)| **len > 1);
-        links.extend(axes.map(|(axis, _)| Link {
-            value,
-            axis,
-            label: label(graph, node, place, axis, reshapes),
-        }));
+/// Appends the axes longer than one of a node's operands and results.
+pub fn links(graph: &Graph, node: &Node, reshapes: Reshapes, links: &mut Vec<Link>) {
+    let is_opaque = node.args.is_empty() || matches!(node.op, Op::Control(_));
+    let ends = node.args.first().zip(node.results().next()).filter(|_| !is_opaque);
+    let shapes = ends.map(|(&x, out)| [x, out].map(|value| graph.shape(value)));
+    for (place, value) in node.args.iter().copied().chain(node.results()).enumerate() {
+        for (axis, _) in graph.shape(value).iter().enumerate().filter(|(_, len)| **len > 1) {
+            let label = shapes.and_then(|shapes| label(node, shapes, place, axis, reshapes));
+            links.push(Link { value, axis: axis as u32, label: label.map(|label| label as u32) });
+        }
     }
-    links
 }
 
-/// The label of an axis of the operand at `place`, or of a result. Those come last.
+/// The label of an axis of the operand at `place`, or of a result. Those come last. The shapes are
+/// those of the first operand and the first result.
 fn label(
-    graph: &Graph,
     node: &Node,
+    [x, out]: [&[usize]; 2],
     place: usize,
     axis: usize,
     reshapes: Reshapes,
 ) -> Option<usize> {
-    if node.args.is_empty() || matches!(node.op, Op::Control(_)) {
-        return None;
-    }
     let is_result = place >= node.args.len();
-    let result = node.results().nth(place.saturating_sub(node.args.len()))?;
-    let (x, out) = (graph.shape(node.args[0]), graph.shape(result));
     let independent = match &node.op {
         Op::Contract(labels) => return Some([&labels.lhs, &labels.rhs, &labels.out][place][axis]),
         Op::Permute(axes) if is_result => return Some(axes[axis]),
@@ -66,7 +59,7 @@ fn label(
             };
             let same =
                 |i: usize| fits(other[i], own[axis]) && before(other, i) == before(own, axis);
-            return (0..other.len()).any(same).then(|| before(own, axis));
+            return (0..other.len()).find(|&i| same(i)).map(|i| if is_result { i } else { axis });
         }
         Op::Flip(axes) => !axes.contains(&axis),
         Op::Slice(spans) | Op::Pad(spans) => spans[axis] == Span::ALL && x[axis] == out[axis],
@@ -87,11 +80,4 @@ fn label(
         op => op.is_elementwise() || matches!(op, Op::Permute(_) | Op::Broadcast),
     };
     independent.then_some(axis)
-}
-
-/// Whether the node is a reshape that links more if it may merge axes.
-pub fn merges(graph: &Graph, node: &Node) -> bool {
-    let count =
-        |reshapes| links(graph, node, reshapes).iter().filter_map(|link| link.label).count();
-    node.op == Op::Reshape && count(Reshapes::Merging) > count(Reshapes::Exact)
 }

@@ -2,24 +2,35 @@
 
 use reburn_graph::{Control, Graph, Node, Op, Value};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::axes::{Link, Reshapes, links};
 
+#[derive(Clone, Debug, PartialEq)]
 pub struct Classes {
-    reshapes: Reshapes,
-    top: Frame,
+    /// For the first axis of a class, its rows. The other axes have none.
+    rows: Vec<Rows>,
     /// For each axis, another of its class. In the end, the first.
     parents: Vec<usize>,
-    /// For the first axis of a class, the greatest common divisor of their lengths, and the greatest.
-    lens: Vec<(usize, usize)>,
+    top: Frame,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Rows {
+    /// The greatest common divisor of the axes' lengths.
+    len: usize,
+    /// Whether those differ.
+    is_merged: bool,
 }
 
 /// The axes of one graph.
-#[derive(Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Frame {
     /// Where each value's axes start among all.
     starts: Vec<usize>,
+    /// The links of one node after another's.
+    links: Vec<Link>,
+    /// Where each node's links start, and where the last one's end.
+    bounds: Vec<usize>,
     /// The bodies that tiles may enter, by their node's first result.
     bodies: FxHashMap<Value, Vec<Frame>>,
 }
@@ -37,13 +48,41 @@ pub struct Classed<'a> {
 pub struct Class(usize);
 
 impl Classes {
-    pub fn of(graph: &Graph, reshapes: Reshapes) -> Self {
-        let mut classes = Self { reshapes, top: Frame::default(), parents: vec![], lens: vec![] };
-        classes.top = classes.frame(graph);
+    /// The exact classes, and then those that merge axes, if any do.
+    pub fn systems(graph: &Graph) -> Vec<Self> {
+        let (mut merges, mut list) = (false, Vec::new());
+        graph.walk(&mut |graph, node| {
+            let mut labels = |reshapes| {
+                list.clear();
+                links(graph, node, reshapes, &mut list);
+                list.iter().filter_map(|link| link.label).count()
+            };
+            let is_reshape = node.op == Op::Reshape;
+            merges = merges || (is_reshape && labels(Reshapes::Merging) > labels(Reshapes::Exact));
+        });
+        let kinds = [Reshapes::Exact].into_iter().chain(merges.then_some(Reshapes::Merging));
+        kinds.map(|reshapes| Self::of(graph, reshapes)).collect()
+    }
+
+    fn of(graph: &Graph, reshapes: Reshapes) -> Self {
+        let mut classes = Self { rows: vec![], parents: vec![], top: Frame::default() };
+        classes.top = classes.frame(graph, reshapes);
         for axis in 0..classes.parents.len() {
             classes.parents[axis] = classes.parents[classes.parents[axis]];
         }
         classes
+    }
+
+    /// The same classes, with other numbers of rows.
+    pub fn with_rows(&self, rows: impl Fn(usize) -> usize) -> Self {
+        let mut classes = self.clone();
+        classes.rows.iter_mut().for_each(|own| own.len = rows(own.len));
+        classes
+    }
+
+    /// Roughly the memory that they hold.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.rows[..]) + size_of_val(&self.parents[..]) + self.top.bytes()
     }
 
     /// The graph that they were found in.
@@ -53,42 +92,47 @@ impl Classes {
 
     /// The rows of a class: each of its axes has a multiple of this length.
     pub fn rows(&self, class: Class) -> usize {
-        self.lens[class.0].0
+        self.rows[class.0].len
     }
 
     /// Whether a class has axes of different lengths.
     pub fn is_merged(&self, class: Class) -> bool {
-        self.lens[class.0].0 != self.lens[class.0].1
+        self.rows[class.0].is_merged
     }
 
-    fn frame(&mut self, graph: &Graph) -> Frame {
+    fn frame(&mut self, graph: &Graph, reshapes: Reshapes) -> Frame {
         let mut frame = Frame::default();
         for value in graph.nodes().iter().flat_map(Node::results) {
             frame.starts.push(self.parents.len());
             self.parents.extend(self.parents.len()..self.parents.len() + graph.ty(value).rank());
-            self.lens.extend(graph.shape(value).iter().map(|&len| (len, len)));
+            self.rows.extend(graph.shape(value).iter().map(|&len| Rows { len, is_merged: false }));
         }
-        for node in graph.operations() {
+        for node in graph.nodes() {
+            let start = frame.links.len();
+            frame.bounds.push(start);
+            links(graph, node, reshapes, &mut frame.links);
             if let Some((control, first)) = open(node).zip(node.results().next()) {
-                let inner = control.bodies().into_iter();
-                let inner = inner.map(|body| self.enter(&frame, node, control, body)).collect();
+                let inner = control.bodies().into_iter().map(|body| {
+                    let inner = self.frame(body, reshapes);
+                    self.enter([&frame, &inner], node, control, body);
+                    inner
+                });
+                let inner = inner.collect();
                 frame.bodies.insert(first, inner);
-                continue;
             }
-            let mut links = links(graph, node, self.reshapes);
-            links.retain(|link| link.label.is_some());
-            links.sort_by_key(|link| link.label);
-            for pair in links.windows(2).filter(|pair| pair[0].label == pair[1].label) {
-                let [a, b] = [pair[0], pair[1]].map(|link| frame.axis(link.value, link.axis));
-                self.join(a, b);
+            let own = &frame.links[start..];
+            for (at, link) in own.iter().enumerate().filter(|(_, link)| link.label.is_some()) {
+                if let Some(other) = own[..at].iter().rfind(|other| other.label == link.label) {
+                    self.join(frame.linked(link), frame.linked(other));
+                }
             }
         }
+        frame.bounds.push(frame.links.len());
         frame
     }
 
-    /// The frame of a body, whose inputs and outputs share their classes with the node's values.
-    fn enter(&mut self, outer: &Frame, node: &Node, control: &Control, body: &Graph) -> Frame {
-        let inner = self.frame(body);
+    /// A body's inputs and outputs share their classes with the node's values.
+    fn enter(&mut self, [outer, inner]: [&Frame; 2], node: &Node, control: &Control, body: &Graph) {
         let operands = &node.args[node.args.len() - body.inputs().len()..];
         let (fixed, carried) = match control {
             Control::Scan(scan) => (scan.shared + scan.carry, scan.carry),
@@ -112,17 +156,21 @@ impl Classes {
                 share(operands[fixed - carried + at], output, false);
             }
         }
-        inner
     }
 
     fn join(&mut self, a: usize, b: usize) {
         let (a, b) = (self.root(a), self.root(b));
-        let ((mut divisor, longest), (mut other, long)) = (self.lens[a], self.lens[b]);
+        if a == b {
+            return;
+        }
+        let [first, second] = [a, b].map(|root| std::mem::take(&mut self.rows[root]));
+        let is_merged = first.is_merged || second.is_merged || first.len != second.len;
+        let (mut divisor, mut other) = (first.len, if is_merged { second.len } else { 0 });
         while other > 0 {
             (divisor, other) = (other, divisor % other);
         }
         self.parents[a.max(b)] = a.min(b);
-        self.lens[a.min(b)] = (divisor, longest.max(long));
+        self.rows[a.min(b)] = Rows { len: divisor, is_merged };
     }
 
     fn root(&mut self, mut axis: usize) -> usize {
@@ -132,6 +180,11 @@ impl Classes {
         }
         axis
     }
+}
+
+/// Where a node is among those of its graph.
+pub fn place(graph: &Graph, node: &Node) -> usize {
+    graph.nodes().element_offset(node).expect("a node is asked of its own graph")
 }
 
 /// The node's operation, if tiles may enter its bodies. A `while` loop's trips depend on all rows.
@@ -144,6 +197,16 @@ fn open(node: &Node) -> Option<&Control> {
 impl Frame {
     fn axis(&self, value: Value, axis: usize) -> usize {
         self.starts[value.index()] + axis
+    }
+
+    fn linked(&self, link: &Link) -> usize {
+        self.axis(link.value, link.axis as usize)
+    }
+
+    fn bytes(&self) -> usize {
+        let bodies: usize = self.bodies.values().flatten().map(Self::bytes).sum();
+        let places = size_of_val(&self.starts[..]) + size_of_val(&self.bounds[..]);
+        size_of::<Self>() + places + size_of_val(&self.links[..]) + bodies
     }
 }
 
@@ -166,8 +229,13 @@ impl<'a> Classed<'a> {
         self.axes(value, class).next().is_some()
     }
 
-    pub fn links(&self, node: &Node) -> SmallVec<[Link; 16]> {
-        links(self.graph, node, self.classes.reshapes)
+    pub fn class_of(&self, link: &Link) -> Class {
+        Class(self.classes.parents[self.frame.linked(link)])
+    }
+
+    pub fn links(&self, node: &Node) -> &'a [Link] {
+        let (Frame { links, bounds, .. }, at) = (self.frame, place(self.graph, node));
+        &links[bounds[at]..bounds[at + 1]]
     }
 
     /// The node's bodies, if tiles may enter them.

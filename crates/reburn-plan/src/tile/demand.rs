@@ -9,7 +9,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::classes::{Class, Classed};
-use super::{Member, Phase, Role, Size, Sizing, Tiler};
+use super::roles::Role;
+use super::search::{Member, Phase, Sizing, Tiler};
+use super::size::Fit;
 use crate::cost;
 
 /// The most cycles for a byte that is computed again: a little more than storing and fetching it.
@@ -51,9 +53,8 @@ impl<'g> Tiler<'g, '_> {
         let lists = distribute(self.graph, phases, outside.collect());
         let mut after = self.sizing(at, lists.iter().map(Vec::as_slice), class, MAJORITY);
         // A node may be in several lists, so each must be a graph of its own.
-        let whole = Size { tile: at.rows(class), lanes: 1, nested: false };
-        for (size, list) in after.sizes.iter_mut().zip(&lists) {
-            *size = (!list.is_empty()).then(|| size.unwrap_or(whole));
+        for (fit, list) in after.fits.iter_mut().zip(&lists) {
+            *fit = (!list.is_empty()).then(|| fit.unwrap_or(Fit::Whole));
         }
         let pays =
             after.tiled >= TILED * after.work && after.work <= before.work + REPEATED * traffic;

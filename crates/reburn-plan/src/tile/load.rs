@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::{Class, Classed};
 use super::roles::Role;
-use super::{Member, imports};
+use super::search::{Member, imports};
 use crate::cost::{self, is_view};
 use crate::schedule::Lifetimes;
 
@@ -13,7 +13,7 @@ use crate::schedule::Lifetimes;
 const MOST_TERMS: usize = 32;
 
 /// Each figure counts a loop's body once for each trip, unless it says otherwise.
-#[derive(Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Load {
     pub operations: f64,
     /// The cycles of arithmetic.
@@ -54,6 +54,13 @@ impl Load {
             imports(members).into_iter().filter(|&arg| at.has(arg, class) && is_computed(arg));
         load.entering = computed.map(|arg| at.graph.ty(arg).bytes() as f64).sum();
         load
+    }
+
+    /// The same region with so many times the rows.
+    pub fn scaled(mut self, by: f64) -> Self {
+        let Self { work, large, rows, distinct, held, leaving, entering, .. } = &mut self;
+        [work, large, rows, distinct, held, leaving, entering].into_iter().for_each(|x| *x *= by);
+        self
     }
 
     /// Counts nodes that run so many times, and gives the most bytes of rows that they hold at once.

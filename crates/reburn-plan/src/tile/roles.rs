@@ -23,15 +23,14 @@ pub fn through<'a>(at: Classed<'a>, node: &'a Node, class: Class) -> Option<Resu
         values.any(|value| at.has(value, class)).then_some(())?;
         return through_bodies(at, node, &bodies, class);
     }
-    let mut links = at.links(node);
-    links.retain(|link| at.class(link.value, link.axis) == class);
-    let label = links.first()?.label?;
+    let mut links = at.links(node).iter().filter(|link| at.class_of(link) == class);
+    let label = links.next()?.label?;
     let axis = at.axes(node.results().next()?, class).next();
     let fits = |value| {
         let ty = at.graph.ty(value);
         at.axes(value, class).eq(axis) && ty.count() > 0 && (axis.is_some() || ty.dtype.is_float())
     };
-    let sound = links.iter().all(|link| link.label == Some(label)) && node.results().all(fits);
+    let sound = links.all(|link| link.label == Some(label)) && node.results().all(fits);
     sound.then(|| node.results().map(|_| axis.map_or(Role::Share, Role::Rows)).collect())
 }
 

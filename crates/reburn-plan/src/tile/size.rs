@@ -35,7 +35,7 @@ const FINE: usize = 512;
 const TRIES: usize = 4096;
 
 /// How a region is cut.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Size {
     /// The rows in a tile.
     pub tile: usize,
@@ -45,15 +45,44 @@ pub struct Size {
     pub nested: bool,
 }
 
+/// How a region is cut, whatever its rows.
+#[derive(Clone, Copy, Debug)]
+pub enum Fit {
+    /// As one tile.
+    Whole,
+    /// By its load, which was found for `len` rows, where it gave this size.
+    Tiles { load: Load, len: usize, majority: f64, size: Size },
+}
+
+impl Fit {
+    /// `None` if the region is better run whole.
+    pub fn of(
+        load: Load,
+        len: usize,
+        hardware: &Hardware,
+        room: f64,
+        majority: f64,
+    ) -> Option<Self> {
+        let size = choose(&load, len, hardware, room, majority)?;
+        Some(Self::Tiles { load, len, majority, size })
+    }
+
+    /// The size for so many rows, which are about as many as it was found for.
+    pub fn size_for(self, rows: usize, hardware: &Hardware, room: f64) -> Size {
+        match self {
+            Self::Whole => Size { tile: rows, lanes: 1, nested: false },
+            Self::Tiles { len, size, .. } if len == rows => size,
+            Self::Tiles { load, len, majority, size } => {
+                choose(&load.scaled(rows as f64 / len as f64), rows, hardware, room, majority)
+                    .unwrap_or(Size { tile: size.tile.min(rows), ..size })
+            }
+        }
+    }
+}
+
 /// How to cut a region of `len` rows, unless it is better run whole. Where they can, the tiles that
 /// are in progress hold no more than `room` bytes together.
-pub fn choose(
-    load: &Load,
-    len: usize,
-    hardware: &Hardware,
-    room: f64,
-    majority: f64,
-) -> Option<Size> {
+fn choose(load: &Load, len: usize, hardware: &Hardware, room: f64, majority: f64) -> Option<Size> {
     let (threads, row) = (hardware.threads_for(load.work as usize), load.held / len as f64);
     let has_cache = hardware.cache_bytes > 0;
     let mut chosen = has_cache.then(|| fastest(load, len, hardware, majority)).flatten();

@@ -4,7 +4,7 @@ use burn_ir::{
     Conv1dOptionsIr, Conv2dOptionsIr, Conv3dOptionsIr, ConvTranspose1dOptionsIr,
     ConvTranspose2dOptionsIr, ConvTranspose3dOptionsIr, Unfold4dOpIr,
 };
-use reburn_graph::{Convolution, Graph, Name, Value, Window};
+use reburn_graph::{Convolution, Graph, Name, Value, Window, rely};
 
 /// burn's options for a convolution, or for its transpose.
 pub(super) trait Options {
@@ -53,6 +53,7 @@ pub(super) fn columns(g: &mut Graph, image: Value, op: &Unfold4dOpIr) -> Value {
     });
     let counts = windows.map(|window| {
         let (len, extent) = (g.shape(image)[window.axis], window.dilation * (window.size - 1) + 1);
+        rely::on_lengths([len]);
         (len + 2 * window.padding).checked_sub(extent).map_or(0, |room| room / window.stride + 1)
     });
     let patches = g.unfold(image, &windows, &counts);

@@ -2,7 +2,7 @@
 
 use burn::tensor::IndexingUpdateOp as Update;
 use burn_ir::{ScatterNdOpIr, SelectAssignOpIr};
-use reburn_graph::{Binary, Compare, DType, Graph, Reduction, Shape, Type, Value};
+use reburn_graph::{Binary, Compare, DType, Graph, Reduction, Shape, Type, Value, rely};
 
 use super::math::{compare_scalar, within};
 use super::{INDEX, Operands, along, with_rank};
@@ -90,7 +90,8 @@ pub(super) fn top(g: &mut Graph, x: Value, axis: usize, k: usize) -> Vec<Value> 
 fn assign(g: &mut Graph, x: Value, indices: Value, values: Value, axis: usize) -> Value {
     // Positions are floats where that is exact: an engine that cannot stop at a bad index marks
     // floats with NaN, which then shows in the result.
-    let exact = g.dtype(x).is_float() && g.shape(values)[axis] <= 1 << f32::MANTISSA_DIGITS;
+    let exact = g.dtype(x).is_float()
+        && rely::is_at_most(&g.shape(values)[axis..=axis], 1 << f32::MANTISSA_DIGITS);
     let dtype = if exact { DType::F32 } else { INDEX };
     let positions = g.iota(axis, g.ty(values).with_dtype(dtype));
     let last = g.scatter(Reduction::Max, positions, indices, axis, &g.ty(x).shape.clone());

@@ -3,7 +3,7 @@
 //! These lowerings keep each primitive inside the range on which all engines agree.
 
 use burn_ir::{BinaryOpIr, ScalarIr, ScalarOpIr};
-use reburn_graph::{Binary, Compare, DType, Graph, Scalar, Value};
+use reburn_graph::{Binary, Compare, DType, Graph, Scalar, Value, rely};
 
 use super::math::{compare_scalar, matched, scalar_compare};
 use super::{INDEX, Operands, scalar};
@@ -35,6 +35,9 @@ pub(super) fn saturated(bound: ScalarIr, dtype: DType) -> Scalar {
 
 /// A tensor and a number, in a type that holds both.
 pub(super) fn beside(g: &mut Graph, x: Value, number: ScalarIr) -> [Value; 2] {
+    if g.dtype(x).is_int() {
+        rely::on_scalar(scalar(number));
+    }
     let holds = |dtype: &DType| {
         dtype.range().zip(whole(number)).is_none_or(|(range, number)| range.contains(&number))
     };

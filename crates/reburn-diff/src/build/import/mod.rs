@@ -2,6 +2,7 @@
 //!
 //! Derivatives of every order come from these lowerings, so each is stable and keeps burn's choice
 //! at kinks and ties. The matches in [`table`] are exhaustive: a new operation fails to compile.
+//! A lowering that does more with a length than copy it says so, through [`reburn_graph::rely`].
 
 mod activation;
 mod conv;
@@ -10,6 +11,7 @@ mod integer;
 mod layer;
 mod layout;
 mod math;
+mod outline;
 mod pieces;
 mod pool;
 mod positions;
@@ -24,6 +26,7 @@ use burn_ir::{FloatOperationIr, NumericOperationIr, OperationIr, ScalarIr, Tenso
 use reburn_graph::{DType, Graph, Scalar, Shape, Type, Value};
 
 pub(crate) use self::layer::moment;
+pub(crate) use self::outline::Outline;
 pub(crate) use self::pieces::{Assignment, Pieces};
 pub(crate) use self::positions::is_widened;
 use crate::compat::convert;

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use burn_ir::{BaseOperationIr as Base, OperationIr, TensorIr};
-use reburn_graph::{Graph, Op, Type, Value};
+use reburn_graph::{Graph, Op, Type, Value, rely};
 
 use super::layout::Region;
 use super::shapes;
@@ -60,6 +60,7 @@ impl Pieces {
     pub fn new(g: &Graph, x: Value, axis: usize) -> Self {
         let node = g.producer(x);
         let parts = if node.op == (Op::Concat { axis }) { &node.args[..] } else { &[x] };
+        rely::on_lengths(parts.iter().map(|&part| g.shape(part)[axis]));
         let mut end = 0;
         let parts = parts.iter().filter(|&&part| g.shape(part)[axis] > 0).map(|&part| {
             let start = end;
@@ -80,6 +81,7 @@ impl Pieces {
     /// Puts a value that is not empty at this position of the axis.
     pub(super) fn overwrite(&mut self, g: &Graph, start: usize, value: Value) {
         let end = start + g.shape(value)[self.axis];
+        rely::on_lengths([start, end]);
         if end < self.ty.shape[self.axis] {
             let (first, (source, offset)) = self.part_at(end);
             self.parts.insert(end, (source, offset + end - first));
@@ -114,6 +116,7 @@ impl Pieces {
     }
 
     fn range(&self, g: &mut Graph, range: Range<usize>) -> Value {
+        rely::on_lengths([range.start, range.end]);
         let parts = self.parts.range(self.part_at(range.start).0..range.end);
         let ends = parts.clone().skip(1).map(|(&start, _)| start).chain([range.end]);
         let cut = |((&start, &(source, offset)), end): ((&usize, &(Value, usize)), usize)| {

@@ -1,6 +1,8 @@
 //! Average and maximum pooling, as sliding windows and a reduction.
 
-use reburn_graph::{Array, Axes, Binary, Compare, Graph, Reduction, Shape, Type, Value, Window};
+use reburn_graph::{
+    Array, Axes, Binary, Compare, Graph, Reduction, Shape, Type, Value, Window, rely,
+};
 
 use super::math::within;
 use super::{INDEX, line};
@@ -76,6 +78,7 @@ impl Pool {
         let mut masks = Vec::new();
         for (window, offset_axis) in self.0.iter().zip(self.offset_axes()) {
             let (len, count) = (g.shape(x)[window.axis], shape[window.axis]);
+            rely::on_lengths([len, count]);
             let steps =
                 [(window.axis, count, window.stride), (offset_axis, window.size, window.dilation)];
             let [start, offset] = steps.map(|(axis, len, step)| {
@@ -113,6 +116,7 @@ impl Pool {
         let mut counts = vec![1];
         for window in &self.0 {
             let (len, padding) = (shape[window.axis], window.padding);
+            rely::on_lengths([len, g.shape(sums)[window.axis]]);
             let counted = if count_padding { 0..len + 2 * padding } else { padding..len + padding };
             let starts = (0..g.shape(sums)[window.axis]).map(|i| i * window.stride);
             let lens = starts.map(|start| {

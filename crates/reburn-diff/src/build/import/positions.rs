@@ -4,8 +4,10 @@
 //! is too long for that, the graph holds the positions as [`INDEX`] all the same, and so it does
 //! whatever is computed from them.
 
+use std::ops::Range;
+
 use burn_ir::{BaseOperationIr as Base, NumericOperationIr as Numeric, OperationIr, TensorIr};
-use reburn_graph::{DType, Graph, Value};
+use reburn_graph::{DType, Graph, Value, rely};
 
 use super::{INDEX, Operands, type_of};
 
@@ -33,7 +35,8 @@ pub(super) fn widened_operands<'a>(
 pub(super) fn dtype(op: &OperationIr, output: &TensorIr, widened: &[&TensorIr]) -> DType {
     let recorded = type_of(output).dtype;
     let too_far = |(positions, len): (&TensorIr, usize)| {
-        positions.id == output.id && recorded.range().is_some_and(|range| len as i128 > range.end)
+        let is_past = |range: Range<i128>| !rely::is_at_most(&[len], range.end as usize);
+        positions.id == output.id && recorded.range().is_some_and(is_past)
     };
     let is_narrow = recorded.size() < INDEX.size();
     let follows = widened.first().is_some_and(|x| x.dtype == output.dtype);

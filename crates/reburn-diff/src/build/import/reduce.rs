@@ -1,7 +1,9 @@
 //! Reductions and running reductions.
 
 use burn_ir::ScalarIr;
-use reburn_graph::{Axes, Binary, Compare, DType, Extreme, Graph, Op, Reduction, Unary, Value};
+use reburn_graph::{
+    Axes, Binary, Compare, DType, Extreme, Graph, Op, Reduction, Unary, Value, rely,
+};
 
 use super::math::compare_scalar;
 use super::{INDEX, integer, widened};
@@ -35,6 +37,7 @@ pub(super) fn mean(g: &mut Graph, x: Value, axes: &[usize]) -> Value {
 /// Multiplies halves together, so that no derivative divides by a factor.
 pub(super) fn product(g: &mut Graph, mut x: Value, axes: &[usize]) -> Value {
     for &axis in axes {
+        rely::on_lengths([g.shape(x)[axis]]);
         if g.shape(x)[axis] == 0 {
             x = g.fill(1.0, g.ty(x).with_len(axis, 1));
         }
@@ -88,6 +91,7 @@ pub(super) fn cumulative(g: &mut Graph, op: Binary, mut x: Value, axis: usize) -
 
 /// The powers of two below `len`.
 pub(super) fn doublings(len: usize) -> impl Iterator<Item = usize> {
+    rely::on_lengths([len]);
     (0..usize::BITS).map(|power| 1 << power).take_while(move |&shift| shift < len)
 }
 

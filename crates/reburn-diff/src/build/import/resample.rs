@@ -6,7 +6,7 @@ use burn_ir::{
     GridSampleOptionsIr, GridSamplePaddingModeIr as Padding, InterpolateModeIr as Mode,
     InterpolateOptionsIr,
 };
-use reburn_graph::{Array, Binary, Graph, Reduction, Shape, Type, Unary, Value};
+use reburn_graph::{Array, Binary, Graph, Reduction, Shape, Type, Unary, Value, rely};
 
 use super::math::{clamp, within};
 use super::{INDEX, Refusal, index, line, reduce, refuse};
@@ -28,6 +28,9 @@ impl Resampling<'_> {
                 shape.insert(axis + 1, width);
                 shape
             };
+            // Every length is a multiple of one.
+            let is_mean = matches!(self, Self::Average) && to == 1;
+            rely::on_lengths([to].into_iter().chain((!is_mean).then_some(from)));
             if from == to {
                 continue;
             } else if matches!(self, Self::Average) && to > 0 && from % to == 0 {
@@ -63,6 +66,7 @@ impl Resampling<'_> {
     }
 
     fn taps(self, g: &mut Graph, like: &Type, axis: usize, from: usize, to: usize) -> Taps {
+        rely::on_lengths([from, to]);
         let mut rows: Vec<_> = (0..to).map(|i| self.row(i, from, to)).collect();
         let width = rows.iter().map(Vec::len).max().unwrap_or(1);
         rows.iter_mut().for_each(|row| row.resize(width, (row[0].0, 0.0)));
@@ -138,6 +142,7 @@ pub(super) fn grid(
         return refuse(&format!("GridSample2d in {:?} mode", options.mode));
     }
     let (size, points) = (g.ty(image).shape.clone(), g.ty(grid).shape.clone());
+    rely::on_lengths([size[2], size[3]]);
     let [columns, rows] = [(0, size[3]), (1, size[2])].map(|(i, len)| {
         let coordinate = g.narrow(grid, 3, i..i + 1);
         let coordinate = g.reshape(coordinate, &[points[0], 1, points[1], points[2]]);

@@ -11,7 +11,7 @@ mod emit;
 mod phases;
 mod uses;
 
-use crate::{Graph, Op, Value, tidy};
+use crate::{Graph, Op, Value, rely, tidy};
 
 /// Values with more elements than this are vectors already.
 const SMALL: usize = 16;
@@ -37,6 +37,7 @@ pub fn vectorize(graph: &Graph) -> Option<Graph> {
         return None;
     }
     let graph = tidy(graph);
+    rely::on_all_of(&graph);
     let classes = classes::classes(&graph);
     if !enough(&graph, classes.iter().map(classes::Class::saved).sum()) {
         return Some(graph);
@@ -45,5 +46,6 @@ pub fn vectorize(graph: &Graph) -> Option<Graph> {
 }
 
 fn is_small(graph: &Graph, value: Value) -> bool {
-    (1..=SMALL).contains(&graph.ty(value).count())
+    let shape = graph.shape(value);
+    !shape.contains(&0) && rely::is_at_most(shape, SMALL)
 }

@@ -13,7 +13,7 @@ use self::jacobian::Jacobian;
 use super::activity::active_results;
 use super::{Result, pick, present, spread, try_build, woven};
 use crate::graph::Table;
-use crate::{Batch, Compare, Control, DType, Graph, Node, Op, Scan, Type, Value, rules};
+use crate::{Batch, Compare, Control, DType, Graph, Node, Op, Scan, Type, Value, rely, rules};
 
 /// The elements that one Jacobian may always have, which is 16 MB of `f32`. With more, the directions
 /// take turns, so that memory stays linear in their number.
@@ -42,6 +42,7 @@ impl Graph {
             let identity = Jacobian::Diagonal { start: 0, slopes: g.fill_like(1.0, args[0]) };
             Directions { len }.laplacian(g, body, &args, identity)
         })?;
+        [body, &whole].into_iter().for_each(rely::on_all_of);
         let allowed = MOST_ELEMENTS.max(largest(body).saturating_mul(FEWEST_DIRECTIONS));
         let turns = largest(&whole).div_ceil(allowed).min(len.div_ceil(FEWEST_DIRECTIONS));
         if turns <= 1 {

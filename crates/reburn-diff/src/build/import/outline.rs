@@ -1,0 +1,87 @@
+//! A recording without its lengths and floats, which is all that a new shape changes in most.
+
+use burn::tensor::Slice;
+use burn_ir::{BaseOperationIr as Base, IrVisitorMut, OperationIr, ScalarIr, TensorIr};
+use reburn_graph::{Numbering, Scalar, Substitution};
+
+use super::layout::Region;
+use super::shapes;
+use crate::trace::recording::Recording;
+
+/// A recording with places among its numbers in their stead.
+#[derive(PartialEq)]
+pub(crate) struct Outline {
+    recording: Recording,
+    /// The places of the lengths that an import works out in other ways than by adding.
+    implied: Vec<usize>,
+}
+
+impl Outline {
+    /// With its numbers. `None` if an operation would be refused for its shapes.
+    pub fn of(recording: &Recording) -> Option<(Self, Numbering)> {
+        recording.operations.iter().try_for_each(shapes::check).ok()?;
+        let (mut recording, mut outliner) = (recording.clone(), Outliner::default());
+        recording.operations.iter_mut().for_each(|operation| outliner.operation(operation));
+        recording.literals.iter_mut().for_each(|literal| outliner.visit_tensor_mut(literal));
+        Some((Self { recording, implied: outliner.implied }, outliner.numbering))
+    }
+
+    /// Roughly the memory that it holds.
+    pub fn bytes(&self) -> usize {
+        self.recording.bytes() + self.implied.capacity() * size_of::<usize>()
+    }
+}
+
+#[derive(Default)]
+struct Outliner {
+    numbering: Numbering,
+    implied: Vec<usize>,
+}
+
+impl Outliner {
+    fn operation(&mut self, operation: &mut OperationIr) {
+        if let OperationIr::BaseFloat(op) | OperationIr::BaseInt(op) | OperationIr::BaseBool(op) =
+            operation
+        {
+            match op {
+                Base::Slice(op) => self.slices(&op.tensor, &mut op.ranges),
+                Base::SliceAssign(op) => self.slices(&op.tensor, &mut op.ranges),
+                Base::RepeatDim(op) => op.times = self.numbering.length(op.times),
+                _ => {}
+            }
+        }
+        operation.visit_mut(self);
+    }
+
+    /// A bound may count from the end, or lie outside. So what they select stands for the bounds.
+    fn slices(&mut self, whole: &TensorIr, slices: &mut [Slice]) {
+        let Region { spans, shape, .. } = Region::new(&whole.shape, slices);
+        spans.iter().map(|span| span.start).chain(shape).for_each(|len| self.imply(len));
+        slices.iter_mut().for_each(|slice| (slice.start, slice.end) = (0, None));
+    }
+
+    fn imply(&mut self, len: usize) {
+        self.implied.push(self.numbering.length(len));
+    }
+}
+
+impl IrVisitorMut for Outliner {
+    /// Reshapes and means multiply lengths.
+    fn visit_tensor_mut(&mut self, tensor: &mut TensorIr) {
+        let mut count = 1_usize;
+        for (axis, len) in tensor.shape.iter_mut().enumerate() {
+            count = count.saturating_mul(*len);
+            *len = self.numbering.length(*len);
+            if axis > 0 {
+                self.imply(count);
+            }
+        }
+    }
+
+    /// An integer may decide the type that an operation is done in, so it stays.
+    fn visit_scalar_mut(&mut self, scalar: &mut ScalarIr) {
+        if let ScalarIr::Float(x) = scalar {
+            *x = self.numbering.scalar(Scalar::Float(*x)).to_f64();
+        }
+    }
+}
