@@ -8,7 +8,7 @@ use burn::tensor::module::conv2d;
 use burn::tensor::ops::ConvOptions;
 use reburn_diff::*;
 use reburn_leak::{CountingAllocator, live_bytes, measure};
-use reburn_test_support::{flex, values};
+use reburn_test_support::{assert_close, flex, values};
 
 #[global_allocator]
 static ALLOCATOR: CountingAllocator = CountingAllocator::new();
@@ -343,4 +343,62 @@ fn tracked_results_that_are_dropped_go_with_the_next_backward_pass() {
         drop(used.sum().backward());
     });
     assert!(kept < STILL, "{kept} bytes");
+}
+
+/// The slope of the mean of `x²` is `2x / len`.
+fn slope_of_mean(len: usize, device: &Device) -> Tensor<1> {
+    let x = Tensor::<1>::full([len], 3.0, device).set_require_grad(device.is_autodiff());
+    let slope = grad(|x| x.square().mean(), &x);
+    assert_close(&values(&slope), &vec![6.0 / len as f64; len], 1e-6);
+    if device.is_autodiff() {
+        let curvature = x.grad(&slope.clone().sum().backward()).unwrap();
+        assert_close(&values(&curvature), &vec![2.0 / len as f64; len], 1e-6);
+    }
+    slope
+}
+
+#[test]
+fn from_the_fifth_shape_on_a_derivative_is_reused_until_the_cache_is_cleared() {
+    let _turn = take_turn();
+    let reuses = |lens: std::ops::Range<usize>, device: &Device| {
+        let before = cache::usage().reuses;
+        lens.for_each(|len| drop(slope_of_mean(len, device)));
+        cache::usage().reuses - before
+    };
+    on_each_engine(|| {
+        for device in [flex(), flex().autodiff()] {
+            assert_eq!([100..104, 104..124].map(|lens| reuses(lens, &device)), [0, 20]);
+            cache::clear();
+            assert_eq!(cache::usage().bytes, 0);
+            assert_eq!(reuses(124..128, &device), 0);
+            cache::clear();
+        }
+    });
+}
+
+#[test]
+fn what_shapes_share_counts_against_the_limits() {
+    let _turn = take_turn();
+    let before = live_bytes().unwrap();
+    let chain = |steps: usize, len: usize| {
+        grad(|x| (0..steps).fold(x, |x, _| x.sin() * 0.5).sum(), &ones([len]));
+    };
+    cache::set_limits(2, 1 << 30);
+    (100..104).for_each(|len| chain(1000, len));
+    let (kept, usage) = (live_bytes().unwrap() - before, cache::usage().bytes);
+    assert!(kept < usage + SLACK, "{kept} bytes, of which the cache knows {usage}");
+
+    cache::set_limits(256, MIB);
+    (20..60).for_each(|steps| (100..103).for_each(|len| chain(steps, len)));
+    let (kept, usage) = (live_bytes().unwrap() - before, cache::usage().bytes);
+    assert!(kept < MIB + SLACK && usage <= MIB, "{kept} and {usage} bytes");
+}
+
+#[test]
+fn a_shape_that_is_refused_is_refused_after_many_that_were_not() {
+    let _turn = take_turn();
+    let windows = |len| try_grad(|x| x.unfold::<2, _>(0, 50, 1).sin().sum(), &ones([len]));
+    (100..110).for_each(|len| drop(windows(len).unwrap()));
+    let Err(Error::Mismatch(message)) = windows(49) else { panic!("there is no window") };
+    assert!(message.contains("the window has 50 elements"), "{message}");
 }

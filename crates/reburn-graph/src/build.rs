@@ -316,7 +316,8 @@ impl Graph {
     }
 
     /// A product of two values. See [`Contraction`].
-    pub fn contract(&mut self, a: Value, b: Value, labels: Contraction) -> Value {
+    pub fn contract(&mut self, a: Value, b: Value, labels: impl Into<Arc<Contraction>>) -> Value {
+        let labels = labels.into();
         let known =
             labels.lhs.iter().zip(self.shape(a)).chain(labels.rhs.iter().zip(self.shape(b)));
         let len = |label| known.clone().find(|(other, _)| *other == label).map(|(_, &len)| len);

@@ -250,7 +250,7 @@ impl Graph {
     }
 
     /// Makes room for so many more nodes, so that a long graph is not moved as it grows.
-    pub(crate) fn reserve(&mut self, nodes: usize) {
+    pub fn reserve(&mut self, nodes: usize) {
         self.nodes.reserve(nodes);
         self.values.reserve(nodes);
     }
@@ -321,9 +321,11 @@ impl Graph {
 }
 
 /// A side table with an entry for each value of one graph. Reading an unset entry is a bug.
-pub(crate) struct Table<T>(Vec<Option<T>>);
+#[derive(Debug)]
+pub struct Table<T>(Vec<Option<T>>);
 
 impl<T: Clone> Table<T> {
+    /// With entries for the first inputs.
     pub fn with_inputs(graph: &Graph, entries: impl IntoIterator<Item = T>) -> Self {
         let mut table = Self(vec![None; graph.value_count()]);
         for (&input, entry) in graph.inputs().iter().zip(entries) {
@@ -332,10 +334,12 @@ impl<T: Clone> Table<T> {
         table
     }
 
+    /// A value's entry.
     pub fn get(&self, value: Value) -> T {
         self.0[value.index()].clone().expect("a value is defined before it is used")
     }
 
+    /// The entries of several values.
     pub fn all(&self, values: &[Value]) -> Vec<T> {
         values.iter().map(|&value| self.get(value)).collect()
     }
@@ -345,10 +349,12 @@ impl<T: Clone> Table<T> {
         node.args.iter().map(|&value| self.get(value)).collect()
     }
 
+    /// Gives a value its entry.
     pub fn set(&mut self, value: Value, entry: T) {
         self.0[value.index()] = Some(entry);
     }
 
+    /// Gives a node's results theirs.
     pub fn set_results(&mut self, node: &Node, entries: impl IntoIterator<Item = T>) {
         node.results().zip(entries).for_each(|(value, entry)| self.set(value, entry));
     }

@@ -44,7 +44,7 @@ mod verify;
 pub use array::{Array, Data};
 pub use composite::{Attention, Composite, Convolution, Gradient, Name};
 pub use control::{Adjoint, Control, CustomRule, LinearSolve, Scan, While};
-pub use graph::{Graph, Node, Results, Value};
+pub use graph::{Graph, Node, Results, Table, Value};
 pub use interpret::{Host, NoHost, RunError, evaluate, interpret, interpret_with};
 pub use numeric::{Linalg, Numeric, Pole};
 pub use op::{Binary, Compare, Contraction, Extreme, Op, Reduction, Span, Unary, Window};

@@ -80,8 +80,9 @@ pub enum Op {
         /// The axis that is summed.
         axis: usize,
     },
-    /// A product of two operands: every matrix product, in any layout.
-    Contract(Contraction),
+    /// A product of two operands: every matrix product, in any layout. In place, its labels would
+    /// double the size of every node.
+    Contract(Arc<Contraction>),
     /// A factorisation, solve or Fourier transform on the last two axes. It may have several results.
     Numeric(Numeric),
 

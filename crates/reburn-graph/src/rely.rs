@@ -3,7 +3,8 @@
 //! A [`Template`](crate::Template) follows a length that is copied, added to another or compared with one
 //! for equality, and a scalar that is copied or folded. Code that does more with either says so here:
 //! whatever loops over a length, divides it, makes a table from it or compares it for order. Tests
-//! for the lengths 0 and 1, for a scalar's sign, and for the scalars that passes know need no word.
+//! for the lengths 0 and 1, for a scalar's sign, and for the scalars that passes know need no word,
+//! and neither does one of whether an `i32` holds an integer.
 
 use std::cell::RefCell;
 
@@ -21,6 +22,12 @@ pub fn on_lengths(lens: impl IntoIterator<Item = usize>) {
 /// What is being built holds for this scalar alone.
 pub fn on_scalar(scalar: Scalar) {
     note(|assumptions| _ = assumptions.scalar(scalar));
+}
+
+/// What is being built holds for any lengths of which the first is no greater.
+pub fn on_order(lens: [usize; 2]) {
+    debug_assert!(lens.is_sorted());
+    note(|assumptions| assumptions.add(Assumption::Order(lens)));
 }
 
 /// Whether an array of this shape has at most `limit` elements. What is being built holds for any
@@ -50,6 +57,7 @@ pub(crate) fn has_at_most(shape: &[usize], limit: usize) -> bool {
 pub(crate) enum Assumption {
     Length(usize),
     Scalar(Scalar),
+    Order([usize; 2]),
     AtMost { shape: Shape, limit: usize, holds: bool },
     Folded { folding: Folding, operands: SmallVec<[Scalar; 3]>, result: Scalar },
 }
@@ -60,6 +68,7 @@ impl Assumption {
         match &mut assumption {
             Self::Length(len) => *len = by.length(*len),
             Self::Scalar(scalar) => *scalar = by.scalar(*scalar),
+            Self::Order(lens) => *lens = lens.map(|len| by.length(len)),
             Self::AtMost { shape, .. } => shape.iter_mut().for_each(|len| *len = by.length(*len)),
             Self::Folded { folding, operands, result } => {
                 if let Folding::Sum(lens) = folding {

@@ -1,5 +1,7 @@
 //! The typing rule of each primitive. Debug builds check every node as it is appended.
 
+use smallvec::SmallVec;
+
 use crate::{Contraction, Control, DType, Graph, Node, Op, Span, Type, Window};
 
 impl Graph {
@@ -19,7 +21,7 @@ impl Graph {
     }
 
     pub(crate) fn verify_node(&self, node: &Node) -> Result<(), String> {
-        let args: Vec<_> = node.args.iter().map(|&arg| self.ty(arg)).collect();
+        let args: SmallVec<[_; 3]> = node.args.iter().map(|&arg| self.ty(arg)).collect();
         let results = self.result_types(node);
         let holds = match (&node.op, &results[..]) {
             (Op::Control(control), _) => control_holds(control, &args, &results),

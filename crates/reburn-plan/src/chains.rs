@@ -7,8 +7,9 @@
 
 use std::cmp::Reverse;
 
-use reburn_graph::{Axes, Binary, Contraction, Graph, Node, Op, Scalar, Value, tidy};
+use reburn_graph::{Axes, Binary, Contraction, Graph, Node, Op, Scalar, Table, Value, tidy};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::{Hardware, cost};
 
@@ -17,6 +18,9 @@ const GAIN: f64 = 2.0;
 /// Or if it is at most this many times as dear, and spares a matrix that is too large for the cache.
 /// Merged weights would otherwise wait for the backward pass, as a second copy of the model.
 const LOSS: f64 = 1.05;
+
+/// The nodes that read a value. A result of the graph has `None` among them.
+type Readers<'g> = SmallVec<[Option<&'g Node>; 2]>;
 
 /// A matrix that is `base + scale · product`.
 #[derive(Clone, Copy)]
@@ -34,18 +38,19 @@ pub fn regroup(old: &Graph, hardware: &Hardware) -> Option<Graph> {
     if chosen.is_empty() {
         return None;
     }
-    let (mut new, mut copies) = (Graph::new(), FxHashMap::default());
-    copies.extend(old.inputs().iter().map(|&input| (input, new.input(old.ty(input).clone()))));
+    let mut new = Graph::new();
+    new.reserve(old.nodes().len() + 4 * chosen.len());
+    let mut copies = Table::with_inputs(old, new.inputs_of(&old.types(old.inputs())));
     for node in old.operations() {
         if let Some(&(matrix, side)) = node.results().next().and_then(|value| chosen.get(&value)) {
-            let result = matrix.apply(&mut new, node, side, &mut |_, value| copies[&value]);
-            copies.insert(node.result(), result);
+            let result = matrix.apply(&mut new, node, side, &mut |_, value| copies.get(value));
+            copies.set(node.result(), result);
         } else {
-            let args: Vec<_> = node.args.iter().map(|arg| copies[arg]).collect();
-            copies.extend(node.results().zip(new.copy_node(old, node, &args).results()));
+            let args = copies.operands(node);
+            copies.set_results(node, new.copy_node(old, node, &args).results());
         }
     }
-    Some(tidy(&new.finish(old.outputs().iter().map(|output| copies[output]))))
+    Some(tidy(&new.finish(copies.all(old.outputs()))))
 }
 
 /// For each product that is to be regrouped, the matrix to leave out and which operand it is.
@@ -56,8 +61,7 @@ fn choose<'g>(graph: &'g Graph, hardware: &Hardware) -> FxHashMap<Value, (Factor
     if products.peek().is_none() {
         return chosen;
     }
-    // A result of the graph has `None` among its readers.
-    let mut readers = vec![Vec::new(); graph.value_count()];
+    let mut readers = vec![Readers::new(); graph.value_count()];
     graph.outputs().iter().for_each(|output| readers[output.index()].push(None));
     for node in graph.operations() {
         node.args.iter().for_each(|arg| readers[arg.index()].push(Some(node)));
@@ -99,7 +103,8 @@ fn choose<'g>(graph: &'g Graph, hardware: &Hardware) -> FxHashMap<Value, (Factor
 
 /// If the node gives float matrices, with one axis from each operand alone, those two axes.
 fn matrix_axes(graph: &Graph, node: &Node) -> Option<[usize; 2]> {
-    let Op::Contract(Contraction { lhs, rhs, out }) = &node.op else { return None };
+    let Op::Contract(labels) = &node.op else { return None };
+    let Contraction { lhs, rhs, out } = &**labels;
     let only_axis_outside = |other: &Axes| {
         let mut axes = (0..out.len()).filter(|&axis| !other.contains(&out[axis]));
         axes.next().filter(|_| axes.next().is_none())
@@ -114,7 +119,7 @@ impl<'g> Factored<'g> {
         graph: &Graph,
         product: &'g Node,
         axes: [usize; 2],
-        readers: &[Vec<Option<&'g Node>>],
+        readers: &[Readers<'g>],
     ) -> (Self, Vec<&'g Node>) {
         let (mut matrix, mut steps) =
             (Self { product, axes, scale: None, base: None }, vec![product]);

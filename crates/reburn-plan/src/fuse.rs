@@ -15,7 +15,7 @@ pub fn count_reads(block: &Block, buffers: &Buffers, reads: &mut [u32]) {
     for instr in block.iter().rev() {
         if is_live(instr, buffers, reads) {
             instr.operands(&mut |buffer| reads[buffer.index()] += 1);
-            instr.blocks().into_iter().for_each(|block| count_reads(block, buffers, reads));
+            instr.blocks().for_each(|block| count_reads(block, buffers, reads));
         }
     }
 }

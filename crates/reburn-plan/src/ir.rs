@@ -7,7 +7,7 @@ use std::sync::Arc;
 use reburn_graph::{Array, Binary, Compare, DType, Extreme, Reduction, Scalar, Type, Unary};
 use reburn_numeric::{Kernel, Layout};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::view::{Dim, View};
 use crate::winograd::Winograd;
@@ -347,7 +347,7 @@ impl Instr {
     }
 
     /// Visits each other buffer that it touches, outside its blocks.
-    pub(crate) fn operands(&self, visit: &mut dyn FnMut(BufferId)) {
+    pub(crate) fn operands(&self, visit: &mut impl FnMut(BufferId)) {
         let other = match self {
             Self::Map(map) => return map.args.iter().for_each(|arg| visit(arg.buffer)),
             Self::Loop(group) => {
@@ -406,73 +406,76 @@ impl Instr {
             }
         }
         let bases: FxHashMap<_, _> = moving.iter().map(|at| (at.buffer, at.base.buffer)).collect();
-        for instr in self.blocks().into_iter().flatten() {
+        for instr in self.blocks().flatten() {
             instr.writes(&mut |buffer| visit(bases.get(&buffer).copied().unwrap_or(buffer)));
         }
     }
 
     /// Visits every view that it has, in its blocks too.
     pub(crate) fn views_mut(&mut self, visit: &mut dyn FnMut(&mut View)) {
-        let views: Vec<&mut View> = match self {
-            Self::Map(map) => map.args.iter_mut().chain([&mut map.out]).collect(),
-            Self::Loop(group) => group
-                .maps
-                .iter_mut()
-                .flat_map(|map| map.args.iter_mut().chain([&mut map.out]))
-                .collect(),
-            Self::Other(other) => match &mut **other {
-                Other::Check { indices: x, .. } | Other::Cond { predicate: x, .. } => vec![x],
-                Other::Transpose { from: x, to: out } | Other::Lines { x, out, .. } => vec![x, out],
-                Other::Product { a, b, c, .. } => vec![a, b, c],
-                Other::Winograd(step) => step.args.iter_mut().chain([&mut step.out]).collect(),
-                Other::Index { table, indices, values, .. } => vec![table, indices, values],
-                Other::Numeric { args, results, .. } => {
-                    args.iter_mut().map(|(view, _)| view).chain(results).collect()
-                }
-                Other::Callback { args, results, .. } => {
-                    args.iter_mut().chain(results).map(|(view, _)| view).collect()
-                }
-                Other::Tiles { cursors, .. } => cursors.iter_mut().map(|at| &mut at.base).collect(),
-                Other::Repeat { condition, cursors, .. } => {
-                    let predicate = condition.iter_mut().map(|(_, predicate)| predicate);
-                    cursors.iter_mut().map(|at| &mut at.base).chain(predicate).collect()
-                }
-            },
+        let mut of_map =
+            |map: &mut Map| map.args.iter_mut().chain([&mut map.out]).for_each(&mut *visit);
+        let other = match self {
+            Self::Map(map) => return of_map(map),
+            Self::Loop(group) => return group.maps.iter_mut().for_each(of_map),
+            Self::Other(other) => &mut **other,
+        };
+        let views: SmallVec<[&mut View; 3]> = match other {
+            Other::Check { indices: x, .. } | Other::Cond { predicate: x, .. } => smallvec![x],
+            Other::Transpose { from: x, to: out } | Other::Lines { x, out, .. } => {
+                smallvec![x, out]
+            }
+            Other::Product { a, b, c, .. } => smallvec![a, b, c],
+            Other::Winograd(step) => step.args.iter_mut().chain([&mut step.out]).collect(),
+            Other::Index { table, indices, values, .. } => smallvec![table, indices, values],
+            Other::Numeric { args, results, .. } => {
+                args.iter_mut().map(|(view, _)| view).chain(results).collect()
+            }
+            Other::Callback { args, results, .. } => {
+                args.iter_mut().chain(results).map(|(view, _)| view).collect()
+            }
+            Other::Tiles { cursors, .. } => cursors.iter_mut().map(|at| &mut at.base).collect(),
+            Other::Repeat { condition, cursors, .. } => {
+                let predicate = condition.iter_mut().map(|(_, predicate)| predicate);
+                cursors.iter_mut().map(|at| &mut at.base).chain(predicate).collect()
+            }
         };
         views.into_iter().for_each(&mut *visit);
-        self.blocks_mut().into_iter().flatten().for_each(|instr| instr.views_mut(visit));
+        self.blocks_mut().flatten().for_each(|instr| instr.views_mut(visit));
     }
 
     /// The blocks that it holds.
-    pub(crate) fn blocks(&self) -> Vec<&Block> {
-        let Self::Other(other) = self else { return vec![] };
-        match &**other {
-            Other::Cond { branches, .. } => branches.iter().collect(),
-            Other::Repeat { condition, body, .. } => {
-                condition.iter().map(|(block, _)| block).chain([body]).collect()
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = &Block> {
+        let other = if let Self::Other(other) = self { Some(&**other) } else { None };
+        let blocks = match other {
+            Some(Other::Cond { branches, .. }) => branches.each_ref().map(Some),
+            Some(Other::Repeat { condition, body, .. }) => {
+                [condition.as_ref().map(|(block, _)| block), Some(body)]
             }
-            Other::Tiles { body, rest, .. } => vec![body, rest],
-            _ => vec![],
-        }
+            Some(Other::Tiles { body, rest, .. }) => [Some(body), Some(rest)],
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten()
     }
 
     /// The same blocks, to be rewritten.
-    pub(crate) fn blocks_mut(&mut self) -> Vec<&mut Block> {
-        let Self::Other(other) = self else { return vec![] };
-        match &mut **other {
-            Other::Cond { branches, .. } => branches.iter_mut().collect(),
-            Other::Repeat { condition, body, .. } => {
-                condition.iter_mut().map(|(block, _)| block).chain([body]).collect()
+    pub(crate) fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Block> {
+        let other = if let Self::Other(other) = self { Some(&mut **other) } else { None };
+        let blocks = match other {
+            Some(Other::Cond { branches, .. }) => branches.each_mut().map(Some),
+            Some(Other::Repeat { condition, body, .. }) => {
+                [condition.as_mut().map(|(block, _)| block), Some(body)]
             }
-            Other::Tiles { body, rest, .. } => vec![body, rest],
-            _ => vec![],
-        }
+            Some(Other::Tiles { body, rest, .. }) => [Some(body), Some(rest)],
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten()
     }
 
     /// Visits every buffer that it touches, in its blocks too.
-    pub(crate) fn accesses(&self, visit: &mut dyn FnMut(BufferId)) {
+    pub(crate) fn accesses(&self, visit: &mut impl FnMut(BufferId)) {
         self.result().into_iter().for_each(&mut *visit);
         self.operands(visit);
-        self.blocks().into_iter().flatten().for_each(|instr| instr.accesses(visit));
+        self.blocks().flatten().for_each(|instr| instr.accesses(visit));
     }
 }

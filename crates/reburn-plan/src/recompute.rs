@@ -8,6 +8,7 @@
 //! dropped operands. Along a chain it grows until a value is kept, which is then a checkpoint.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::{SmallVec, smallvec};
 
 use crate::Hardware;
 use crate::budget::Thrift;
@@ -57,11 +58,11 @@ struct Rewriter<'a> {
 #[derive(Default)]
 struct Life {
     bytes: usize,
-    writers: Vec<usize>,
+    writers: SmallVec<[usize; 2]>,
     /// Whether a writer does more than write it, and so cannot run again.
     fixed: bool,
     /// Its last write, and each read.
-    times: Vec<usize>,
+    times: SmallVec<[usize; 4]>,
     /// The ends of the waits that it is dropped for.
     dropped: Vec<usize>,
 }
@@ -89,7 +90,7 @@ impl Rewriter<'_> {
         let Some(mut timeline) = self.timeline(block, depth) else { return changed };
         let due = timeline.choose(block);
         if !due.is_empty() {
-            *block = self.rebuild(block, &timeline, &due);
+            *block = self.rebuild(std::mem::take(block), &timeline, &due);
         }
         changed || !due.is_empty()
     }
@@ -99,7 +100,18 @@ impl Rewriter<'_> {
         let buffers = &*self.buffers;
         let is_own =
             |id: BufferId| matches!(buffers[id].home, Home::Arena) && buffers[id].depth == depth;
+        // Most of a program's blocks are small tiles, which this spares a closer look.
+        let mut most = 0.0;
+        for instr in block {
+            instr.writes(&mut |id| {
+                most += if is_own(id) { buffers[id].bytes() as f64 } else { 0.0 }
+            });
+        }
+        if most <= self.floor {
+            return None;
+        }
         let (mut lives, mut cycles) = (FxHashMap::<BufferId, Life>::default(), vec![0.0]);
+        lives.reserve(block.len());
         for (time, instr) in block.iter().enumerate() {
             cycles.push(cycles[time] + cost::instruction(instr, buffers));
             instr.writes(&mut |buffer| {
@@ -107,7 +119,7 @@ impl Rewriter<'_> {
                     let life = lives.entry(buffer).or_default();
                     life.writers.push(time);
                     life.fixed |= instr.result() != Some(buffer);
-                    (life.bytes, life.times) = (buffers[buffer].bytes(), vec![time]);
+                    (life.bytes, life.times) = (buffers[buffer].bytes(), smallvec![time]);
                 }
             });
             instr.accesses(&mut |buffer| {
@@ -136,21 +148,22 @@ impl Rewriter<'_> {
     /// The block, with the writers of what is `due` repeated before the instruction that needs it.
     fn rebuild(
         &mut self,
-        old: &Block,
+        old: Block,
         timeline: &Timeline,
         due: &FxHashMap<usize, Vec<Vec<BufferId>>>,
     ) -> Block {
         // The latest copy of each buffer, and when it was made.
         let mut copies = FxHashMap::<BufferId, (BufferId, usize)>::default();
-        let renamed = |instr: &Instr, copies: &FxHashMap<BufferId, (BufferId, usize)>| {
-            let mut instr = instr.clone();
+        let renamed = |mut instr: Instr, copies: &FxHashMap<BufferId, (BufferId, usize)>| {
             instr.views_mut(&mut |view| {
                 view.buffer = copies.get(&view.buffer).map_or(view.buffer, |copy| copy.0)
             });
             instr
         };
-        let mut block = Block::new();
-        for (time, instr) in old.iter().enumerate() {
+        let wanted = due.values().flatten().flatten().flat_map(|id| &timeline.lives[id].writers);
+        let writers: FxHashMap<_, _> = wanted.map(|&at| (at, old[at].clone())).collect();
+        let mut block = Block::with_capacity(old.len() + writers.len());
+        for (time, instr) in old.into_iter().enumerate() {
             for &buffer in due.get(&time).into_iter().flatten().flatten() {
                 let life = &timeline.lives[&buffer];
                 if copies.get(&buffer).is_some_and(|copy| !timeline.is_long(life, copy.1, time)) {
@@ -159,7 +172,7 @@ impl Rewriter<'_> {
                 let Buffer { elem, count, depth, .. } = self.buffers[buffer];
                 let copy = self.buffers.push(Buffer { elem, count, depth, home: Home::Arena });
                 copies.insert(buffer, (copy, time));
-                block.extend(life.writers.iter().map(|&writer| renamed(&old[writer], &copies)));
+                block.extend(life.writers.iter().map(|at| renamed(writers[at].clone(), &copies)));
             }
             block.push(renamed(instr, &copies));
         }

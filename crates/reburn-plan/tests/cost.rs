@@ -3,7 +3,7 @@
 use reburn_graph::{Contraction, DType, Graph, Type, Unary, optimize};
 use reburn_plan::ir::{Block, Home, Instr, Other};
 use reburn_plan::view::View;
-use reburn_plan::{Hardware, Plan, Threads};
+use reburn_plan::{Hardware, Plan, Threads, Tilings};
 
 const HARDWARE: Hardware = Hardware {
     vector_bytes: 32,
@@ -23,8 +23,12 @@ enum Wanted {
     Factors,
 }
 
-/// The plan of some gradients of `tanh` layers with these widths. The others are zeros.
 fn plan(widths: &[usize], rows: usize, wanted: Wanted) -> Plan {
+    Plan::new(&gradients(widths, rows, wanted), &HARDWARE).unwrap()
+}
+
+/// Some gradients of `tanh` layers with these widths. The others are zeros.
+fn gradients(widths: &[usize], rows: usize, wanted: Wanted) -> Graph {
     let (mut g, mut marks) = (Graph::new(), Vec::new());
     let mut matrix = |g: &mut Graph, shape: [usize; 2], mark: bool| {
         marks.push(mark || wanted == Wanted::All);
@@ -51,7 +55,7 @@ fn plan(widths: &[usize], rows: usize, wanted: Wanted) -> Plan {
     let (_, gradients) = g.vjp(&body, &inputs, &marks, &[Some(one)]).unwrap();
     let results: Vec<_> =
         gradients.into_iter().zip(inputs).map(|(d, x)| g.or_zeros(d, x)).collect();
-    Plan::new(&optimize(&g.finish(results)), &HARDWARE).unwrap()
+    optimize(&g.finish(results))
 }
 
 /// What one call does.
@@ -204,4 +208,17 @@ fn a_gradient_of_zero_is_never_written() {
     let zeros = plan.buffers().iter().filter(|buffer| matches!(buffer.home, Home::Zeros(_)));
     assert_eq!(zeros.count(), 3);
     assert_eq!(plan.footprint().total, plan.arena_bytes() + 4 * (1024 + 3 * 1024 * 1024));
+}
+
+#[test]
+fn nearby_batch_sizes_share_a_search_and_get_the_plans_that_they_would_alone() {
+    let mut tilings = Tilings::default();
+    // From 4,096 to 8,192 in no order. Sketches have five lengths there.
+    for rows in (0..60).map(|i| 4096 + i * 1531 % 4097) {
+        let graph = gradients(&[16, 32, 32, 4], rows, Wanted::All);
+        let shared = Plan::within(&graph, &HARDWARE, usize::MAX, &mut tilings).unwrap();
+        assert_eq!(shared.to_string(), Plan::new(&graph, &HARDWARE).unwrap().to_string());
+        assert_eq!(Counts::of(&shared).regions.len(), 1);
+    }
+    assert_eq!(tilings.searches(), 5);
 }

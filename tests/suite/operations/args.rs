@@ -18,10 +18,12 @@ pub enum Round {
     Thin,
     /// Two or three, but the one that is asked for at this turn is zero.
     Empty(usize),
+    /// Two or three, but the one that is asked for at this turn is `len`.
+    Long { turn: usize, len: usize },
 }
 
 pub struct Args {
-    /// A batch size. It is zero in the first empty round.
+    /// A batch size. In an empty or a long round, it is like the first length.
     pub n: usize,
     round: Round,
     shapes: Pcg64,
@@ -44,6 +46,7 @@ impl Args {
         let (shapes, real) = (Pcg64::seed_from_u64(seed), real.clone());
         let n = match round {
             Round::Empty(0) => 0,
+            Round::Long { turn: 0, len } => len,
             Round::Thin => 1,
             _ => 2,
         };
@@ -71,6 +74,7 @@ impl Args {
     pub fn len(&mut self) -> usize {
         let len = match self.round {
             Round::Empty(turn) if turn == self.lens.len() => 0,
+            Round::Long { turn, len } if turn == self.lens.len() => len,
             Round::Thin if self.shapes.random_bool(0.7) => 1,
             _ => self.shapes.random_range(2..4),
         };

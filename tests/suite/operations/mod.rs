@@ -15,6 +15,7 @@ mod laws;
 mod limits;
 mod mistakes;
 mod random;
+mod shapes;
 mod slopes;
 mod table;
 

@@ -60,7 +60,7 @@ pub(crate) struct Facts<'a> {
     pub hardware: Option<Hardware>,
 }
 
-/// What compiling a recording leaves for those that differ from it in lengths and floats alone.
+/// What compiling a recording leaves for those that differ from it in lengths and scalars alone.
 /// A program is the same with them and without.
 #[derive(Default)]
 pub(crate) struct Precedents {

@@ -42,7 +42,7 @@ fn the_page_shows_what_each_stage_gives() {
         fusion: reburn_plan::Fusion::Fused,
         hardware: None,
     };
-    let graph = build::graph("grad", &recording, &facts).unwrap().graph;
+    let graph = build::graph("grad", &recording, &facts, &mut Default::default()).unwrap().graph;
     let hardware = Hardware {
         vector_bytes: 32,
         loop_len: 40,

@@ -164,12 +164,15 @@ impl Simplifier {
         let mut fewer = labels.clone();
         let label = [&mut fewer.lhs, &mut fewer.rhs][side].remove(axis);
         if lists[1 - side].contains(&label) {
-            return Some(self.emit(Op::Contract(fewer), &args, ty.clone()));
+            return Some(self.emit(Op::Contract(fewer.into()), &args, ty.clone()));
         }
         let axis = labels.out.iter().position(|&other| other == label)?;
         fewer.out.remove(axis);
-        let once =
-            self.emit(Op::Contract(fewer), &args, Type::new(ty.dtype, without(&ty.shape, axis)));
+        let once = self.emit(
+            Op::Contract(fewer.into()),
+            &args,
+            Type::new(ty.dtype, without(&ty.shape, axis)),
+        );
         let once = self.shaped(Op::Reshape, once, &ty.with_len(axis, 1).shape);
         Some(self.shaped(Op::Broadcast, once, &ty.shape))
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use crate::{Axes, Graph, Op, Results, Span, Type, Value, Window};
+use crate::{Axes, Contraction, Graph, Op, Results, Span, Type, Value, Window};
 
 /// How a value stands under `vmap`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +66,7 @@ pub(crate) fn rows(
         &Op::Scatter { axis, reduction } => Op::Scatter { axis: axis + 1, reduction },
         // A shared operand of a product or a gather stays shared, and is never repeated.
         Op::Contract(labels) => {
-            let (label, mut labels) = (labels.fresh_label(), labels.clone());
+            let (label, mut labels) = (labels.fresh_label(), Contraction::clone(labels));
             for (list, arg) in [&mut labels.lhs, &mut labels.rhs].into_iter().zip(args) {
                 if arg.has_rows() {
                     list.insert(0, label);

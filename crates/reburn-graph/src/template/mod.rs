@@ -165,10 +165,8 @@ impl Template {
         let numbers = Numbers { scalars: self.scalars(&given.scalars, &lengths)?, lengths };
         let Example { numbers: old, assumptions, .. } = &self.example;
         let is_like_length = |(&a, &b): (&usize, &usize)| a == b || a.min(b) > 1;
-        let is_plain = |x: f64| x.is_finite() && !KNOWN.contains(&x.abs());
         let is_like_scalar = |(&a, &b): (&Scalar, &Scalar)| {
-            let [x, y] = [a, b].map(Scalar::to_f64);
-            a == b || (is_plain(x) && is_plain(y) && (x < 0.0) == (y < 0.0))
+            a == b || (is_plain(a) && is_plain(b) && (a.to_f64() < 0.0) == (b.to_f64() < 0.0))
         };
         let is_alike = old.lengths.iter().zip(&numbers.lengths).all(is_like_length)
             && old.scalars.iter().zip(&numbers.scalars).all(is_like_scalar)
@@ -209,6 +207,7 @@ impl Template {
         match *assumption {
             Assumption::Length(at) => numbers.length(at) == old.length(at),
             Assumption::Scalar(at) => numbers.scalar(at) == old.scalar(at),
+            Assumption::Order(places) => places.map(|at| numbers.length(at)).is_sorted(),
             Assumption::AtMost { ref shape, limit, holds } => {
                 let shape: Vec<_> = shape.iter().map(|&at| numbers.length(at)).collect();
                 has_at_most(&shape, limit) == holds
@@ -216,6 +215,12 @@ impl Template {
             Assumption::Folded { .. } => true,
         }
     }
+}
+
+/// Whether it is treated like any other of its sign.
+fn is_plain(scalar: Scalar) -> bool {
+    let is_wide = matches!(scalar, Scalar::Int(x) if i32::try_from(x).is_err());
+    scalar.to_f64().is_finite() && !KNOWN.contains(&scalar.to_f64().abs()) && !is_wide
 }
 
 /// A length as a scalar of the same kind as another.

@@ -1,5 +1,7 @@
 //! The classes of axes that operations link, directly or not, in a graph and in its bodies.
 
+use std::sync::Arc;
+
 use reburn_graph::{Control, Graph, Node, Op, Value};
 use rustc_hash::FxHashMap;
 
@@ -9,9 +11,17 @@ use super::axes::{Link, Reshapes, links};
 pub struct Classes {
     /// For the first axis of a class, its rows. The other axes have none.
     rows: Vec<Rows>,
-    /// For each axis, another of its class. In the end, the first.
+    /// For each axis, the first of its class.
+    firsts: Arc<Vec<usize>>,
+    top: Arc<Frame>,
+}
+
+/// Classes, while axes are still being joined.
+#[derive(Default)]
+struct Joiner {
+    rows: Vec<Rows>,
+    /// For each axis, an earlier one of its class, if there is any.
     parents: Vec<usize>,
-    top: Frame,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -23,7 +33,7 @@ struct Rows {
 }
 
 /// The axes of one graph.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Debug, PartialEq)]
 struct Frame {
     /// Where each value's axes start among all.
     starts: Vec<usize>,
@@ -65,12 +75,13 @@ impl Classes {
     }
 
     fn of(graph: &Graph, reshapes: Reshapes) -> Self {
-        let mut classes = Self { rows: vec![], parents: vec![], top: Frame::default() };
-        classes.top = classes.frame(graph, reshapes);
-        for axis in 0..classes.parents.len() {
-            classes.parents[axis] = classes.parents[classes.parents[axis]];
+        let mut joiner = Joiner::default();
+        let top = Arc::new(joiner.frame(graph, reshapes));
+        let Joiner { rows, mut parents } = joiner;
+        for axis in 0..parents.len() {
+            parents[axis] = parents[parents[axis]];
         }
-        classes
+        Self { rows, firsts: Arc::new(parents), top }
     }
 
     /// The same classes, with other numbers of rows.
@@ -82,7 +93,7 @@ impl Classes {
 
     /// Roughly the memory that they hold.
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.rows[..]) + size_of_val(&self.parents[..]) + self.top.bytes()
+        size_of_val(&self.rows[..]) + size_of_val(&self.firsts[..]) + self.top.bytes()
     }
 
     /// The graph that they were found in.
@@ -99,12 +110,24 @@ impl Classes {
     pub fn is_merged(&self, class: Class) -> bool {
         self.rows[class.0].is_merged
     }
+}
 
+impl Joiner {
     fn frame(&mut self, graph: &Graph, reshapes: Reshapes) -> Frame {
-        let mut frame = Frame::default();
+        let rank = |value| graph.ty(value).rank();
+        let axes: usize = graph.nodes().iter().flat_map(Node::results).map(rank).sum();
+        let read: usize = graph.nodes().iter().flat_map(|node| &node.args).copied().map(rank).sum();
+        let mut frame = Frame {
+            starts: Vec::with_capacity(graph.value_count()),
+            links: Vec::with_capacity(axes + read),
+            bounds: Vec::with_capacity(graph.nodes().len() + 1),
+            bodies: FxHashMap::default(),
+        };
+        self.parents.reserve(axes);
+        self.rows.reserve(axes);
         for value in graph.nodes().iter().flat_map(Node::results) {
             frame.starts.push(self.parents.len());
-            self.parents.extend(self.parents.len()..self.parents.len() + graph.ty(value).rank());
+            self.parents.extend(self.parents.len()..self.parents.len() + rank(value));
             self.rows.extend(graph.shape(value).iter().map(|&len| Rows { len, is_merged: false }));
         }
         for node in graph.nodes() {
@@ -206,13 +229,13 @@ impl Frame {
     fn bytes(&self) -> usize {
         let bodies: usize = self.bodies.values().flatten().map(Self::bytes).sum();
         let places = size_of_val(&self.starts[..]) + size_of_val(&self.bounds[..]);
-        size_of::<Self>() + places + size_of_val(&self.links[..]) + bodies
+        size_of::<Self>() + places + self.links.capacity() * size_of::<Link>() + bodies
     }
 }
 
 impl<'a> Classed<'a> {
     pub fn class(&self, value: Value, axis: usize) -> Class {
-        Class(self.classes.parents[self.frame.axis(value, axis)])
+        Class(self.classes.firsts[self.frame.axis(value, axis)])
     }
 
     pub fn rows(&self, class: Class) -> usize {
@@ -230,7 +253,7 @@ impl<'a> Classed<'a> {
     }
 
     pub fn class_of(&self, link: &Link) -> Class {
-        Class(self.classes.parents[self.frame.linked(link)])
+        Class(self.classes.firsts[self.frame.linked(link)])
     }
 
     pub fn links(&self, node: &Node) -> &'a [Link] {

@@ -2,6 +2,7 @@
 
 use reburn_graph::{Graph, Node, Op, Type, Value};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::classes::{Class, Classed};
 
@@ -22,6 +23,9 @@ impl Cut {
         outputs: &[Value],
     ) -> Graph {
         let (mut tile, mut copies) = (Graph::new(), FxHashMap::default());
+        let count = inputs.len() + nodes.size_hint().1.unwrap_or(0);
+        tile.reserve(count);
+        copies.reserve(count);
         copies.extend(inputs.iter().map(|&input| (input, tile.input(self.ty(at, input)))));
         for node in nodes {
             let op = match (&node.op, at.bodies(node)) {
@@ -34,7 +38,7 @@ impl Cut {
                 }
                 (op, _) => op.clone(),
             };
-            let args: Vec<_> = node.args.iter().map(|arg| copies[arg]).collect();
+            let args: SmallVec<[_; 3]> = node.args.iter().map(|arg| copies[arg]).collect();
             let types = node.results().map(|value| self.ty(at, value));
             copies.extend(node.results().zip(tile.push_node(op, &args, types).results()));
         }

@@ -27,6 +27,7 @@ pub(super) fn convert(g: &mut Graph, x: Value, dtype: DType) -> Value {
 
 /// The element of `dtype` that is nearest to a bound.
 pub(super) fn saturated(bound: ScalarIr, dtype: DType) -> Scalar {
+    rely_if_narrow(bound, dtype);
     match dtype.range().zip(whole(bound)) {
         Some((range, bound)) => Scalar::Int(bound.clamp(range.start, range.end - 1) as i64),
         None => scalar(bound),
@@ -35,9 +36,7 @@ pub(super) fn saturated(bound: ScalarIr, dtype: DType) -> Scalar {
 
 /// A tensor and a number, in a type that holds both.
 pub(super) fn beside(g: &mut Graph, x: Value, number: ScalarIr) -> [Value; 2] {
-    if g.dtype(x).is_int() {
-        rely::on_scalar(scalar(number));
-    }
+    rely_if_narrow(number, g.dtype(x));
     let holds = |dtype: &DType| {
         dtype.range().zip(whole(number)).is_none_or(|(range, number)| range.contains(&number))
     };
@@ -73,6 +72,13 @@ fn shifted(g: &mut Graph, direction: Binary, x: Value, amount: Value) -> Value {
     let width = 8 * g.dtype(x).size() as i64;
     let amount = g.binary_scalar(Binary::And, amount, width - 1);
     g.binary(direction, x, amount)
+}
+
+/// Another number may be outside the range of a narrow integer type.
+fn rely_if_narrow(number: ScalarIr, dtype: DType) {
+    if dtype.is_int() && dtype.size() < INDEX.size() {
+        rely::on_scalar(scalar(number));
+    }
 }
 
 fn whole(number: ScalarIr) -> Option<i128> {

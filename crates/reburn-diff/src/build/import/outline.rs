@@ -1,8 +1,8 @@
-//! A recording without its lengths and floats, which is all that a new shape changes in most.
+//! A recording without its lengths and scalars, which is all that a new shape changes in most.
 
 use burn::tensor::Slice;
 use burn_ir::{BaseOperationIr as Base, IrVisitorMut, OperationIr, ScalarIr, TensorIr};
-use reburn_graph::{Numbering, Scalar, Substitution};
+use reburn_graph::{Numbering, Substitution};
 
 use super::layout::Region;
 use super::shapes;
@@ -50,7 +50,12 @@ impl Outliner {
                 _ => {}
             }
         }
-        operation.visit_mut(self);
+        if let OperationIr::Custom(op) = operation {
+            // Its scalars are settings, such as an axis.
+            op.inputs.iter_mut().chain(&mut op.outputs).for_each(|x| self.visit_tensor_mut(x));
+        } else {
+            operation.visit_mut(self);
+        }
     }
 
     /// A bound may count from the end, or lie outside. So what they select stands for the bounds.
@@ -78,10 +83,11 @@ impl IrVisitorMut for Outliner {
         }
     }
 
-    /// An integer may decide the type that an operation is done in, so it stays.
     fn visit_scalar_mut(&mut self, scalar: &mut ScalarIr) {
-        if let ScalarIr::Float(x) = scalar {
-            *x = self.numbering.scalar(Scalar::Float(*x)).to_f64();
+        match scalar {
+            ScalarIr::Float(x) => *x = self.numbering.scalar((*x).into()).to_f64(),
+            ScalarIr::Int(x) => *x = self.numbering.scalar((*x).into()).to_i64(),
+            ScalarIr::UInt(_) | ScalarIr::Bool(_) => {}
         }
     }
 }

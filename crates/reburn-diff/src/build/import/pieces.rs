@@ -60,7 +60,6 @@ impl Pieces {
     pub fn new(g: &Graph, x: Value, axis: usize) -> Self {
         let node = g.producer(x);
         let parts = if node.op == (Op::Concat { axis }) { &node.args[..] } else { &[x] };
-        rely::on_lengths(parts.iter().map(|&part| g.shape(part)[axis]));
         let mut end = 0;
         let parts = parts.iter().filter(|&&part| g.shape(part)[axis] > 0).map(|&part| {
             let start = end;
@@ -81,7 +80,7 @@ impl Pieces {
     /// Puts a value that is not empty at this position of the axis.
     pub(super) fn overwrite(&mut self, g: &Graph, start: usize, value: Value) {
         let end = start + g.shape(value)[self.axis];
-        rely::on_lengths([start, end]);
+        self.rely_on_places([start, end]);
         if end < self.ty.shape[self.axis] {
             let (first, (source, offset)) = self.part_at(end);
             self.parts.insert(end, (source, offset + end - first));
@@ -109,6 +108,15 @@ impl Pieces {
         Some(region.of(g, band))
     }
 
+    /// At another shape, each position must fall in the same piece.
+    fn rely_on_places(&self, positions: [usize; 2]) {
+        for position in positions {
+            let next = self.parts.range(position + 1..).next();
+            rely::on_order([self.part_at(position).0, position]);
+            rely::on_order([position, next.map_or(self.ty.shape[self.axis], |(&start, _)| start)]);
+        }
+    }
+
     fn part_at(&self, position: usize) -> (usize, (Value, usize)) {
         let (&start, &part) =
             self.parts.range(..=position).next_back().expect("a piece starts at zero");
@@ -116,7 +124,7 @@ impl Pieces {
     }
 
     fn range(&self, g: &mut Graph, range: Range<usize>) -> Value {
-        rely::on_lengths([range.start, range.end]);
+        self.rely_on_places([range.start, range.end]);
         let parts = self.parts.range(self.part_at(range.start).0..range.end);
         let ends = parts.clone().skip(1).map(|(&start, _)| start).chain([range.end]);
         let cut = |((&start, &(source, offset)), end): ((&usize, &(Value, usize)), usize)| {

@@ -11,7 +11,7 @@ mod emit;
 mod phases;
 mod uses;
 
-use crate::{Graph, Op, Value, rely, tidy};
+use crate::{Graph, Node, Op, Value, rely, tidy};
 
 /// Values with more elements than this are vectors already.
 const SMALL: usize = 16;
@@ -37,11 +37,13 @@ pub fn vectorize(graph: &Graph) -> Option<Graph> {
         return None;
     }
     let graph = tidy(graph);
-    rely::on_all_of(&graph);
+    let values = graph.nodes().iter().flat_map(Node::results).filter(|&x| is_small(&graph, x));
+    values.for_each(|x| rely::on_lengths(graph.shape(x).iter().copied()));
     let classes = classes::classes(&graph);
     if !enough(&graph, classes.iter().map(classes::Class::saved).sum()) {
         return Some(graph);
     }
+    rely::on_all_of(&graph);
     Some(tidy(&emit::emit(&graph, &classes)))
 }
 

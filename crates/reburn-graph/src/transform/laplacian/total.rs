@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::graph::Table;
-use crate::{Batch, Binary, Graph, Node, Op, Reduction, Unary, Value};
+use crate::{Batch, Binary, Contraction, Graph, Node, Op, Reduction, Unary, Value};
 
 /// Appends the sum of each output of `body` over `len` rows.
 pub(super) fn over_rows(g: &mut Graph, body: &Graph, args: &[Batch], len: usize) -> Vec<Value> {
@@ -66,7 +66,7 @@ impl Totals<'_> {
             _ if !self.linear_in(node).is_empty() => self.outside(x, None),
             Op::Binary(Binary::Mul) => self.of(node.args[0], Some(node.args[1])),
             Op::Contract(labels) => {
-                let (label, mut labels) = (labels.fresh_label(), labels.clone());
+                let (label, mut labels) = (labels.fresh_label(), Contraction::clone(labels));
                 labels.lhs.insert(0, label);
                 labels.rhs.insert(0, label);
                 let [a, b] = [0, 1].map(|i| self.values.get(node.args[i]).value());
