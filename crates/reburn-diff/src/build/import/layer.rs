@@ -1,7 +1,7 @@
 //! Linear layers, normalisation and attention.
 
 use burn_ir::{AttentionOpIr, BatchNormOpIr, LayerNormOpIr};
-use reburn_graph::{Attention, Axes, Contraction, Graph, Name, Scalar, Unary, Value};
+use reburn_graph::{Attention, Axes, Contraction, Graph, Name, Scalar, Unary, Value, rely};
 
 use super::{Operands, along, reduce, widened};
 
@@ -62,6 +62,7 @@ pub(crate) fn moment(g: &mut Graph, x: Value, real: Value, mean: Option<Value>) 
     };
     let (total, ones) = (bias_gradient(g, terms, 1), g.cast(real, g.dtype(wide)));
     let rows = g.sum(ones, &[0]);
+    rely::on_lengths(shape[2..].iter().copied());
     let count = g.scale(rows, shape[2..].iter().product::<usize>() as f64);
     let moment = g.div(total, count);
     let moment = g.cast(moment, dtype);
