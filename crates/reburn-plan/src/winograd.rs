@@ -21,6 +21,11 @@ pub const BLOCK_BYTES: [usize; 2] = [128, 256];
 /// A block is cut down to this many bytes each way to occupy more threads.
 pub const LEAST_BLOCK_BYTES: usize = 64;
 
+/// The elements of a spread filter with these inputs and outputs, for vectors of so many `lanes`.
+pub fn spread_len([inputs, outputs]: [usize; 2], lanes: usize) -> usize {
+    POINTS * inputs * outputs.next_multiple_of(PANEL_VECTORS * lanes)
+}
+
 /// One step of such a convolution, or of its derivative in the filter.
 ///
 /// All the views start with the same *leading* axes, and end with one that is contiguous. After the

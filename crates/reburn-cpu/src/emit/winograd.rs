@@ -3,7 +3,7 @@
 use reburn_plan::ir::Write;
 use reburn_plan::view::{Dim, Dims, Nest, View};
 use reburn_plan::winograd::{
-    BLOCK_BYTES, LEAST_BLOCK_BYTES, PANEL_VECTORS, POINTS, Step, Winograd,
+    BLOCK_BYTES, LEAST_BLOCK_BYTES, PANEL_VECTORS, Step, Winograd, spread_len,
 };
 
 use super::Emitter;
@@ -45,8 +45,7 @@ impl Emitter<'_> {
         let channels = [shapes[0].dims[leading + 2].len, outputs.len];
         if !matches!(step, Step::Filter { .. }) {
             let spread = views[if *step == Step::Spread { 2 } else { 1 }].dims[leading].len;
-            let needed = POINTS * channels[0] * channels[1].next_multiple_of(PANEL_VECTORS * lanes);
-            assert_eq!(spread, needed, "the plan was made for other hardware");
+            assert_eq!(spread, spread_len(channels, lanes), "the plan was made for other hardware");
         }
         // Two vectors are multiplied in a cycle, or one is written.
         let cycles = instr.multiplications().max(2 * out.count()) / (2 * lanes);

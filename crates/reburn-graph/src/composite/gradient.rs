@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use super::{Composite, Name, under_vmaps};
+use crate::transform::Terms;
 use crate::{Control, Graph, NotDifferentiable, Op, Value, tidy};
 
 /// `operands.. -> gradients..`, of the sum of all that a function gives.
@@ -17,8 +18,6 @@ pub struct Gradient {
     /// The operand of each gradient.
     pub variables: Vec<usize>,
 }
-
-type Terms = Vec<Option<Value>>;
 
 impl Graph {
     /// [`Graph::vjp`], with the cotangents under the name of a [`Gradient`] if the Hessian is symmetric.

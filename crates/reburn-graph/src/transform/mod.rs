@@ -23,6 +23,9 @@ pub use split::{Group, Pullback, Source, Split};
 
 use crate::{Graph, Type, Value, passes};
 
+/// Cotangents as plain numbers. `None` is zero.
+pub(crate) type Terms = Vec<Option<Value>>;
+
 /// Why a derivative does not exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NotDifferentiable {

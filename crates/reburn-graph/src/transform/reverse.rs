@@ -9,18 +9,17 @@ use super::activity::{activity, loop_activity};
 use super::chosen::{Chosen, Cotangent, Distrust};
 use super::forward::check_captures;
 use super::tame::Estimates;
-use super::{NotDifferentiable, Result, instantiate, linear, pick, present, spread, try_build};
+use super::{
+    NotDifferentiable, Result, Terms, instantiate, linear, pick, present, spread, try_build,
+};
 use crate::graph::Table;
-use crate::{Composite, Control, DType, Graph, LinearSolve, Node, Op, Scan, Value, rules};
+use crate::{Composite, Control, DType, Graph, LinearSolve, Name, Node, Op, Scan, Value, rules};
 
 /// Cotangents. `None` is zero.
 type Cotangents = Vec<Option<Cotangent>>;
 
 /// The cotangents of a body's values, but for those that are zero.
 type Sums = BTreeMap<Value, Cotangent>;
-
-/// Cotangents as plain numbers. `None` is zero.
-type Terms = Vec<Option<Value>>;
 
 impl Graph {
     /// Appends `body` on `args`, and pulls `cotangents` of its outputs back to the inputs that
@@ -150,6 +149,7 @@ impl<'a> ForwardPass<'a> {
         op: &Composite,
         at: &Pullback,
     ) -> Option<Cotangents> {
+        let Name::Gradient(_) = op.name else { return None };
         let is_input = |mut x: Value| loop {
             let node = self.body.producer(x);
             match node.op {

@@ -37,6 +37,12 @@ impl Factors {
         }
     }
 
+    /// A view with the result's axes, repeated along those that are summed over.
+    pub fn along_sums(&self, view: &View) -> View {
+        let summed = self.views[0].dims[self.rank..].iter().map(|dim| Dim::new(dim.len, 0));
+        view.with_dims(view.dims.iter().copied().chain(summed))
+    }
+
     /// The result's axes that only this factor has, in its order.
     fn free(&self, side: usize) -> Axes {
         let order = self.views[side].order().into_iter();
@@ -276,9 +282,7 @@ impl Lowering<'_> {
             order.extend(method.run.iter().copied());
             b = self.rearranged(&b, &order);
         }
-        let summed = a.dims[factors.rank..].iter().map(|dim| Dim::new(dim.len, 0));
-        let c = out.with_dims(out.dims.iter().copied().chain(summed));
-        [a, b, c]
+        [a, b, factors.along_sums(out)]
     }
 
     fn push_product(&mut self, views: &[View; 3], method: &Method, write: Write) {

@@ -7,8 +7,8 @@ use super::contract::Factors;
 use super::taps::{MIN_CHANNELS, Plane, Taps};
 use crate::cost;
 use crate::ir::{Other, Write};
-use crate::view::{Dim, View, row_major};
-use crate::winograd::{LEAST_BLOCK_BYTES, PANEL_VECTORS, POINTS, Step, Winograd};
+use crate::view::{View, row_major};
+use crate::winograd::{LEAST_BLOCK_BYTES, Step, Winograd, spread_len};
 
 /// The axes of a product of windows, a filter and features.
 struct Roles {
@@ -104,13 +104,11 @@ impl Lowering<'_> {
         };
         let order: Axes =
             roles.leading.iter().copied().chain(last).filter(|&axis| axis < rank).collect();
-        let lens = other.shape();
-        let shape = Shape::from_slice(&lens[..rank]);
+        let shape = Shape::from_slice(&other.shape()[..rank]);
         let out = self.alloc(self.elem(other), &shape, &order);
         let units = (0..rank).filter(|&axis| shape[axis] == 1);
         self.habits.insert(shape.clone(), units.chain(order).collect());
-        let summed = lens[rank..].iter().map(|&len| Dim::new(len, 0));
-        let whole = out.with_dims(out.dims.iter().copied().chain(summed));
+        let whole = factors.along_sums(&out);
 
         let image = self.channels_last(roles.image(&taps.view));
         let origin = padding.map(|padding| -(padding as isize));
@@ -134,9 +132,7 @@ impl Lowering<'_> {
         for factors in products {
             let side = factors.holder(down)?;
             let [features, filter] = [side, 1 - side].map(|side| &factors.views[side]);
-            let summed = features.dims[factors.rank..].iter().map(|dim| Dim::new(dim.len, 0));
-            let windows = taps.view.with_dims(taps.view.dims.iter().copied().chain(summed));
-            let taps = taps.moved(windows, |axis| axis);
+            let taps = taps.moved(factors.along_sums(&taps.view), |axis| axis);
             let has =
                 |axis: usize| [&taps.view, filter, features].map(|x| x.dims[axis].stride != 0);
             let roles = Roles::of(&taps, has).filter(|roles| self.pays(roles, filter, None))?;
@@ -183,10 +179,9 @@ impl Lowering<'_> {
             (filter.resized(&filter.stored_shape()), self.buffers[filter.buffer].depth);
         let known = self.scopes[depth].spread.get(&own).filter(|_| self.is_invariant(filter));
         let spread = known.cloned().unwrap_or_else(|| {
-            let panel = PANEL_VECTORS * self.hardware.vector_bytes / elem.size();
-            let [inputs, outputs] = [2, 3].map(|axis| own.dims[leading + axis].len);
+            let channels = [2, 3].map(|axis| own.dims[leading + axis].len);
             let mut shape = Shape::from_slice(&own.shape()[..leading]);
-            shape.push(POINTS * inputs * outputs.next_multiple_of(panel));
+            shape.push(spread_len(channels, self.hardware.vector_bytes / elem.size()));
             self.at_depth(depth, |outer| {
                 let out = outer.alloc(elem, &shape, &row_major(shape.len()));
                 outer.push_step(Step::Spread, vec![own.clone()], out.clone(), Write::Set);
