@@ -3,6 +3,8 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use burn::nn::PaddingConfig2d;
+use burn::nn::pool::AvgPool2dConfig;
 use burn::prelude::*;
 use burn::tensor::module::conv2d;
 use burn::tensor::ops::ConvOptions;
@@ -392,6 +394,25 @@ fn what_shapes_share_counts_against_the_limits() {
     (20..60).for_each(|steps| (100..103).for_each(|len| chain(steps, len)));
     let (kept, usage) = (live_bytes().unwrap() - before, cache::usage().bytes);
     assert!(kept < MIB + SLACK && usage <= MIB, "{kept} and {usage} bytes");
+}
+
+#[test]
+fn tables_that_outlive_their_programs_are_counted() {
+    let _turn = take_turn();
+    cache::set_limits(1, 1 << 30);
+    let before = live_bytes().unwrap();
+    // Windows at the edge have fewer elements, so each shape has a megabyte of divisors.
+    let pool = |x: Tensor<4>| {
+        let config =
+            AvgPool2dConfig::new([3, 3]).with_strides([1, 1]).with_count_include_pad(false);
+        config.with_padding(PaddingConfig2d::Same).init().forward(x)
+    };
+    (500..510).for_each(|side| drop(compile(pool).program(&ones([1, 1, side, side]))));
+    let (kept, usage) = (live_bytes().unwrap() - before, cache::usage().bytes);
+    assert!(
+        kept < usage + SLACK && kept < 8 * MIB,
+        "{kept} bytes, of which the cache knows {usage}"
+    );
 }
 
 #[test]

@@ -75,6 +75,12 @@ impl Array {
         (0..self.ty.count()).map(|position| self.get(position))
     }
 
+    /// The memory that it holds.
+    pub(crate) fn bytes(&self) -> usize {
+        let size = if self.ty.dtype.is_int() { size_of::<i64>() } else { self.ty.dtype.size() };
+        size_of::<Self>() + size * self.ty.count()
+    }
+
     /// The elements as floats.
     pub fn to_floats(&self) -> Vec<f64> {
         self.scalars().map(Scalar::to_f64).collect()

@@ -6,7 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::{Control, DType, Op, Scalar, Substitution, Type};
+use crate::{Control, DType, Name, Op, Scalar, Substitution, Type};
 
 /// A value of one graph. It prints as `%7`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -104,6 +104,22 @@ impl Graph {
         let mut size = 0;
         self.walk(&mut |_, _| size += 1);
         size
+    }
+
+    /// Roughly the memory that it holds, with its tables and the graphs of its nodes.
+    pub fn bytes(&self) -> usize {
+        let mut bytes = 0;
+        self.walk(&mut |_, node| {
+            bytes += size_of::<Node>() + size_of::<Type>();
+            match &node.op {
+                Op::Constant(table) => bytes += table.bytes(),
+                Op::Composite(op) if let Name::Gradient(gradient) = &op.name => {
+                    bytes += gradient.function.bytes();
+                }
+                _ => {}
+            }
+        });
+        bytes
     }
 
     /// Visits each node with the graph that holds it, those of bodies included.

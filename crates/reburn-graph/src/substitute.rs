@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Control, Name, Op, Scalar};
+use crate::{Array, Control, Name, Op, Scalar};
 
 /// What to put in place of each number that a change of shape can reach.
 pub trait Substitution {
@@ -11,6 +11,9 @@ pub trait Substitution {
 
     /// For the element of a fill.
     fn scalar(&mut self, scalar: Scalar) -> Scalar;
+
+    /// For the table of a constant, which stays unless this replaces it.
+    fn table(&mut self, _table: &mut Arc<Array>) {}
 }
 
 impl Op {
@@ -18,6 +21,7 @@ impl Op {
     pub(crate) fn substitute(&mut self, by: &mut impl Substitution) {
         match self {
             Self::Fill(scalar) => *scalar = by.scalar(*scalar),
+            Self::Constant(table) => by.table(table),
             Self::Slice(spans) | Self::Pad(spans) => {
                 spans.iter_mut().for_each(|span| span.start = by.length(span.start));
             }

@@ -151,7 +151,7 @@ impl Executable {
             Runner::Burn(replay) => replay.bytes(),
         };
         let pullbacks = self.pullbacks.as_ref().map_or(0, |pullbacks| pullbacks.bytes());
-        self.graph.size() * Self::NODE_BYTES + code + self.results.bytes() + pullbacks
+        self.graph.bytes() + code + self.results.bytes() + pullbacks
     }
 
     /// The working memory that a call borrows, or its backward pass.

@@ -22,7 +22,7 @@ use self::numbers::place;
 pub use self::numbers::{Numbering, Numbers};
 use crate::constant::Folding;
 use crate::rely::{Assumption, Assumptions, has_at_most};
-use crate::{Graph, Node, Scalar, Substitution, Type};
+use crate::{Graph, Scalar, Substitution};
 
 /// The magnitudes that passes and rules know: zero, one, and the exponents that become products.
 const KNOWN: [f64; 5] = [0.0, 1.0, 2.0, 3.0, 4.0];
@@ -139,7 +139,7 @@ impl Template {
         let lists: usize = self.fitted.iter().chain([given, numbers]).map(Numbers::bytes).sum();
         let tables =
             size_of_val(&assumptions[..]) + size_of_val(&self.scalars[..]) + self.hull.bytes();
-        graph.size() * (size_of::<Node>() + size_of::<Type>()) + tables + lists
+        graph.bytes() + tables + lists
     }
 
     fn fit(&mut self, other: &Example) {

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use reburn_graph::{Graph, Node, Scalar, Substitution, Type};
+use reburn_graph::{Array, DType, Graph, Scalar, Substitution, Type};
 
 use super::classes::Classes;
 use super::search::{Tiling, search};
@@ -78,13 +78,11 @@ impl Tilings {
 impl Sketch {
     fn bytes(&self) -> usize {
         let classes: usize = self.systems.iter().map(Classes::bytes).sum();
-        2 * size_of::<Self>()
-            + classes
-            + self.graph.size() * (size_of::<Node>() + size_of::<Type>())
+        2 * size_of::<Self>() + classes + self.graph.bytes()
     }
 }
 
-/// A search reads a graph's types for their sizes alone, and of a fill only whether it is zero.
+/// A search reads a graph's types for their sizes alone, of a fill only whether it is zero, and no table.
 struct Rounding;
 
 impl Substitution for Rounding {
@@ -94,6 +92,10 @@ impl Substitution for Rounding {
 
     fn scalar(&mut self, scalar: Scalar) -> Scalar {
         scalar.to_bool().into()
+    }
+
+    fn table(&mut self, table: &mut Arc<Array>) {
+        *table = Arc::new(Array::from_scalars(Type::new(DType::Bool, [0]), []));
     }
 }
 
