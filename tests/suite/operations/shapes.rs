@@ -41,6 +41,23 @@ fn lengths_that_change_the_steps_are_built_again() {
     in_f64(|| case::run(&irregular(), &|case| _ = check(case)));
 }
 
+#[test]
+fn attention_keeps_its_own_scale_when_a_factor_no_longer_equals_that() {
+    in_f64(|| {
+        let attend = |width: usize, factor: f64| {
+            let f = compile(move |x: Tensor<4>| {
+                let options = AttentionModuleOptions::default();
+                module::attention(x.clone(), x.clone(), x, None, None, options) * factor
+            });
+            f.program(&Tensor::ones([1, 1, 5, width], &flex())).to_string()
+        };
+        let fresh = attend(108, 0.3);
+        cache::clear();
+        TAUGHT.into_iter().for_each(|width| drop(attend(width, (width as f64).sqrt().recip())));
+        assert_eq!(attend(108, 0.3), fresh);
+    });
+}
+
 /// Varies each of a case's lengths in turn. Returns whether any program was reused.
 fn check(case: &Case) -> bool {
     let before = cache::usage().reuses;

@@ -84,7 +84,11 @@ pub(super) fn layer_norm(g: &mut Graph, op: &LayerNormOpIr, v: Operands) -> Valu
 }
 
 pub(super) fn attention(g: &mut Graph, op: &AttentionOpIr, v: Operands) -> Value {
-    let scale = op.options.scale.map_or((op.query.shape[3] as f64).sqrt().recip(), |x| x.elem());
+    let by_width = || {
+        rely::on_lengths([op.query.shape[3]]);
+        (op.query.shape[3] as f64).sqrt().recip()
+    };
+    let scale = op.options.scale.map_or_else(by_width, |x| x.elem());
     let attention = Attention {
         scale: Scalar::Float(scale),
         softcap: op.options.softcap.map(|cap| Scalar::Float(cap.elem())),
