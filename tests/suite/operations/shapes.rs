@@ -188,6 +188,10 @@ fn irregular() -> Vec<Case> {
             let whole = Tensor::cat(vec![x.clone(), x.zeros_like(), a.any([150])], 0);
             whole.slice_assign(s![0..2], a.any([2])).slice(s![110..125]).sin()
         }),
+        case("a slice that is a whole part at one length", |a| {
+            let parts = vec![line(a), a.any([7]), a.any([20]), a.any([150])];
+            Tensor::cat(diff::stop_gradient(parts), 0).slice(s![119..139]).sin()
+        }),
         case("small tables", |a| {
             let x = line(a);
             x.ones_like().cumsum(0).clamp_max(20.0).max() * x

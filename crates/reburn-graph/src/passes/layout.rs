@@ -5,7 +5,7 @@
 use smallvec::SmallVec;
 
 use super::simplify::Simplifier;
-use crate::{Axes, Contraction, Op, Reduction, Shape, Span, Type, Value};
+use crate::{Axes, Contraction, Op, Reduction, Shape, Span, Type, Value, rely};
 
 impl Simplifier {
     pub(super) fn layout(&mut self, op: &Op, args: &[Value], ty: &Type) -> Option<Value> {
@@ -130,10 +130,13 @@ impl Simplifier {
                     let lens = node.args.iter().map(|&part| g.shape(part)[axis]);
                     lens.scan(0, |end, len| Some(*end + len).inspect(|&next| *end = next)).collect()
                 });
-                let at = ends.partition_point(|&end| end <= spans[axis].start);
-                let starts_here =
-                    |&&part: &&Value| ends[at] - g.shape(part)[axis] == spans[axis].start;
-                *node.args.get(at).filter(starts_here)?
+                let start = spans[axis].start;
+                let at = ends.partition_point(|&end| end <= start);
+                let part = *node.args.get(at)?;
+                let first = ends[at] - g.shape(part)[axis];
+                rely::on_order([first, start]);
+                rely::on_order([start, ends[at]]);
+                (first == start).then_some(part)?
             }
             _ => return None,
         };
