@@ -422,4 +422,7 @@ fn a_shape_that_is_refused_is_refused_after_many_that_were_not() {
     (100..110).for_each(|len| drop(windows(len).unwrap()));
     let Err(Error::Mismatch(message)) = windows(49) else { panic!("there is no window") };
     assert!(message.contains("the window has 50 elements"), "{message}");
+    let before = cache::usage().reuses;
+    windows(110).unwrap();
+    assert_eq!(cache::usage().reuses, before + 1);
 }

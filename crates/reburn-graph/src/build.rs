@@ -8,6 +8,7 @@ use std::sync::Arc;
 use smallvec::smallvec;
 
 use crate::constant::Folding;
+use crate::rely::Element;
 use crate::{
     Array, Axes, Binary, Compare, Contraction, DType, Extreme, Graph, Op, Reduction, Scalar, Shape,
     Span, Type, Unary, Value, Window,
@@ -16,12 +17,12 @@ use crate::{
 /// Constants.
 impl Graph {
     /// `scalar` everywhere, converted to the type's elements.
-    pub fn fill(&mut self, scalar: impl Into<Scalar>, ty: Type) -> Value {
-        self.push(Op::Fill(Folding::Convert(ty.dtype).fold(&[scalar.into()])), &[], ty)
+    pub fn fill(&mut self, scalar: impl Element, ty: Type) -> Value {
+        self.push(Op::Fill(Folding::Convert(ty.dtype).fold(&[scalar.into_fill()])), &[], ty)
     }
 
     /// `scalar` everywhere, in the type of `like`.
-    pub fn fill_like(&mut self, scalar: impl Into<Scalar>, like: Value) -> Value {
+    pub fn fill_like(&mut self, scalar: impl Element, like: Value) -> Value {
         self.fill(scalar, self.ty(like).clone())
     }
 
@@ -54,7 +55,7 @@ impl Graph {
     }
 
     /// A function of each element and a number.
-    pub fn binary_scalar(&mut self, op: Binary, a: Value, b: impl Into<Scalar>) -> Value {
+    pub fn binary_scalar(&mut self, op: Binary, a: Value, b: impl Element) -> Value {
         let b = self.fill_like(b, a);
         self.binary(op, a, b)
     }
@@ -113,7 +114,7 @@ impl Graph {
     }
 
     /// `scalar` where `mask` holds and `x` elsewhere.
-    pub fn mask_fill(&mut self, x: Value, mask: Value, scalar: impl Into<Scalar>) -> Value {
+    pub fn mask_fill(&mut self, x: Value, mask: Value, scalar: impl Element) -> Value {
         let scalar = self.fill_like(scalar, x);
         self.select(mask, scalar, x)
     }
@@ -288,7 +289,7 @@ impl Graph {
     pub fn mean(&mut self, x: Value, axes: &[usize]) -> Value {
         let count: usize = axes.iter().map(|&axis| self.shape(x)[axis]).product();
         let sum = self.sum(x, axes);
-        self.binary_scalar(Binary::Div, sum, count as f64)
+        self.binary_scalar(Binary::Div, sum, Scalar::Float(count as f64))
     }
 
     /// Whether any element holds, as a vector of one.

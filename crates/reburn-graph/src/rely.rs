@@ -2,7 +2,8 @@
 //!
 //! A [`Template`](crate::Template) follows a length that is copied, added to another or compared with one
 //! for equality, and a scalar that is copied or folded. Code that does more with either says so here:
-//! whatever loops over a length, divides it, makes a table from it or compares it for order. Tests
+//! whatever loops over a length, divides it, makes a table from it or compares it for order.
+//! Silence can make an instance wrong. Tests
 //! for the lengths 0 and 1, for a scalar's sign, and for the scalars that passes know need no word,
 //! and neither does one of whether an `i32` holds an integer.
 
@@ -13,6 +14,29 @@ use smallvec::SmallVec;
 
 use crate::constant::Folding;
 use crate::{Graph, Scalar, Shape, Substitution};
+
+/// What a graph's builder takes for the element of a fill.
+///
+/// A [`Scalar`] must be a constant, a length, or a copy of one from the source or the graph. A plain
+/// number may have been computed from anything, so it is relied on. A template would otherwise take any
+/// scalar that happened to equal it for its source.
+pub trait Element: Into<Scalar> {
+    /// The element, for a graph that is being built.
+    fn into_fill(self) -> Scalar {
+        let scalar = self.into();
+        on_scalar(scalar);
+        scalar
+    }
+}
+
+impl Element for f64 {}
+impl Element for i64 {}
+impl Element for bool {}
+impl Element for Scalar {
+    fn into_fill(self) -> Scalar {
+        self
+    }
+}
 
 /// What is being built holds for these lengths alone.
 pub fn on_lengths(lens: impl IntoIterator<Item = usize>) {

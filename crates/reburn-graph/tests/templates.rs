@@ -2,7 +2,7 @@
 
 use reburn_graph::rely::{self, Assumptions};
 use reburn_graph::{
-    DType, Example, Graph, Numbering, Scalar, Substitution, Template, Type, Value, tidy,
+    Binary, DType, Example, Graph, Numbering, Scalar, Substitution, Template, Type, Value, tidy,
 };
 
 type Build = fn(&mut Graph, Value, f64) -> Value;
@@ -42,7 +42,7 @@ const LESSONS: [Given; 3] = [(100, 0.3), (110, 0.7), (140, 0.9)];
 
 fn scaled_mean(g: &mut Graph, x: Value, factor: f64) -> Value {
     let mean = g.mean(x, &[0]);
-    g.scale(mean, factor)
+    g.binary_scalar(Binary::Mul, mean, Scalar::Float(factor))
 }
 
 #[test]
@@ -104,4 +104,14 @@ fn what_was_relied_on_must_hold_again() {
         g.scale(x, if len % 2 == 0 { 0.25 } else { 0.75 })
     };
     assert_eq!(taught(by_parity, &LESSONS).instance(numbers((51, 0.5)).numbers()), None);
+}
+
+#[test]
+fn a_computed_number_does_not_borrow_a_scalar_that_happened_to_equal_it() {
+    let by_length: Build = |g, x, _| {
+        let len = g.shape(x)[0];
+        g.scale(x, 0.1 / len as f64)
+    };
+    let lessons = [100, 110, 140, 170].map(|len| (len, 0.1 / len as f64));
+    assert_eq!(taught(by_length, &lessons).instance(numbers((130, 0.6)).numbers()), None);
 }

@@ -96,7 +96,7 @@ impl Pullbacks {
             let choices = (2 * (node.group.results.len() - 1)).min(CHOICES.get());
             (1 + choices) * node.whole.executable.bytes()
         };
-        self.split.size() * Executable::NODE_BYTES + self.nodes.iter().map(bytes).sum::<usize>()
+        self.split.bytes() + self.nodes.iter().map(bytes).sum::<usize>()
     }
 
     /// Puts the results among a forward program's `outputs` on the tape of its `inputs`.

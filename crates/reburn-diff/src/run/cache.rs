@@ -225,17 +225,23 @@ pub(crate) fn executable(
 
     let key = Families::key(&recording, &placement);
     let mut family = lock().families.take(key, &placement);
-    let executable = Arc::new(make(&recording, placement, &mut family.precedents)?);
-    let bytes = recording.bytes() + executable.bytes();
+    let made = make(&recording, placement, &mut family.precedents).map(Arc::new);
+    let reuses = std::mem::take(&mut family.precedents.templates.reuses);
+    let entry = made.as_ref().ok().cloned().map(|executable| {
+        let bytes = recording.bytes() + executable.bytes();
+        Entry { recording, executable, bytes }
+    });
     let mut cache = lock();
-    cache.compilations += 1;
-    cache.reuses += std::mem::take(&mut family.precedents.templates.reuses);
     cache.families.put(key, family);
-    if bytes <= cache.limit() {
-        cache.insert(hash, Entry { recording, executable: executable.clone(), bytes });
+    if let Some(entry) = entry {
+        cache.compilations += 1;
+        cache.reuses += reuses;
+        if entry.bytes <= cache.limit() {
+            cache.insert(hash, entry);
+        }
     }
     cache.trim();
-    Ok(executable)
+    made
 }
 
 #[cfg(test)]

@@ -117,9 +117,6 @@ pub(crate) struct Executable {
 pub(super) type Call<'a> = &'a dyn Fn(usize, Vec<Raw>) -> Result<Vec<Raw>, Error>;
 
 impl Executable {
-    /// The memory of one node of a graph.
-    pub(super) const NODE_BYTES: usize = size_of::<reburn_graph::Node>() + size_of::<Type>();
-
     pub fn new(
         name: &'static str,
         Built { graph, draws, backward }: Built,

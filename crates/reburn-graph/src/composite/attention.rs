@@ -1,6 +1,6 @@
 //! Scaled dot-product attention, as two products and a softmax.
 
-use crate::{Binary, Compare, DType, Graph, Reduction, Scalar, Type, Unary, Value, rely};
+use crate::{Binary, Compare, DType, Graph, Reduction, Scalar, Type, Unary, Value};
 
 /// `(queries, keys, values, mask?, bias?) -> outputs`, each `[batch, heads, positions, width]`.
 ///
@@ -56,9 +56,7 @@ impl Attention {
         if self.causal {
             let single = Type::new(DType::I32, [1; 4]);
             let [query, key] = [0, 1].map(|i| g.iota(2 + i, single.with_len(2 + i, lens[i])));
-            let lead = Scalar::Int(lens[1] as i64 - lens[0] as i64);
-            rely::on_scalar(lead);
-            let horizon = g.binary_scalar(Binary::Add, query, lead);
+            let horizon = g.binary_scalar(Binary::Add, query, lens[1] as i64 - lens[0] as i64);
             let future = g.compare(Compare::Lt, horizon, key);
             scores = g.mask_fill(scores, future, f64::NEG_INFINITY);
         }

@@ -31,6 +31,12 @@ impl Hull {
         lengths.map(|each| length(each).filter(|&len| len as u64 <= MOST)).collect()
     }
 
+    /// Whether it has another list that starts with the `given` lengths of this one.
+    pub fn contradicts(&self, lengths: &[usize], given: &[usize]) -> bool {
+        let offset = self.offset(lengths);
+        offset.iter().position(|&x| x != 0).is_some_and(|at| at >= given.len())
+    }
+
     /// Takes in a list, unless it has one that starts with the same `given` lengths. Returns whether it did.
     pub fn extend(&mut self, lengths: &[usize], given: usize) -> bool {
         let mut direction = self.offset(lengths);
@@ -89,6 +95,8 @@ mod tests {
         assert_eq!(hull.complete(&[5, 10, 7]), Some(list(5, 10).into()));
         assert_eq!(hull.complete(&[5, 11, 7]), None, "so far, b has been twice a");
         assert!(!hull.extend(&list(6, 12), 3));
+        let others = [list(6, 12), list(6, 13), [6, 12, 7, 18, 17, 89]];
+        assert_eq!(others.map(|it| hull.contradicts(&it, &it[..3])), [false, false, true]);
         assert!(hull.extend(&list(12, 17), 3));
         assert_eq!(hull.complete(&[5, 11, 7]), Some(list(5, 11).into()));
         assert_eq!(hull.complete(&[5, 11, 8]), None, "the third has never varied");

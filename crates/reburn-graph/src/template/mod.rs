@@ -121,6 +121,11 @@ impl Template {
             _ if self.trust == Trust::Refuted => {}
             Some(numbers) if !is_alike || numbers != other.numbers => self.trust = Trust::Refuted,
             Some(_) if !self.fitted.contains(&other.given) => self.trust = Trust::Confirmed,
+            None if is_alike
+                && self.hull.contradicts(&other.numbers.lengths, &other.given.lengths) =>
+            {
+                self.trust = Trust::Refuted;
+            }
             None if is_alike => self.fit(other),
             Some(_) | None => {}
         }

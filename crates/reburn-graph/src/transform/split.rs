@@ -126,9 +126,9 @@ impl Split {
         self.kept.values().copied()
     }
 
-    /// The number of nodes that it holds.
-    pub fn size(&self) -> usize {
-        self.function.size() + self.common.size()
+    /// Roughly the memory that it holds.
+    pub fn bytes(&self) -> usize {
+        self.function.bytes() + self.common.bytes()
     }
 
     /// The type of an output of the forward program.

@@ -74,7 +74,8 @@ impl Fit {
             Self::Tiles { len, size, .. } if len == rows => size,
             Self::Tiles { load, len, majority, size } => {
                 choose(&load.scaled(rows as f64 / len as f64), rows, hardware, room, majority)
-                    .unwrap_or(Size { tile: size.tile.min(rows), ..size })
+                    .or((size.tile < rows).then_some(size))
+                    .unwrap_or_else(|| Self::Whole.size_for(rows, hardware, room))
             }
         }
     }

@@ -27,7 +27,7 @@ fn assert_caught(mut plan: Plan, damage: impl FnOnce(&mut Plan), phrase: &str) {
 
 /// The instruction that holds blocks.
 fn control(plan: &mut Plan) -> &mut Other {
-    match plan.block.iter_mut().find(|instr| !instr.blocks().is_empty()) {
+    match plan.block.iter_mut().find(|instr| instr.blocks().next().is_some()) {
         Some(Instr::Other(other)) => other,
         _ => panic!("the plan has no inner blocks"),
     }

@@ -1,7 +1,8 @@
 //! Arithmetic, comparisons and products.
 
 use burn_ir::{BinaryOpIr, ScalarIr, ScalarOpIr};
-use reburn_graph::{Binary, Compare, Graph, Scalar, Unary, Value};
+use reburn_graph::rely::Element;
+use reburn_graph::{Binary, Compare, Graph, Unary, Value};
 
 use super::{Operands, integer, scalar, with_rank};
 
@@ -36,12 +37,12 @@ pub(super) fn elem_compare(g: &mut Graph, test: Compare, op: &ScalarOpIr, v: Ope
     g.compare(test, number, x)
 }
 
-pub(super) fn compare_scalar(g: &mut Graph, op: Compare, a: Value, b: impl Into<Scalar>) -> Value {
+pub(super) fn compare_scalar(g: &mut Graph, op: Compare, a: Value, b: impl Element) -> Value {
     let b = g.fill_like(b, a);
     g.compare(op, a, b)
 }
 
-pub(super) fn scalar_compare(g: &mut Graph, op: Compare, a: impl Into<Scalar>, b: Value) -> Value {
+pub(super) fn scalar_compare(g: &mut Graph, op: Compare, a: impl Element, b: Value) -> Value {
     let a = g.fill_like(a, b);
     g.compare(op, a, b)
 }
@@ -60,12 +61,7 @@ pub(super) fn limit(g: &mut Graph, extreme: Binary, x: Value, bound: ScalarIr) -
 }
 
 /// `x` comes first in both, so the slope at either bound is one, as in burn.
-pub(super) fn clamp(
-    g: &mut Graph,
-    x: Value,
-    min: impl Into<Scalar>,
-    max: impl Into<Scalar>,
-) -> Value {
+pub(super) fn clamp(g: &mut Graph, x: Value, min: impl Element, max: impl Element) -> Value {
     let capped = g.binary_scalar(Binary::Min, x, max);
     g.binary_scalar(Binary::Max, capped, min)
 }

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use burn::tensor::Distribution;
 use burn_ir::RandomOpIr;
-use reburn_graph::{Binary, Compare, DType, Graph, Type, Unary, Value};
+use reburn_graph::{Binary, Compare, DType, Graph, Scalar, Type, Unary, Value};
 
 use super::math::compare_scalar;
 use super::{line, type_of};
@@ -46,7 +46,7 @@ impl Source {
         let single = line(ty.rank(), 0, 1);
         let mut positions = g.fill(0.0, Type::new(DType::U32, &single));
         for (axis, &len) in ty.shape.iter().enumerate() {
-            let base = g.binary_scalar(Binary::Mul, positions, len as i64);
+            let base = g.binary_scalar(Binary::Mul, positions, Scalar::Int(len as i64));
             let offsets = g.iota(axis, Type::new(DType::U32, line(ty.rank(), axis, len)));
             positions = g.add(base, offsets);
         }
