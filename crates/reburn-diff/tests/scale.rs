@@ -63,8 +63,11 @@ fn the_cache_is_bounded_in_entries_and_bytes() {
     assert_eq!([1, 2, 1, 3, 1, 2].map(compiles), [true, true, false, true, false, true]);
     assert_eq!(cache::usage().entries, 2);
 
-    cache::set_limits(256, cache::usage().bytes - 1);
-    assert_eq!(cache::usage().entries, 1);
+    // What the programs leave for other shapes goes before they do.
+    for entries in [2, 1] {
+        cache::set_limits(256, cache::usage().bytes - 1);
+        assert_eq!(cache::usage().entries, entries);
+    }
     cache::set_limits(256, 0);
     assert_eq!([4, 4].map(compiles), [true, true]);
     assert_eq!((cache::usage().entries, cache::usage().bytes), (0, 0));

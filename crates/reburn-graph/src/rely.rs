@@ -1,11 +1,10 @@
 //! What the building of a graph relies on, of lengths and scalars that may differ another time.
 //!
-//! A [`Template`](crate::Template) follows a length that is copied, added to another or compared with one
-//! for equality, and a scalar that is copied or folded. Code that does more with either says so here:
-//! whatever loops over a length, divides it, makes a table from it or compares it for order.
-//! Silence can make an instance wrong. Tests
-//! for the lengths 0 and 1, for a scalar's sign, and for the scalars that passes know need no word,
-//! and neither does one of whether an `i32` holds an integer.
+//! A [`Template`](crate::Template) follows a length that is copied, added to another or compared with
+//! one for equality, and a scalar that is copied or folded. Code that does more with either must say so
+//! here, or an instance may be wrong: whatever loops over a length, divides it, makes a table from it or
+//! compares it for order. These tests need no word: for the lengths 0 and 1, for a scalar's sign, for the
+//! scalars that passes know, and for whether an `i32` holds an integer.
 
 use std::cell::RefCell;
 

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use smallvec::SmallVec;
+use rustc_hash::FxHashSet;
 
 use crate::fuse::is_local;
 use crate::ir::{Block, BufferId, Buffers, Home, Instr, Other, Scratch};
+use crate::schedule::Lifetimes;
 
 /// The bytes of a cache line, on which every buffer starts.
 pub const LINE: usize = 64;
@@ -21,8 +22,7 @@ pub enum Place {
 
 /// The place of each buffer that needs one, and the bytes of the arena, saturating.
 pub fn place(block: &mut Block, buffers: &Buffers, reads: &[u32]) -> (Vec<Option<Place>>, usize) {
-    let (places, pending) = (vec![None; buffers.len()], vec![0; buffers.len()]);
-    let mut placer = Placer { buffers, reads, places, pending };
+    let mut placer = Placer { buffers, reads, places: vec![None; buffers.len()] };
     let mut space = Space::default();
     placer.block(block, 0, &mut space, Place::Arena);
     (placer.places, space.peak)
@@ -32,8 +32,6 @@ struct Placer<'a> {
     buffers: &'a Buffers,
     reads: &'a [u32],
     places: Vec<Option<Place>>,
-    /// For each buffer of an open block, how often it is still to be touched.
-    pending: Vec<usize>,
 }
 
 impl Placer<'_> {
@@ -45,40 +43,41 @@ impl Placer<'_> {
         at: fn(usize) -> Place,
     ) {
         let buffers = self.buffers;
-        let is_own =
-            |id: BufferId| matches!(buffers[id].home, Home::Arena) && buffers[id].depth == depth;
-        let touched = |instr: &Instr| {
-            let mut own = SmallVec::<[_; 8]>::new();
-            instr.accesses(&mut |buffer| own.extend(is_own(buffer).then_some(buffer)));
-            own
+        let uses = |instr: &Instr, visit: &mut dyn FnMut(usize)| {
+            instr.accesses(&mut |buffer| {
+                if matches!(buffers[buffer].home, Home::Arena) && buffers[buffer].depth == depth {
+                    visit(buffer.index());
+                }
+            });
         };
-        let touched: Vec<_> = block.iter().map(touched).collect();
-        touched.iter().flatten().for_each(|buffer| self.pending[buffer.index()] += 1);
-        for (instr, touched) in block.iter_mut().zip(touched) {
-            let take = |buffer: BufferId| {
-                let place = &mut self.places[buffer.index()];
-                place.get_or_insert_with(|| at(space.take(room(buffers, buffer))));
+        let (lifetimes, mut released) =
+            (Lifetimes::of(block, [], |_, _| true, uses), FxHashSet::default());
+        for (index, instr) in block.iter_mut().enumerate() {
+            let mut take = |buffer: BufferId| {
+                if lifetimes.is_used(buffer.index()) {
+                    let place = &mut self.places[buffer.index()];
+                    place.get_or_insert_with(|| at(space.take(room(buffers, buffer))));
+                }
             };
             if let Instr::Loop(group) = instr {
-                let written =
-                    group.maps.iter().map(|map| map.out.buffer).filter(|&out| is_own(out));
+                let written = group.maps.iter().map(|map| map.out.buffer);
                 written
                     .filter(|&out| !is_local(out, &group.maps, buffers, self.reads))
                     .for_each(take);
             } else {
                 // Inner blocks may be the first to write a buffer that outlives them.
-                touched.iter().copied().for_each(take);
+                instr.accesses(&mut take);
                 self.inner_blocks(instr, depth + 1, space, at);
             }
-            for buffer in touched {
-                self.pending[buffer.index()] -= 1;
-                if self.pending[buffer.index()] == 0
+            instr.accesses(&mut |buffer| {
+                if lifetimes.ends_at(buffer.index(), index)
                     && let Some(Place::Arena(start) | Place::Scratch(start)) =
                         self.places[buffer.index()]
+                    && released.insert(buffer)
                 {
                     space.release(start, room(buffers, buffer));
                 }
-            }
+            });
         }
     }
 

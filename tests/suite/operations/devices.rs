@@ -40,6 +40,7 @@ const ON_WGPU: &[&str] = &[
     "logic",
     "Conv3d",
     "max_pool2d_with_indices",
+    "AdaptiveAvgPool1d",
     "Embedding",
 ];
 

@@ -5,6 +5,7 @@
 mod args;
 mod case;
 mod chosen;
+mod compositions;
 mod coverage;
 mod defaults;
 mod detach;

@@ -132,7 +132,8 @@ impl Simplifier {
 
     fn fold(&mut self, op: &Op, args: &[Value], ty: &Type) -> Option<Value> {
         if args.is_empty() {
-            return None;
+            let is_single = matches!(*op, Op::Iota { axis } if ty.shape[axis] == 1);
+            return is_single.then(|| self.fill(Scalar::Int(0), ty));
         }
         if ty.count() == 0 {
             return Some(self.fill(Scalar::Int(0), ty));

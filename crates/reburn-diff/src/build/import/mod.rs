@@ -59,7 +59,7 @@ pub(crate) fn operation(
     operand: &dyn Fn(&TensorIr) -> Value,
     key: Option<Value>,
 ) -> Result<Vec<Value>, Refusal> {
-    if op.inputs().chain(op.outputs()).any(|tensor| convert::dtype(tensor.dtype).is_none()) {
+    if is_quantised(op) {
         return refuse("Quantize");
     }
     let mismatch = |reason: &str| Refusal::Mismatch(format!("{}: {reason}", shapes::describe(op)));
@@ -84,6 +84,10 @@ type Operands<'a> = &'a dyn Fn(&TensorIr) -> Value;
 
 /// The type of the indices that lowerings make for themselves. Every device has it.
 const INDEX: DType = DType::I32;
+
+fn is_quantised(op: &OperationIr) -> bool {
+    op.inputs().chain(op.outputs()).any(|tensor| convert::dtype(tensor.dtype).is_none())
+}
 
 fn refuse<T>(name: &str) -> Result<T, Refusal> {
     Err(Refusal::Unsupported(name.to_owned()))

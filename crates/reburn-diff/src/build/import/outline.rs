@@ -5,7 +5,7 @@ use burn_ir::{BaseOperationIr as Base, IrVisitorMut, OperationIr, ScalarIr, Tens
 use reburn_graph::{Numbering, Substitution};
 
 use super::layout::Region;
-use super::shapes;
+use super::{is_quantised, shapes};
 use crate::trace::recording::Recording;
 
 /// A recording with places among its numbers in their stead.
@@ -17,9 +17,10 @@ pub(crate) struct Outline {
 }
 
 impl Outline {
-    /// With its numbers. `None` if an operation would be refused for its shapes.
+    /// With its numbers. `None` if an operation would be refused for its types.
     pub fn of(recording: &Recording) -> Option<(Self, Numbering)> {
-        recording.operations.iter().try_for_each(shapes::check).ok()?;
+        let is_sound = |op| !is_quantised(op) && shapes::check(op).is_ok();
+        recording.operations.iter().all(is_sound).then_some(())?;
         let (mut recording, mut outliner) = (recording.clone(), Outliner::default());
         recording.operations.iter_mut().for_each(|operation| outliner.operation(operation));
         recording.literals.iter_mut().for_each(|literal| outliner.visit_tensor_mut(literal));
