@@ -85,6 +85,8 @@ fn sort<'g>(
 ) -> Vec<Class<'g>> {
     let mut class_of = vec![0; graph.value_count()];
     let (mut classes, mut known) = (Vec::<Class<'_>>::new(), FxHashMap::default());
+    // In a long chain each node is a class, and growing the table would hash them all again.
+    known.reserve(graph.nodes().len());
     for node in graph.nodes() {
         let role = node.results().next().map_or(Role::Other, |result| roles[result.index()]);
         let operand = |value: Value, negated| Operand {
