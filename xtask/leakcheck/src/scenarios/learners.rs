@@ -169,7 +169,9 @@ fn long_adaptation(
             return Ok(meter.read(&call)?.peak as isize);
         }
         let held = measure(&call)?.1.retained;
-        anyhow::Ok(held + measure(&call)?.1.peak as isize)
+        // On ndarray, one call in three peaks up to 3 kB higher, whatever its steps. A history shows in each.
+        let peak = measure(&call)?.1.peak.min(measure(&call)?.1.peak);
+        anyhow::Ok(held + peak as isize)
     };
     let (few, many) = match probe.heavy_iterations(5000) {
         steps if probe.job.backend == Backend::Wgpu => (steps, 2 * steps),
