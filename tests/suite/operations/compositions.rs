@@ -205,7 +205,7 @@ const TRANSFORMS: &[fn(Inner, Tensor<2>) -> Tensor<2>] = &[
     |f, x| f(diff::stop_gradient(x.clone())).mean().unsqueeze() * x,
     |f, x| diff::vmap(|row: Tensor<1>| flat(f(row.unsqueeze()).sum_dim(0)), &x),
     |f, x| diff::vmap_chunked(|row: Tensor<1>| f(row.unsqueeze_dim(1)).mean(), &x, 150).unsqueeze(),
-    |f, x| diff::cond(&x.clone().sum().lower_elem(0.0), |x| f(x), |x| f(-x), &x),
+    |f, x| diff::cond(&x.clone().sum().lower_elem(0.0), f, |x| f(-x), &x),
     |f, x| {
         let step = |at: Tensor<1>, row: Tensor<1>| {
             let next = at.clone() - grad(|at| f((at * row).unsqueeze()).mean(), &at);
