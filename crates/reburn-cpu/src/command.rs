@@ -244,7 +244,7 @@ impl Callback {
     }
 }
 
-pub fn stored_bytes(ty: &Type) -> usize {
+fn stored_bytes(ty: &Type) -> usize {
     ty.count() * Elem::of(ty.dtype).size()
 }
 

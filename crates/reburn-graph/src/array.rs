@@ -76,7 +76,7 @@ impl Array {
     }
 
     /// The memory that it holds.
-    pub(crate) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         let size = if self.ty.dtype.is_int() { size_of::<i64>() } else { self.ty.dtype.size() };
         size_of::<Self>() + size * self.ty.count()
     }

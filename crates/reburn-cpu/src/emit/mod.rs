@@ -57,7 +57,7 @@ pub fn emit(plan: &Plan, options: &Options) -> Code {
             Home::Input(index) => command::FIRST_FREE + index,
             Home::Output(index) => command::FIRST_FREE + inputs + index,
             Home::Table(array) => {
-                code.bytes += command::stored_bytes(&array.ty) + 2 * size_of::<Array>();
+                code.bytes += array.bytes() + size_of::<Array>();
                 code.tables.push(array.clone());
                 code.slots += 1;
                 code.slots - 1

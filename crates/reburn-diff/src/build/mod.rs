@@ -66,6 +66,22 @@ pub(crate) struct Facts<'a> {
 pub(crate) struct Precedents {
     pub templates: Templates,
     pub tilings: Tilings,
+    /// Most functions have one shape, so the first leaves nothing.
+    are_kept: bool,
+}
+
+impl Precedents {
+    /// Ends a compilation.
+    pub fn keep(&mut self) {
+        if !self.are_kept {
+            *self = Self { are_kept: true, ..Self::default() };
+        }
+    }
+
+    /// Roughly the memory that they hold.
+    pub fn bytes(&self) -> usize {
+        self.templates.bytes() + self.tilings.bytes()
+    }
 }
 
 /// Imports the operations, applies the transforms, and simplifies what they give. The
@@ -74,15 +90,17 @@ pub(crate) fn graph(
     name: &'static str,
     recording: &Recording,
     facts: &Facts<'_>,
-    Precedents { templates, tilings }: &mut Precedents,
+    Precedents { templates, tilings, are_kept }: &mut Precedents,
 ) -> Result<Built, Error> {
-    let Linked { graph, draws } = templates.graph(recording, || {
+    let build = || {
         let Linked { graph, draws } = link::link(name, recording)?;
         let graph = with_zeros(graph, facts.zeros);
         let is_final = facts.tracked.is_none();
         let graph = if is_final { settle(&graph, facts.kernels) } else { tidy(&graph) };
         Ok(Linked { graph, draws })
-    })?;
+    };
+    let Linked { graph, draws } =
+        if *are_kept { templates.graph(recording, build) } else { build() }?;
     let Some(tracked) = facts.tracked else {
         return Ok(Built { graph: tune(graph), draws, backward: Backward::None });
     };

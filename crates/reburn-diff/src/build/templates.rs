@@ -17,8 +17,6 @@ const MOST: usize = 4;
 pub(crate) struct Templates {
     /// The most recently used comes last.
     list: Vec<Known>,
-    /// Most functions have one shape, so the first leaves no template.
-    has_built: bool,
     /// How many graphs were not built.
     pub reuses: u64,
 }
@@ -36,10 +34,7 @@ impl Templates {
         recording: &Recording,
         build: impl FnOnce() -> Result<Linked, Error>,
     ) -> Result<Linked, Error> {
-        let is_again = std::mem::replace(&mut self.has_built, true);
-        let Some((outline, given)) = is_again.then(|| Outline::of(recording)).flatten() else {
-            return build();
-        };
+        let Some((outline, given)) = Outline::of(recording) else { return build() };
         let own: Vec<_> =
             (0..self.list.len()).filter(|&at| self.list[at].outline == outline).collect();
         for &at in own.iter().rev() {

@@ -3,7 +3,6 @@
 use std::hash::BuildHasher;
 
 use lru::LruCache;
-use reburn_plan::Tilings;
 use rustc_hash::FxBuildHasher;
 
 use super::executable::Placement;
@@ -14,13 +13,11 @@ use crate::trace::recording::Recording;
 pub(super) struct Family {
     placement: Placement,
     pub precedents: Precedents,
-    is_new: bool,
 }
 
 impl Family {
     fn bytes(&self) -> usize {
-        let Precedents { templates, tilings } = &self.precedents;
-        size_of::<Self>() + templates.bytes() + tilings.bytes()
+        size_of::<Self>() + self.precedents.bytes()
     }
 }
 
@@ -49,16 +46,12 @@ impl Families {
         self.remove(key).filter(|family| family.placement == *placement).unwrap_or_else(|| Family {
             placement: placement.clone(),
             precedents: Precedents::default(),
-            is_new: true,
         })
     }
 
     /// If another thread has started one meanwhile, the larger stays.
     pub fn put(&mut self, key: u64, mut family: Family) {
-        // Most functions have one shape, so the first leaves no tilings.
-        if std::mem::take(&mut family.is_new) {
-            family.precedents.tilings = Tilings::default();
-        }
+        family.precedents.keep();
         let rivals = self.remove(key).into_iter().chain([family]);
         let sized = rivals.map(|family| (family.bytes(), family));
         let (bytes, family) = sized.max_by_key(|&(bytes, _)| bytes).expect("one was given");

@@ -75,7 +75,7 @@ impl Example {
 /// ```
 #[derive(Debug)]
 pub struct Template {
-    /// Its numbers are the latest that it has learnt from.
+    /// The first, with the `numbers` of the latest that it was fitted to.
     example: Example,
     hull: Hull,
     scalars: Vec<Course>,
@@ -161,7 +161,7 @@ impl Template {
             self.fitted.push(other.given.clone());
             self.trust = Trust::Untried;
         }
-        (self.example.given, self.example.numbers) = (other.given.clone(), new.clone());
+        self.example.numbers = new.clone();
     }
 
     /// All the numbers that go with the given ones, if building would treat them like the example's.

@@ -65,8 +65,9 @@ struct Tail {
 }
 
 impl Split {
-    /// Prepares the derivative of a [tidy](crate::tidy) graph with respect to the inputs that `wanted` marks. Also gives each
-    /// group of results, with the pullback of them all. A result that is an input is in no group.
+    /// Prepares the derivative of a [tidy](crate::tidy) graph with respect to the inputs that `wanted`
+    /// marks. Also gives each group of results, with the pullback of them all. A result that is an input
+    /// is in no group.
     ///
     /// `keep` is given the forward pass and those of its values that the backward pass reads, and
     /// chooses the values to store. A residual of more than `max_rank` axes is flattened.
